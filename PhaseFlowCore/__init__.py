@@ -1,0 +1,30 @@
+"""Synthesize a heartbeat from one end-diastolic short-axis MRI stack. The motion is synthetic: research only."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from PhaseFlowCore.errors import InputError, NoHeartError
+from PhaseFlowCore.version import __version__
+
+if TYPE_CHECKING:
+    from PhaseFlowCore.imaging.reading import read_stack
+    from PhaseFlowCore.imaging.stack import Cine, Stack
+    from PhaseFlowCore.synthesis.api import synthesize
+    from PhaseFlowCore.synthesis.result import Synthesis
+
+__all__ = ["Cine", "InputError", "NoHeartError", "Stack", "Synthesis", "__version__", "read_stack", "synthesize"]
+
+# Imported on first use, so that `--help` and Slicer's own process never load torch.
+_HOME_MODULES = {
+    "Cine": "imaging.stack",
+    "Stack": "imaging.stack",
+    "Synthesis": "synthesis.result",
+    "read_stack": "imaging.reading",
+    "synthesize": "synthesis.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME_MODULES[name]}"), name)

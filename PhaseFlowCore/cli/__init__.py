@@ -1,0 +1,1 @@
+"""The `phaseflow` command: one thin file for each subcommand."""

@@ -1,0 +1,1 @@
+"""Pure functions on motion: phase, integration, warping, Jacobians. No files."""

@@ -1,0 +1,1 @@
+"""The model folder, anatomy, the engine and its result."""

@@ -1,0 +1,42 @@
+"""What one synthesis gives. No torch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """One value for each frame, (t,). Sizes are voxel counts of the labels, in `unit`."""
+
+    unit: str
+    """"ml", or "cm2" for a single slice, which has areas and no volumes."""
+    time_s: np.ndarray
+    phase: np.ndarray
+    """Radians: 0 at ED, pi at ES."""
+    lv: np.ndarray
+    rv: np.ndarray
+    myocardium: np.ndarray
+    lv_band: np.ndarray | None
+    """(2, t): the lower and upper LV curve that the 90% EF interval implies. None where there is no interval."""
+    measured_lv: np.ndarray | None
+    """A cine input's own LV curve, aligned at ED and resampled to these frames."""
+
+
+@dataclass(frozen=True, eq=False)
+class Synthesis:
+    """A synthetic heartbeat: a prediction, never a measurement."""
+
+    cine: np.ndarray
+    """(x, y, z, t) in the input's grid, axis order, type and units. Frame 0 is the input."""
+    labels: np.ndarray
+    """(x, y, z, t) uint8: 1 RV cavity, 2 LV myocardium, 3 LV cavity."""
+    displacement: DisplacementSequence
+    curves: Curves
+    summary: dict[str, Any]
+    """The content of summary.json."""
+    ed: Stack
+    """The stack that was set in motion, with the geometry of `cine` and `labels`."""

@@ -1,0 +1,1 @@
+"""Cohorts, losses and the training stages."""
