@@ -1,16 +1,17 @@
 """Open an image, whatever its format."""
 
 from os import PathLike
+from pathlib import Path
 
-import nibabel as nib
-import numpy as np
-
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import naming
+from PhaseFlowCore.imaging.nifti import read_nifti
 from PhaseFlowCore.imaging.stack import Cine, Stack
 
 
-def read_stack(path: str | PathLike[str]) -> Stack | Cine:
-    image = nib.load(path)
-    affine = image.affine.copy()
-    affine[:3, :3] *= np.array(image.header.get_zooms()[:3]) / np.linalg.norm(affine[:3, :3], axis=0)
-    voxels = np.asarray(image.dataobj)
-    return (Cine if voxels.ndim == 4 else Stack)(voxels, affine)
+def read_stack(path: str | PathLike[str], *, series: str | int | None = None) -> Stack | Cine:
+    path = Path(path)
+    with naming(path):
+        if not path.exists():
+            raise InputError("there is no such file or folder; check the path.")
+        return read_nifti(path)

@@ -1,0 +1,103 @@
+"""NIfTI in and out."""
+
+from os import PathLike
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.openers import ImageOpener
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, LPS_TO_RAS, assemble, decoding, image_shape, storable
+from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
+
+# By the codes in xyzt_units.
+_MILLIMETRES = {1: 1000.0, 3: 0.001}
+_SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
+_VECTOR_INTENTS = (1006, 1007)
+# A slight shear lengthens a column of the sform a little; that is no contradiction.
+_SPACING_TOLERANCE = 0.02
+
+
+def read_nifti(path: Path) -> Stack | Cine:
+    with decoding("NIfTI"):
+        with ImageOpener(path) as file:
+            is_version_2 = nib.Nifti2Header.may_contain_header(file.read(nib.Nifti2Header.sizeof_hdr))
+            file.seek(0)
+            # Unchecked, because nibabel would replace a missing spacing with 1 mm.
+            header = (nib.Nifti2Header if is_version_2 else nib.Nifti1Header).from_fileobj(file, check=False)
+            if header["magic"] != header.single_magic:
+                raise ValueError("no NIfTI signature")
+            shape = image_shape(header.get_data_shape())
+            if header["intent_code"] in _VECTOR_INTENTS and len(shape) == 4 and shape[3] <= 3:
+                raise InputError("it holds a vector field, not an image; choose the MRI itself.")
+            header["vox_offset"] = max(header["vox_offset"], header.single_vox_offset)
+            voxels = np.asarray(ArrayProxy(file, header, mmap=False)).reshape(shape, order="F")
+            file.read(1)  # gzip verifies its checksum only on reaching the end.
+        affine, warnings = _geometry(header, shape)
+    if SYNTHETIC_MARK.encode() in header["descrip"].item():
+        warnings.append(ALREADY_SYNTHETIC)
+    return assemble(voxels, affine, heart_rate=_heart_rate(header, shape), warnings=warnings)
+
+
+def write_nifti(
+    path: str | PathLike[str],
+    voxels: np.ndarray,
+    affine: np.ndarray,
+    *,
+    frame_interval_s: float | None = None,
+    synthetic: bool = True,
+) -> None:
+    """Write `voxels`, (x, y, z) or (x, y, z, t), unscaled in their own type. `affine` goes to RAS millimetres."""
+    voxels = storable(voxels)
+    image = nib.Nifti1Image(voxels, affine, dtype=voxels.dtype)
+    # nibabel follows the sform; ITK follows the qform where the sform is sheared.
+    image.set_qform(affine, code="scanner")
+    image.set_sform(affine, code="scanner")
+    image.header.set_xyzt_units("mm", "sec" if frame_interval_s else None)
+    if frame_interval_s:
+        image.header["pixdim"][4] = frame_interval_s
+    if synthetic:
+        image.header["descrip"] = SYNTHETIC_MARK
+    image.to_filename(Path(path))  # nibabel compresses at gzip's fastest level.
+
+
+def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndarray, list[str]]:
+    """The affine in RAS millimetres, and warnings. A header states its spacing twice, and one is often a placeholder."""
+    pixdim = np.abs(header["pixdim"][1:4].astype(float))
+    is_stated = np.isfinite(pixdim) & (pixdim > 0)
+    has_pixdim = (is_stated | (np.array(shape[:3]) == 1)).all()
+    pixdim[~is_stated] = 1
+    header["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, *pixdim
+    sform, warnings = header.get_sform(), []
+
+    if header["sform_code"] > 0 and np.isfinite(sform).all() and np.linalg.det(sform) != 0:
+        affine, scales = sform, np.linalg.norm(sform[:3, :3], axis=0)
+        if has_pixdim and not np.allclose(pixdim, 1) and not np.allclose(scales, pixdim, rtol=_SPACING_TOLERANCE):
+            affine = header.get_qform() if header["qform_code"] > 0 else sform @ np.diag([*pixdim / scales, 1])
+            if not np.allclose(scales, 1, rtol=_SPACING_TOLERANCE):
+                warnings.append(
+                    f"The header gives two voxel spacings, {_text(pixdim)} (pixdim) and {_text(scales)} (sform); "
+                    "pixdim was used, as in 3D Slicer, and every volume depends on it."
+                )
+    elif not has_pixdim:
+        raise InputError("its header gives no voxel spacing; export it again from the DICOM files.")
+    else:
+        affine = header.get_qform() if header["qform_code"] > 0 else LPS_TO_RAS @ np.diag([*pixdim, 1])
+    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 0o7, 1.0)
+    return affine, warnings
+
+
+def _heart_rate(header: nib.Nifti1Header, shape: tuple[int, ...]) -> float | None:
+    step = float(header["pixdim"][4])
+    # Writers put 1 where they know nothing, with or without a unit.
+    if len(shape) < 4 or step == 1:
+        return None
+    return heart_rate_of_cycle(step * shape[3] * _SECONDS.get(int(header["xyzt_units"]) & 0o70, 0.0))
+
+
+def _text(spacing: np.ndarray) -> str:
+    return " x ".join(f"{value:.3g}" for value in spacing)
