@@ -1,0 +1,89 @@
+"""Score one predicted heartbeat against one real cycle. Cines and labels are (slices, t, rows, columns)."""
+
+import numpy as np
+
+from PhaseFlowCore.evaluation.metrics import curve_metrics, dice, psnr, ssim
+from PhaseFlowCore.synthesis.result import Synthesis
+from PhaseFlowCore.synthesis.summary import ejection_fraction
+from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+
+Scores = dict[str, float]
+_STRUCTURES = {"rv": RV, "myocardium": MYOCARDIUM, "lv": LV}
+_BOX_MARGIN_MM = 10
+
+
+def score_synthesis(cycle: Cycle, group: str, result: Synthesis) -> Scores:
+    """`result` has the cycle's frame count if there is a cine; `group` is the true one."""
+    cine, labels = (np.moveaxis(cycle.layout.to_slices(array), 3, 1) for array in (result.cine, result.labels))
+    summary = result.summary
+    scores = score_frames(cycle, cine, labels) | {"folded_fraction": summary["folded_fraction"]}
+    if summary["pathology_source"] == "predicted":
+        scores["group_right"] = float(summary["pathology"] == group)
+    if summary["ef_interval"]:
+        low, high = summary["ef_interval"]
+        scores |= {"interval_covers": float(low <= scores["true_ef"] <= high), "interval_width": high - low}
+    return scores
+
+
+def score_frames(cycle: Cycle, cine: np.ndarray, labels: np.ndarray) -> Scores:
+    sizes = {name: np.count_nonzero(labels == label, axis=(2, 3)) for name, label in _STRUCTURES.items()}
+    lv, rv, myocardium = (sizes[name].sum(0) for name in ("lv", "rv", "myocardium"))
+    es = int(lv.argmin())
+    scores = score_ef(cycle, ejection_fraction(lv)) | {
+        "rv_ef_error": abs(ejection_fraction(rv[[0, es]]) - cycle.ejection_fraction(RV)),
+        "myocardium_drift_percent": 100 * np.abs(myocardium / max(1, myocardium[0]) - 1).max(),
+        "es_gain_db": _es_gain_db(cycle, cine[:, es]),
+        "frame_0_exact": float(np.array_equal(cine[:, 0].astype(np.float32), cycle.images[:, 0])),
+    }
+    for moment, ours, theirs in (("ed", 0, 0), ("es", es, cycle.es)):
+        for name, label in _STRUCTURES.items():
+            scores[f"{moment}_dice_{name}"] = dice(labels[:, ours] == label, cycle.labels[:, theirs] == label)
+    if cycle.whole.any():
+        scores |= score_curve(cycle, sizes["lv"][cycle.whole].sum(0)) | _image_scores(cycle, cine)
+    return scores
+
+
+def score_ef(cycle: Cycle, ef: float) -> Scores:
+    true_ef = cycle.ejection_fraction(LV)
+    return {"true_ef": true_ef, "ef": ef, "ef_error": abs(ef - true_ef), "ef_bias": ef - true_ef}
+
+
+def score_curve(cycle: Cycle, lv_pixels: np.ndarray) -> Scores:
+    """`lv_pixels` (t,) are summed over the slices in which the real LV was observed whole."""
+    return curve_metrics(lv_pixels, cycle.areas.sum(0)) | {"curve_slices": float(cycle.whole.sum())}
+
+
+def observed_sequences(cycle: Cycle, cine: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each recorded slice, predicted and real (t, rows, columns) frames after ED, within what was observed.
+
+    Both are scaled so that the real sequence spans [0, 1].
+    """
+    sequences = []
+    for predicted, real, observed in zip(cine[:, 1:], cycle.images[:, 1:], cycle.observed[:, 1:], strict=True):
+        frames = np.flatnonzero(observed.any((1, 2)))
+        if len(frames) > 1:
+            box = np.ix_(frames, *(np.flatnonzero(observed[frames].all(0).any(axis)) for axis in (1, 0)))
+            low, span = real[box].min(), max(np.ptp(real[box]), 1e-9)
+            sequences.append((((predicted[box] - low) / span).clip(0, 1), (real[box] - low) / span))
+    return sequences
+
+
+def _image_scores(cycle: Cycle, cine: np.ndarray) -> Scores:
+    sequences = observed_sequences(cycle, cine)
+    if not sequences:
+        return {}
+    return {
+        "psnr_db": float(np.mean([psnr(*frames) for pair in sequences for frames in zip(*pair, strict=True)])),
+        "ssim": float(np.mean([ssim(*pair) for pair in sequences])),
+    }
+
+
+def _es_gain_db(cycle: Cycle, predicted: np.ndarray) -> float:
+    """How much closer than ED the `predicted` ES image is to the real one, in a box around the experts' ED labels."""
+    heart = np.argwhere(cycle.labels[:, 0])
+    margin = np.rint([0, *(_BOX_MARGIN_MM / cycle.layout.grid.spacing[::-1])]).astype(int)
+    box = tuple(map(slice, (heart.min(0) - margin).clip(0), heart.max(0) + margin + 1))
+    ed, real = cycle.images[:, 0][box], cycle.images[:, cycle.es][box]
+    span = np.ptp(real)
+    return psnr(predicted[box] / span, real / span) - psnr(ed / span, real / span)

@@ -1,0 +1,47 @@
+"""The nonlinear cardiac phase: the share of the cycle's total change in LV size that has happened, in radians."""
+
+from typing import TypeVar
+
+import numpy as np
+from torch import Tensor
+
+TURN = 2 * np.pi
+Phases = TypeVar("Phases", np.ndarray, Tensor)
+
+
+def linear_phase(frames: int) -> np.ndarray:
+    return TURN * np.arange(frames) / frames
+
+
+def open_phase(sizes: np.ndarray) -> np.ndarray:
+    """As published, for (t,) sizes from ED on: phi_t = 2 pi sum_{k<=t} |a_k - a_{k-1}| / sum_k |a_k - a_{k-1}|."""
+    travelled = np.abs(np.diff(sizes, prepend=sizes[0])).cumsum()
+    return TURN * travelled / travelled[-1] if travelled[-1] > 0 else linear_phase(len(sizes))
+
+
+def closed_phase(sizes: np.ndarray, es: int) -> np.ndarray:
+    """The phase around the whole loop, the step from the last frame to the first included, with frame `es` at pi."""
+    systole, diastole = sizes[: es + 1], np.append(sizes[es:], sizes[0])
+    return np.concatenate([open_phase(systole)[:-1], TURN + open_phase(diastole)[:-1]]) / 2
+
+
+def smoothed(sizes: np.ndarray) -> np.ndarray:
+    """(..., t) sizes without the frame-to-frame jitter of a segmentation, which absolute differences would add up."""
+    result = sizes.astype(float)
+    result[..., 1:-1] = (sizes[..., :-2] + 2 * sizes[..., 1:-1] + sizes[..., 2:]) / 4
+    return result
+
+
+def contraction(phase: Phases) -> Phases:
+    """The degree of contraction that a phase stands for: 0 at ED, 1 at ES."""
+    return 1 - abs(phase / np.pi - 1)
+
+
+def resample_cycle(values: np.ndarray, frames: int) -> np.ndarray:
+    """(t,) values of a closed cycle at another number of evenly spaced times."""
+    return np.interp(linear_phase(frames), linear_phase(len(values)), values, period=TURN)
+
+
+def phase_at(phases: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Evenly timed (t,) `phases` at `times`, which are shares of the cycle."""
+    return np.interp(times, np.linspace(0, 1, len(phases) + 1), np.append(phases, TURN))

@@ -1,0 +1,13 @@
+"""CSV cells that are safe to open in a spreadsheet."""
+
+import re
+from typing import Any
+
+# A spreadsheet runs a cell that starts so. Where its list separator is not the comma, ; and tab start cells too.
+_FORMULA_START = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
+
+
+def cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return _FORMULA_START.sub(r"\1'", value)
+    return f"{value:.6g}" if isinstance(value, float) else value

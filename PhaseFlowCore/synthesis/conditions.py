@@ -1,0 +1,94 @@
+"""What the motion networks are told of each slice. Training prepares its inputs with these same functions."""
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from PhaseFlowCore.motion.grids import Grid, resample
+from PhaseFlowCore.motion.labels import to_masks
+from PhaseFlowCore.synthesis.anatomy import Anatomy
+from PhaseFlowCore.synthesis.config import ModelConfig, ViewConfig
+from PhaseFlowCore.synthesis.measures import measure
+from PhaseFlowCore.synthesis.slices import window_within
+
+_USUAL_LOG_AREAS = np.log([2000, 1800, 1400])
+_NEIGHBOUR_MM = 10.0
+_DISTANCE_SPACING_MM, _DISTANCE_SIZE = 3.0, 80
+# Motion is whole up to the first distance from the ventricles and gone at the second, so the chest stays still.
+_REACH_MM = (12.0, 34.0)
+
+
+def motion_view(anatomy: Anatomy, config: ViewConfig) -> Grid:
+    if config.crop_spacing_mm is None:
+        return anatomy.grid.resized((config.size, config.size))
+    return anatomy.pose.view(config.crop_spacing_mm, config.size)
+
+
+def motion_windows(planes: Tensor, anatomy: Anatomy, config: ViewConfig) -> np.ndarray:
+    """(slices, 2): the intensities of ED `planes` that the networks see as 0 and 1."""
+    if config.crop_spacing_mm is None:
+        low, high = planes.flatten(1).aminmax(dim=1)
+        return torch.stack([low, torch.where(high > low, high, low + 1)], 1).cpu().numpy()
+    return np.tile(window_within(planes, anatomy.grid, motion_view(anatomy, config)), (len(planes), 1))
+
+
+def condition_count(config: ModelConfig) -> int:
+    return (6 if config.anatomy_widths else 1) + 2 * config.ef_control
+
+
+def slice_conditions(anatomy: Anatomy, config: ModelConfig, lv_ef: float, rv_ef: float) -> np.ndarray:
+    """(slices, condition_count) float32. The EFs are in percent."""
+    count, depth, length = len(anatomy.labels), anatomy.depth_mm, anatomy.length_mm
+    columns: list[np.ndarray | float]
+    if config.anatomy_widths:
+        near_base, near_apex = np.tanh(depth / 15), np.tanh((length - depth) / 15)
+        areas = measure(anatomy)[:3] - _USUAL_LOG_AREAS
+        columns = [(2 * depth / length - 1).clip(-2, 2), near_base, near_apex, *areas.clip(-1, 1)]
+    else:
+        columns = [np.linspace(0, 1, count)[:: anatomy.apex_direction] if count > 1 else 0.5]
+    if config.ef_control:
+        columns += [(np.clip(ef, 5, 85) - 45) / 20 for ef in (lv_ef, rv_ef)]
+    return np.stack([np.broadcast_to(column, count) for column in columns], 1).astype(np.float32)
+
+
+def neighbours(anatomy: Anatomy) -> np.ndarray:
+    """(slices, 3): each slice, and those about 10 mm nearer the base and the apex; -1 where the stack has ended."""
+    count = len(anatomy.labels)
+    step = anatomy.apex_direction * max(1, round(_NEIGHBOUR_MM / anatomy.gap_mm)) if count > 1 else 0
+    indices = np.arange(count)[:, None] + [0, -step, step]
+    return np.where((indices >= 0) & (indices < count), indices, -1)
+
+
+def scenes(images: Tensor, masks: Tensor, indices: np.ndarray) -> Tensor:
+    """(n, 12, size, size) from (slices, 1, ...) `images`, (slices, 3, ...) `masks` and (n, 3) `neighbours`."""
+    planes = torch.cat([images, masks], 1)
+    return torch.cat([planes, torch.zeros_like(planes[:1])])[torch.tensor(indices)].flatten(1, 2)
+
+
+def nearness(anatomy: Anatomy, least_label: int, reach_mm: tuple[float, float], grid: Grid) -> Tensor:
+    """(slices, 1, rows, columns) on `grid`: 1 within reach_mm[0] of the labels from `least_label` up, 0 past [1]."""
+    coarse = Grid.square(anatomy.pose.centre, _DISTANCE_SPACING_MM, _DISTANCE_SIZE)
+    rows, columns = anatomy.grid.covering(coarse)
+    mask = to_masks(anatomy.labels[:, rows, columns])[:, least_label - 1 :].sum(1, keepdim=True)
+    outside = resample(mask, anatomy.grid.window(rows, columns), coarse)[:, 0].numpy() < 0.2
+    distance = ndimage.distance_transform_edt(outside, (anatomy.gap_mm, _DISTANCE_SPACING_MM, _DISTANCE_SPACING_MM))
+    return resample(_falling(torch.from_numpy(distance).float()[:, None], *reach_mm), coarse, grid)
+
+
+def moving_region(anatomy: Anatomy, config: ViewConfig, grid: Grid) -> Tensor:
+    """(slices, 1, rows, columns) on `grid`: how much of the decoded field is kept."""
+    if config.crop_spacing_mm is None:
+        return torch.ones(len(anatomy.labels), 1, *grid.shape)
+    return nearness(anatomy, 1, _REACH_MM, grid)
+
+
+def edge_fade(config: ViewConfig, size: int) -> Tensor:
+    """(size, size): falls to 0 before the view's edge. A crop's is round, so that it fits however it is turned."""
+    line = torch.linspace(-1, 1, size).abs()
+    radius = torch.maximum(line, line[:, None]) if config.crop_spacing_mm is None else torch.hypot(line, line[:, None])
+    return _falling(radius, 0.82, 0.98)
+
+
+def _falling(values: Tensor, start: float, end: float) -> Tensor:
+    return (1 + torch.cos(torch.pi * ((values - start) / (end - start)).clamp(0, 1))) / 2

@@ -1,0 +1,62 @@
+"""Make every frame of the cine, one at a time, so that memory grows no faster than the output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from PhaseFlowCore.imaging.stack import DisplacementSequence
+from PhaseFlowCore.motion.jacobian import jacobian_determinant
+from PhaseFlowCore.synthesis.analysis import Analysis, Progress
+from PhaseFlowCore.synthesis.deformation import Deformer
+from PhaseFlowCore.vocabulary import LABEL_COUNT
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    cine: np.ndarray
+    labels: np.ndarray
+    displacement: DisplacementSequence
+    counts: np.ndarray
+    """(4, t) voxels of each label; the background's row is not filled."""
+    folded_fraction: float
+
+
+def render(analysis: Analysis, deformer: Deformer, cycle: Tensor, places: np.ndarray, progress: Progress) -> Frames:
+    """The frames at `places` between the key velocities of `cycle`. Frame 0 is the input, copied."""
+    ed, layout, frames = analysis.ed, analysis.layout, len(places)
+    cine = np.empty((*ed.voxels.shape, frames), ed.voxels.dtype, order="F")
+    labels = np.zeros(cine.shape, np.uint8, order="F")
+    cine[...] = ed.voxels[..., None]
+    layout.to_slices(labels)[..., 0] = analysis.anatomy.labels
+    for frame in range(1, frames):
+        labels[..., frame] = labels[..., 0]
+    cine_box, labels_box = (layout.to_slices(array)[:, deformer.box[0], deformer.box[1]] for array in (cine, labels))
+
+    affine = layout.affine_of(deformer.grid)
+    pixel_to_ras = cycle.new_tensor(affine[:3, :2].T)
+    vectors = np.zeros((frames, layout.shape[0], *deformer.grid.shape, 3), np.float32)
+    folds = 0
+    for frame, place in enumerate(places[1:], start=1):
+        progress("Warping the frames", 0.75 + 0.25 * frame / frames)
+        key = min(int(place), len(cycle) - 2)
+        displacement = deformer.displacement(torch.lerp(cycle[key], cycle[key + 1], float(place - key)))
+        image, moved_labels, moving = deformer.moved(displacement)
+        np.copyto(cine_box[..., frame], _as_type(image, cine.dtype), where=moving.cpu().numpy())
+        labels_box[..., frame] = moved_labels.cpu().numpy()
+        vectors[frame] = (displacement.permute(0, 2, 3, 1) @ pixel_to_ras).cpu().numpy()
+        folds += int((jacobian_determinant(displacement) <= 0).sum())
+
+    counts = np.zeros((LABEL_COUNT, frames), int)
+    for label in range(1, LABEL_COUNT):
+        counts[label] = [np.count_nonzero(labels[..., frame] == label) for frame in range(frames)]
+    sequence = DisplacementSequence(vectors.transpose(3, 2, 1, 0, 4), affine)
+    return Frames(cine, labels, sequence, counts, folds / (vectors.size / 3))
+
+
+def _as_type(image: Tensor, dtype: np.dtype) -> np.ndarray:
+    if np.issubdtype(dtype, np.integer):
+        # As a float32, a wide integer type's largest value rounds up past the type's range.
+        image = image.clamp(max=float(np.nextafter(np.float32(np.iinfo(dtype).max), np.float32(0)))).round()
+    return image.cpu().numpy().astype(dtype, copy=False)

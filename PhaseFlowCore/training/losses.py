@@ -1,0 +1,58 @@
+"""The losses. Each is a mean over what was observed, and is computed in float32."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Local variances below this, on images in [0, 1], are noise: flat regions then neither match nor mismatch.
+_FLAT_VARIANCE = 1e-4
+
+
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Zero where nothing has any weight. `weights` broadcasts to `values`."""
+    weights = weights.expand_as(values)
+    return (values * weights).sum() / weights.sum().clamp_min(1e-6)
+
+
+def _box_mean(planes: Tensor, window: int) -> Tensor:
+    """Means over a square window cut to the image. Two banded products are quicker than pooling on a CPU."""
+
+    def band(length: int) -> Tensor:
+        index = torch.arange(length, device=planes.device)
+        inside = ((index[:, None] - index).abs() <= window // 2).to(planes.dtype)
+        return inside / inside.sum(1, keepdim=True)
+
+    return band(planes.shape[-2]) @ (planes @ band(planes.shape[-1]).T)
+
+
+def local_correlation(first: Tensor, second: Tensor, window: int = 9) -> Tensor:
+    """Normalised cross-correlation, in [-1, 1], around each pixel of two (..., rows, columns) images. 0 where flat."""
+    first_mean, second_mean = _box_mean(first, window), _box_mean(second, window)
+    covariance = _box_mean(first * second, window) - first_mean * second_mean
+    first_variance = (_box_mean(first * first, window) - first_mean**2).clamp_min(_FLAT_VARIANCE)
+    second_variance = (_box_mean(second * second, window) - second_mean**2).clamp_min(_FLAT_VARIANCE)
+    return covariance * (first_variance * second_variance).rsqrt()
+
+
+def bending_energy(field: Tensor) -> Tensor:
+    """The mean of u_xx^2 + u_yy^2 + 2 u_xy^2 over (n, 2, rows, columns), by differences of neighbouring pixels."""
+    along_x, along_y = field.diff(dim=-1), field.diff(dim=-2)
+    xx, yy, xy = along_x.diff(dim=-1), along_y.diff(dim=-2), along_x.diff(dim=-2)
+    return xx.square().mean() + yy.square().mean() + 2 * xy.square().mean()
+
+
+def dice_loss(predicted: Tensor, target: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+    """1 - Dice of (n, classes, rows, columns) soft masks, pooled over the batch so that tiny slices do not rule."""
+    overlap = (predicted * target * weights).sum((0, 2, 3))
+    size = ((predicted.square() + target.square()) * weights).sum((0, 2, 3))
+    return (1 - (2 * overlap + 1) / (size + 1)).mean()
+
+
+def segmentation_losses(logits: Tensor, masks: Tensor) -> dict[str, Tensor]:
+    """For (n, 4, rows, columns) `logits` and (n, 3, rows, columns) soft `masks`."""
+    log_probabilities = functional.log_softmax(logits.float(), 1)
+    target = torch.cat([1 - masks.sum(1, keepdim=True), masks], 1)
+    return {
+        "cross_entropy": -(target * log_probabilities).sum(1).mean(),
+        "dice": dice_loss(log_probabilities[:, 1:].exp(), masks),
+    }

@@ -1,0 +1,72 @@
+"""Everything that the stages after the segmenter need of one patient, prepared once and cached."""
+
+import hashlib
+from functools import partial
+
+import numpy as np
+import torch
+
+from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.motion.grids import Grid
+from PhaseFlowCore.synthesis.anatomy import Anatomy
+from PhaseFlowCore.synthesis.conditions import motion_view, motion_windows
+from PhaseFlowCore.synthesis.config import ViewConfig
+from PhaseFlowCore.synthesis.measures import measure
+from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
+from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
+from PhaseFlowCore.synthesis.slices import BRIGHTEST
+from PhaseFlowCore.training.cache import CachedArrays
+from PhaseFlowCore.training.cohort import Patient
+from PhaseFlowCore.training.cycles import Cycle, observe_cycle
+from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.vocabulary import LV, RV
+
+# Room around the view for augmentation to turn, zoom and shift it.
+_MARGIN = 1.15
+
+
+def observations(run: Run, patients: list[Patient]) -> list[CachedArrays]:
+    config = run.recipe.model
+    key = hashlib.sha256(repr((config.view.crop_spacing_mm, config.view.size)).encode())
+    for stage in ("locator", "segmenter"):
+        key.update((run.folder / STAGE_FILES[stage]).read_bytes())
+
+    prepare = partial(
+        _observe, segmenter=HeartSegmenter.load(run.folder, config, run.fabric.device), config=config.view
+    )
+    return run.cached(f"cycles-{key.hexdigest()[:12]}", patients, prepare)
+
+
+def _observe(patient: Patient, segmenter: HeartSegmenter, config: ViewConfig) -> dict[str, np.ndarray]:
+    cycle = observe_cycle(patient, segmenter)
+    anatomy = cycle.anatomy
+    view = motion_view(anatomy, config)
+    rows, columns = anatomy.grid.covering(Grid(view.centre, view.axes * _MARGIN, view.shape))
+    kept = anatomy.grid.window(rows, columns)
+    low, high = motion_windows(torch.from_numpy(cycle.images[:, :1]), anatomy, config).T[..., None, None, None]
+    return {
+        "images": ((cycle.images[..., rows, columns] - low) / (high - low)).clip(0, BRIGHTEST).astype(np.float16),
+        "labels": cycle.labels[..., rows, columns],
+        "observed": cycle.observed[..., rows, columns],
+        "geometry": np.array([*kept.centre, *kept.spacing, anatomy.gap_mm]),
+        "es": np.array([cycle.es]),
+        "whole": cycle.whole,
+        "areas": cycle.areas,
+        "efs": np.array([cycle.ejection_fraction(label) for label in (LV, RV)]),
+        "measures": np.array(list(map(partial(_own_measures, cycle, segmenter), (0, cycle.es)))),
+    }
+
+
+def _own_measures(cycle: Cycle, segmenter: HeartSegmenter, frame: int) -> np.ndarray:
+    """Measured on our own segmentation, as at inference; on the experts' only where ours finds nothing."""
+    grid = cycle.layout.grid
+    try:
+        labels, _ = segmenter.find(torch.from_numpy(cycle.images[:, frame, None]), grid)
+    except NoHeartError:
+        labels = cycle.labels[:, frame if (cycle.labels[:, frame] == LV).any() else 0]
+    return measure(Anatomy(labels, grid, cycle.layout.gap_mm))
+
+
+def ed_anatomy(case: CachedArrays) -> Anatomy:
+    geometry, labels = np.array(case["geometry"]), np.array(case["labels"][:, 0])
+    return Anatomy(labels, Grid(geometry[:2], np.diag(geometry[2:4]), labels.shape[1:]), float(geometry[4]))

@@ -1,0 +1,62 @@
+"""What every stage of one training run shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+from torch import nn
+
+from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
+from PhaseFlowCore.synthesis.weight_files import Network, load_weights
+from PhaseFlowCore.training.cache import CachedArrays
+from PhaseFlowCore.training.cohort import Patient
+from PhaseFlowCore.training.loop import Samples, fit
+from PhaseFlowCore.training.progress import tracked
+from PhaseFlowCore.training.settings import Recipe
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    cohort: dict[str, list[Patient]]
+    folder: Path
+    cache: Path
+    fabric: Fabric
+
+    @property
+    def network_patients(self) -> list[Patient]:
+        return [
+            patient for split in dict.fromkeys(self.recipe.training.network_splits) for patient in self.cohort[split]
+        ]
+
+    @property
+    def development_patients(self) -> list[Patient]:
+        return self.cohort["train"] + self.cohort["val"]
+
+    def checkpoint(self, stage: str) -> Path:
+        return self.folder / "training" / stage / "checkpoint.pt"
+
+    def cached(
+        self, kind: str, patients: list[Patient], prepare: Callable[[Patient], dict[str, np.ndarray]]
+    ) -> list[CachedArrays]:
+        """`kind` must change whenever what `prepare` gives would."""
+        with self.fabric.rank_zero_first():
+            listed = tracked(
+                patients, f"preparing {kind.split('-')[0]}", len(patients), show=self.fabric.is_global_zero
+            )
+            return [CachedArrays(self.cache / kind / patient.name, partial(prepare, patient)) for patient in listed]
+
+    def seeded(self, make: Callable[[], Network]) -> Network:
+        torch.manual_seed(self.recipe.training.seed)
+        return make()
+
+    def trained(self, network: Network, stage: str) -> Network:
+        return load_weights(network, self.folder / STAGE_FILES[stage])
+
+    def fit(self, stage: str, objective: nn.Module, samples: Samples) -> None:
+        training = self.recipe.training
+        fit(self.fabric, objective, samples, getattr(training, stage), training.seed, self.checkpoint(stage))

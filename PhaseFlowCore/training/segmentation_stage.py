@@ -1,0 +1,32 @@
+"""Train the locator, which finds the heart in the whole field, or the segmenter, which labels it."""
+
+from functools import partial
+
+from torch import Tensor, nn
+
+from PhaseFlowCore.networks.segmenter import Segmenter
+from PhaseFlowCore.synthesis.weight_files import weight_bytes
+from PhaseFlowCore.training.losses import segmentation_losses
+from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.training.segmentation_samples import SegmentationSamples, prepare_labelled_slices
+
+
+class _Objective(nn.Module):
+    def __init__(self, network: Segmenter) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        return segmentation_losses(self.network(batch["image"]), batch["masks"])
+
+
+def train_segmentation(run: Run, stage: str) -> bytes:
+    config, segmenter = getattr(run.recipe.model, stage), run.recipe.model.segmenter
+    prepare = partial(prepare_labelled_slices, segmenter=segmenter)
+    cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", run.network_patients, prepare)
+    augment = getattr(run.recipe.training, stage).augment
+    network = run.seeded(partial(Segmenter, config.widths))
+    run.fit(
+        stage, _Objective(network), SegmentationSamples(cases, config, whole_field=stage == "locator", augment=augment)
+    )
+    return weight_bytes(network)
