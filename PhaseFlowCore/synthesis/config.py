@@ -102,7 +102,7 @@ class ModelConfig:
     flow: FlowConfig
     decoder: DecoderConfig
     anatomy_widths: tuple[int, ...] | None
-    """The encoder of the ED masks, neighbouring slices and whole-heart measures, finest level first. None: no anatomy."""
+    """The encoder of ED masks, neighbouring slices and whole-heart measures, finest level first. None: no anatomy."""
     ef_control: bool
     """Predict the EF apart, give it to the networks, and scale the field to meet it."""
     unfold: bool

@@ -22,6 +22,7 @@ from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.training.segmentation_stage import train_segmentation
 from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.training.vae_stage import train_vae
+from PhaseFlowCore.whole_files import write_whole
 
 _TRAINERS: dict[str, Callable[[Run], bytes]] = {
     "locator": partial(train_segmentation, stage="locator"),
@@ -51,13 +52,13 @@ def train(
     if fabric.is_global_zero:
         (folder / "training").mkdir(parents=True, exist_ok=True)
         config = {"format_version": FORMAT_VERSION} | json.loads(json.dumps(asdict(recipe)))
-        _write(folder / CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode())
+        write_whole(folder / CONFIG_FILE, yaml.safe_dump(config, sort_keys=False, default_flow_style=None).encode())
     for stage in [only] if only else STAGE_FILES:
         if only or not _is_current(run, stage):
             _run_stage(run, stage)
     remaining = [stage for stage in STAGE_FILES if not _is_current(run, stage)]
     if not remaining and fabric.is_global_zero:
-        _write(folder / CARD_FILE, model_card(run).encode())
+        write_whole(folder / CARD_FILE, model_card(run).encode())
         shutil.rmtree(folder / "training" / "cache", ignore_errors=True)
     return remaining
 
@@ -67,12 +68,12 @@ def _run_stage(run: Run, stage: str) -> None:
     if run.fabric.is_global_zero and (_recorded(run, stage, "started") != inputs or not checkpoint.exists()):
         shutil.rmtree(checkpoint.parent, ignore_errors=True)
         checkpoint.parent.mkdir()
-        _write(_record_path(run, stage, "started"), json.dumps(inputs).encode())
+        write_whole(_record_path(run, stage, "started"), json.dumps(inputs).encode())
     run.fabric.barrier()
     content = _TRAINERS[stage](run)
     if run.fabric.is_global_zero:
-        _write(run.folder / STAGE_FILES[stage], content)
-        _write(_record_path(run, stage, "done"), json.dumps(inputs).encode())
+        write_whole(run.folder / STAGE_FILES[stage], content)
+        write_whole(_record_path(run, stage, "done"), json.dumps(inputs).encode())
         checkpoint.unlink(missing_ok=True)
     run.fabric.barrier()
 
@@ -131,9 +132,3 @@ def _recorded(run: Run, stage: str, state: str) -> dict[str, str] | None:
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _write(path: Path, content: bytes) -> None:
-    staging = path.with_name(f"{path.name}.partial")
-    staging.write_bytes(content)
-    staging.replace(path)
