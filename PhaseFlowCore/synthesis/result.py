@@ -1,6 +1,9 @@
 """What one synthesis gives. No torch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,3 +43,12 @@ class Synthesis:
     """The content of summary.json."""
     ed: Stack
     """The stack that was set in motion, with the geometry of `cine` and `labels`."""
+
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, exports: Iterable[str] = ()) -> None:
+        """Write the result files into `folder`, all or none. `exports` adds any of "seq.nrrd", "mp4" and "dicom".
+
+        A different result there is replaced only with `overwrite`. Other files are never touched.
+        """
+        from PhaseFlowCore.synthesis.saving import save  # It imports this module.
+
+        save(self, Path(folder).expanduser(), overwrite=overwrite, exports=exports)
