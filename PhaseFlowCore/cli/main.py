@@ -1,0 +1,63 @@
+"""Choose the subcommand, and turn what can go wrong into one sentence and an exit status."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import PhaseFlowCore
+from PhaseFlowCore.cli.status import BAD_INPUT, DISK_FULL, FAILED
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
+
+COMMANDS = ("demo", "synthesize", "train")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="phaseflow", description=PhaseFlowCore.__doc__)
+    parser.add_argument("--version", action="version", version=f"phaseflow {PhaseFlowCore.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"PhaseFlowCore.cli.{name}")
+        about = module.__doc__ or ""
+        # Abbreviations would stop working whenever a new flag begins the same way.
+        command = commands.add_parser(name, help=about.partition("\n")[0], description=about, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log file follows the run line by line, and no file name is unprintable.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        arguments = build_parser().parse_args(argv)
+        return arguments.run(arguments)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        if module not in EXTRA_OF_MODULE:
+            raise
+        return _fail(str(missing_extra(module)), BAD_INPUT)
+    except KeyboardInterrupt:
+        return _fail("Interrupted; run the same command again to go on.", FAILED)
+    except MemoryError:
+        return _fail("There is not enough memory; close other programs, or ask for fewer frames.", FAILED)
+    except OSError as error:
+        if error.errno in DISK_FULL:
+            return _fail("The disk is full; free some space and run the same command again to go on.", FAILED)
+        return _fail(f"The system refused to read or write: {error}.", FAILED)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"phaseflow: {message}", file=sys.stderr)
+    return status

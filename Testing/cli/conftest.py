@@ -1,0 +1,60 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from PhaseFlowCore.cli import runner
+from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.synthesis import result_files
+from Testing.cli.stand_in import known_result, small_beat
+
+
+@pytest.fixture
+def phaseflow(tmp_path, monkeypatch, capsys):
+    """Runs the command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=status, out=printed.out, err=printed.err)
+
+    return run
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    """Stands in for the model, and records how it is used. `faults` maps a call's number to what it raises."""
+
+    class StandInEngine:
+        device, device_reason = "cpu", "No GPU was found."
+        loads, calls, faults, warnings = 0, [], {}, []
+
+        def __init__(self, model, device):
+            StandInEngine.loads += 1
+
+        def synthesize(self, image, options, *, mask):
+            self.calls.append(SimpleNamespace(options=options, mask=mask))
+            if len(self.calls) in self.faults:
+                raise self.faults[len(self.calls)]
+            if not image.voxels.any():
+                raise NoHeartError("The image shows no heart; give a short-axis stack.")
+            return known_result(options=options, warnings=self.warnings)
+
+    monkeypatch.setitem(sys.modules, "PhaseFlowCore.synthesis.engine", SimpleNamespace(Engine=StandInEngine))
+    monkeypatch.setattr(runner, "model_fingerprint", str)
+    monkeypatch.setattr(result_files, "write_gif", lambda path, result: path.write_text("no picture"))
+    return StandInEngine
+
+
+@pytest.fixture
+def write_input(tmp_path):
+    def write(name, gain=1):
+        stack, path = small_beat().cine.frame(0), tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_nifti(path, gain * stack.voxels, stack.affine, synthetic=False)
+        return name
+
+    return write

@@ -1,0 +1,68 @@
+import errno
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from PhaseFlowCore.cli import demo
+from PhaseFlowCore.cli.main import COMMANDS
+
+
+def test_help_imports_no_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "PhaseFlowCore", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "argparse" in imported and "torch" not in imported
+    assert all(command in done.stdout for command in COMMANDS)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help(phaseflow, capsys, command):
+    with pytest.raises(SystemExit, match="0"):
+        phaseflow(command, "--help")
+    assert f"usage: phaseflow {command}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "required: COMMAND"),
+        (["synthesize", "a.nii"], "required: -o"),
+        (["synthesize", "a.nii", "-o", ""], "the path is empty"),
+        (["synthesize", "a.nii", "-o", "out", "--ef", "0.35"], "EF in percent must be a number from"),
+        (["synthesize", "a.nii", "b.nii", "-o", "out", "--frames", "many"], "must be a whole number"),
+        (["synthesize", "a.nii", "-o", "out", "--pathology", "flu"], "one of NOR"),
+        (["synthesize", "a.nii", "-o", "out", "--shard", "0/4"], "I from 1 to N"),
+        (["synthesize", "a.nii", "-o", "out", "--export", "mp4,avi"], "no export format 'avi'"),
+        (["synthesize", "a.nii", "-o", "out", "--model", "nowhere"], "not a model folder"),
+        (["synthesize", "a.csv", "-o", "out"], "a.csv: no such file"),
+    ],
+)
+def test_bad_usage_gets_one_sentence_and_status_2(phaseflow, words, cause):
+    done = phaseflow(*words)
+    assert done.status == 2 and cause in done.err and done.err.count("\n") == 1
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        (KeyboardInterrupt(), 1, "Interrupted"),
+        (OSError(errno.ENOSPC, "No space left on device"), 1, "The disk is full"),
+        (PermissionError(errno.EACCES, "Permission denied", "cohort.csv"), 1, "cohort.csv"),
+        (MemoryError(), 1, "not enough memory"),
+        (ModuleNotFoundError(name="lightning_fabric.loggers"), 2, f'"{Path(__file__).resolve().parents[2]}[train]"'),
+    ],
+)
+def test_mishaps_give_no_traceback(phaseflow, monkeypatch, fault, status, message):
+    def fail(arguments):
+        raise fault
+
+    monkeypatch.setattr(demo, "run", fail)
+    done = phaseflow("demo")
+    assert done.status == status and message in done.err and done.err.count("\n") == 1

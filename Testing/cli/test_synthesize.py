@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from PhaseFlowCore.cli import runner
+from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+from Testing.cli.stand_in import small_beat
+
+
+@pytest.fixture
+def synthesize(phaseflow, engine, write_input):
+    write_input("ed.nii.gz")
+    write_nifti("mask.nii.gz", small_beat().labels[..., 0], small_beat().cine.affine)
+    return lambda *flags: phaseflow("synthesize", "ed.nii.gz", "-o", "out", *flags)
+
+
+def test_it_prints_the_device_the_figures_the_warnings_and_the_notice(synthesize, engine):
+    engine.warnings.append("The stack misses the [apex].")
+    done, summary = synthesize(), json.loads(Path("out/summary.json").read_text())
+    assert done.status == 0 and not done.err
+    for text in ("cpu. No GPU was found.", f"{summary['ef_percent']:.1f}%", "not a diagnosis", "misses the [apex]."):
+        assert text in done.out
+    assert SYNTHETIC_NOTICE in done.out
+
+
+def test_every_flag_reaches_the_engine(synthesize, engine):
+    flags = "--pathology dcm --ef 35,5% --frames 12 --heart-rate 72 --ed-frame 0 --seed 7 --mask mask.nii.gz"
+    synthesize(*flags.split())
+    assert engine.calls[0].options == Options(pathology="DCM", ef=35.5, frames=12, heart_rate=72, ed_frame=0, seed=7)
+    assert (engine.calls[0].mask.voxels == small_beat().labels[..., 0]).all()
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_the_same_result_is_kept_without_loading_the_model(synthesize, engine, write_input, flags):
+    synthesize("--ef", "35")
+    write_input("ed.nii.gz")
+    done = synthesize("--ef", "35.0", *flags)
+    assert done.status == 0 and "Skipped" in done.out and engine.loads == 1
+
+
+@pytest.mark.parametrize("flags", [["--ef", "35"], ["--mask", "mask.nii.gz"], ["--model", "other"], []])
+def test_another_option_mask_model_or_image_needs_overwrite(synthesize, engine, write_input, flags):
+    synthesize()
+    if not flags:
+        write_input("ed.nii.gz", gain=2)
+    done = synthesize(*flags)
+    assert done.status == 2 and "--overwrite" in done.err and len(engine.calls) == 1
+    assert synthesize(*flags, "--overwrite").status == 0 and len(engine.calls) == 2
+
+
+def test_a_result_of_another_version_is_made_again_only_with_overwrite(synthesize, monkeypatch):
+    synthesize()
+    monkeypatch.setattr(runner, "__version__", "99")
+    assert "Skipped" in synthesize().out and "Wrote" in synthesize("--overwrite").out
+
+
+def test_a_missing_file_or_export_is_made_up_for(synthesize):
+    synthesize()
+    assert synthesize("--export", "seq.nrrd").status == 0
+    Path("out/cine.seq.nrrd").unlink()
+    assert synthesize().status == 0 and Path("out/cine.seq.nrrd").exists()
+
+
+def test_an_input_is_never_replaced_by_its_own_result(synthesize, phaseflow):
+    synthesize()
+    for done in (
+        synthesize("--mask", "out/labels.nii.gz", "--overwrite"),
+        phaseflow("synthesize", "out/cine.nii.gz", "-o", "out", "--overwrite"),
+    ):
+        assert done.status == 2 and "would be replaced" in done.err
+
+
+@pytest.mark.parametrize("damage", ["missing", "empty", "truncated", "blank"])
+def test_a_bad_input_is_named_and_leaves_no_folder(synthesize, write_input, damage):
+    path = Path("ed.nii.gz")
+    if damage == "missing":
+        path.unlink()
+    elif damage == "blank":
+        write_input(path.name, gain=0)
+    else:
+        path.write_bytes(path.read_bytes()[: 0 if damage == "empty" else 2000])
+    done = synthesize()
+    assert done.status == 2 and done.err.count("ed.nii.gz") == 1 and done.err.count("\n") == 1
+    assert not Path("out").exists()
