@@ -1,0 +1,48 @@
+# Every target sets up what it needs in $(VENV), from the pinned versions.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: help demo test lint format bench extension wheel
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
+
+demo: $(VENV)/.runtime ## set the phantom beating, in out/demo
+	$(BIN)/phaseflow demo -o out/demo --overwrite
+
+test: $(VENV)/.dev ## run the tests; PYTEST_FLAGS go to pytest
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: $(VENV)/.dev ## check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev ## sort imports and format the code
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/.runtime ## time each stage; BENCH_FLAGS go to the benchmark
+	$(BIN)/python Testing/benchmarks/benchmark.py $(BENCH_FLAGS)
+
+extension: ## build the Slicer extension's archives, in dist
+	$(PYTHON) PhaseFlowSlicer/Packaging/BuildArchives.py dist
+
+wheel: $(VENV)/.runtime ## build the wheel, in dist
+	rm -rf build/lib
+	$(BIN)/python -m pip wheel --no-deps --no-build-isolation --wheel-dir dist .
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "PhaseFlow needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --requirement requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/.dev: requirements-dev.txt $(VENV)/.runtime
+	$(BIN)/python -m pip install --requirement requirements-dev.txt
+	touch $@
