@@ -39,7 +39,7 @@ def parse_settings(texts: Mapping[str, str]) -> Settings:
     options = {name: _value(name, text) for name, text in texts.items() if name not in ("mask", "series")}
     mask = Path(os.path.expanduser(texts["mask"])) if "mask" in texts else None
     # pandas writes series 5 as 5.0 in a column that has empty cells.
-    series = re.sub(r"^(\d+)[.,]0$", r"\1", texts["series"]) if "series" in texts else None
+    series = re.sub(r"^(\d+)\.0$", r"\1", texts["series"]) if "series" in texts else None
     return Settings(Options(**options), mask, series)
 
 

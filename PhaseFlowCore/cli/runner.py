@@ -77,7 +77,9 @@ class Runner:
     ) -> Outcome:
         # Content, not paths or dates: a cohort that has been moved or copied still resumes.
         arrays = [array for each in (image, mask) if each for array in (each.voxels, each.affine)]
-        fingerprint = fingerprint_of(*arrays, image.heart_rate, asdict(options), self._model_fingerprint)
+        # An anonymised copy is another input, or its DICOM export would keep the patient's name.
+        identity = image.dicom_source and image.dicom_source.attributes
+        fingerprint = fingerprint_of(*arrays, image.heart_rate, identity, asdict(options), self._model_fingerprint)
         same = check_destination(folder, fingerprint, self._exports, self._overwrite)
         if same and self._is_enough(same, folder):
             return Outcome(same, kept=True)

@@ -20,7 +20,10 @@ _CASE_FLAGS = {
     "ed_frame": ("K", "a cine's end-diastolic frame, counted from 0 (default: that of largest LV volume)"),
     "seed": ("N", "draw one plausible beat at random (default: the most likely beat)"),
     "mask": ("FILE", "your own labels of the end-diastolic stack (default: the model segments it)"),
-    "series": ("SERIES", "the series to take from a DICOM study (default: its short-axis stack)"),
+    "series": (
+        "WHICH",
+        "DICOM series numbers (5-9,12), a UID or part of a description (default: the short-axis stack)",
+    ),
 }
 
 

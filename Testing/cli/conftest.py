@@ -39,7 +39,7 @@ def engine(monkeypatch):
             self.calls.append(SimpleNamespace(options=options, mask=mask))
             if len(self.calls) in self.faults:
                 raise self.faults[len(self.calls)]
-            if not image.voxels.any():
+            if image.voxels.max() <= 0:
                 raise NoHeartError("The image shows no heart; give a short-axis stack.")
             return known_result(options=options, warnings=self.warnings)
 

@@ -1,9 +1,11 @@
 import json
 from pathlib import Path
 
+import pydicom
 import pytest
 
 from PhaseFlowCore.cli import runner
+from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.synthesis.options import Options
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
@@ -51,6 +53,18 @@ def test_another_option_mask_model_or_image_needs_overwrite(synthesize, engine, 
     assert synthesize(*flags, "--overwrite").status == 0 and len(engine.calls) == 2
 
 
+def test_an_anonymised_copy_of_a_study_is_another_input(phaseflow, engine):
+    cine = small_beat().cine
+    write_dicom_cine("study", cine.voxels, cine.frame(0), 60)
+    for name in ("Doe^Jane", "Anonymous"):
+        for path in Path("study").iterdir():
+            dataset = pydicom.dcmread(path)
+            dataset.PatientName = name
+            dataset.save_as(path)
+        done = phaseflow("synthesize", "study", "-o", "out", "--overwrite")
+        assert "Wrote" in done.out and name not in done.out + Path("out/summary.json").read_text()
+
+
 def test_a_result_of_another_version_is_made_again_only_with_overwrite(synthesize, monkeypatch):
     synthesize()
     monkeypatch.setattr(runner, "__version__", "99")
@@ -73,13 +87,13 @@ def test_an_input_is_never_replaced_by_its_own_result(synthesize, phaseflow):
         assert done.status == 2 and "would be replaced" in done.err
 
 
-@pytest.mark.parametrize("damage", ["missing", "empty", "truncated", "blank"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "truncated", "no heart"])
 def test_a_bad_input_is_named_and_leaves_no_folder(synthesize, write_input, damage):
     path = Path("ed.nii.gz")
     if damage == "missing":
         path.unlink()
-    elif damage == "blank":
-        write_input(path.name, gain=0)
+    elif damage == "no heart":
+        write_input(path.name, gain=-1)
     else:
         path.write_bytes(path.read_bytes()[: 0 if damage == "empty" else 2000])
     done = synthesize()
