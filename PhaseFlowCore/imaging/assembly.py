@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowCore.imaging.limits import check_size, sizes_text
 from PhaseFlowCore.imaging.stack import Cine, Stack
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -46,10 +46,7 @@ def image_shape(shape: Sequence[int]) -> tuple[int, ...]:
     """(x, y, z) or (x, y, z, t) for a file's shape, spatial axes first: axes of length 1 after them mean nothing."""
     others = [int(length) for length in shape[3:] if length != 1]
     if len(shape) < 2 or len(others) > 1:
-        size = " x ".join(str(length) for length in shape)
-        raise InputError(
-            f"its size, {size}, is neither a stack nor a cine; save it with axes x, y, z and at most time."
-        )
+        raise InputError(f"its size, {sizes_text(shape)}, is neither a stack nor a cine; save it as x, y, z, time.")
     result = (*(int(length) for length in (*shape, 1)[:3]), *others)
     check_size(result)
     return result

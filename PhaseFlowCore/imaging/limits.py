@@ -1,6 +1,6 @@
 """What counts as a usable image. Readers ask before they touch any voxels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 
 from PhaseFlowCore.errors import InputError
@@ -10,15 +10,16 @@ MAX_AXIS_LENGTH = 2048
 MAX_FRAMES = 500
 MAX_FRAME_VOXELS = 100_000_000
 MAX_VOXELS = 1_000_000_000
+MAX_DICOM_FILES = 50_000
 HEART_RATE_RANGE = (20, 300)
 
 
 def check_size(shape: Sequence[int]) -> None:
     """Refuse an image of `shape`, (x, y, z) or (x, y, z, t), that is empty or past a limit."""
     space, frames = [int(length) for length in shape[:3]], prod(int(length) for length in shape[3:])
-    size = " x ".join(str(length) for length in shape)
+    size = sizes_text(shape)
     if min(shape) < 1:
-        raise InputError(f"its header gives the size as {size}, which holds no voxels; export it again.")
+        raise InputError(f"The image's size, {size}, holds no voxels; export it again.")
     for value, limit, noun in (
         (max(space), MAX_AXIS_LENGTH, "voxels along an axis"),
         (frames, MAX_FRAMES, "frames"),
@@ -26,7 +27,11 @@ def check_size(shape: Sequence[int]) -> None:
         (prod(space) * frames, MAX_VOXELS, "voxels in all"),
     ):
         if value > limit:
-            raise InputError(f"its size, {size}, is past the limit of {limit:,} {noun}; crop or downsample it.")
+            raise InputError(f"The image's size, {size}, is past the limit of {limit:,} {noun}; crop or downsample it.")
+
+
+def sizes_text(sizes: Iterable[float]) -> str:
+    return " x ".join(f"{round(float(size), 3):.10g}" for size in sizes)
 
 
 def heart_rate_of_cycle(cycle_s: float) -> float | None:

@@ -10,7 +10,7 @@ from nibabel.openers import ImageOpener
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, LPS_TO_RAS, assemble, decoding, image_shape, storable
-from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
+from PhaseFlowCore.imaging.limits import heart_rate_of_cycle, sizes_text
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
@@ -24,7 +24,7 @@ _SPACING_TOLERANCE = 0.02
 
 def read_nifti(path: Path) -> Stack | Cine:
     with decoding("NIfTI"):
-        with ImageOpener(path) as file:
+        with ImageOpener(str(path)) as file:
             is_version_2 = nib.Nifti2Header.may_contain_header(file.read(nib.Nifti2Header.sizeof_hdr))
             file.seek(0)
             # Unchecked, because nibabel would replace a missing spacing with 1 mm.
@@ -66,7 +66,7 @@ def write_nifti(
 
 
 def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndarray, list[str]]:
-    """The affine in RAS millimetres, and warnings. A header states its spacing twice, and one is often a placeholder."""
+    """The affine in RAS millimetres, and warnings. Of a header's two spacings, one is often a placeholder."""
     pixdim = np.abs(header["pixdim"][1:4].astype(float))
     is_stated = np.isfinite(pixdim) & (pixdim > 0)
     has_pixdim = (is_stated | (np.array(shape[:3]) == 1)).all()
@@ -80,8 +80,8 @@ def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndar
             affine = header.get_qform() if header["qform_code"] > 0 else sform @ np.diag([*pixdim / scales, 1])
             if not np.allclose(scales, 1, rtol=_SPACING_TOLERANCE):
                 warnings.append(
-                    f"The header gives two voxel spacings, {_text(pixdim)} (pixdim) and {_text(scales)} (sform); "
-                    "pixdim was used, as in 3D Slicer, and every volume depends on it."
+                    f"The header gives two voxel spacings, {sizes_text(pixdim)} (pixdim) and {sizes_text(scales)} "
+                    "(sform); pixdim was used, as in 3D Slicer, and every volume depends on it."
                 )
     elif not has_pixdim:
         raise InputError("its header gives no voxel spacing; export it again from the DICOM files.")
@@ -97,7 +97,3 @@ def _heart_rate(header: nib.Nifti1Header, shape: tuple[int, ...]) -> float | Non
     if len(shape) < 4 or step == 1:
         return None
     return heart_rate_of_cycle(step * shape[3] * _SECONDS.get(int(header["xyzt_units"]) & 0o70, 0.0))
-
-
-def _text(spacing: np.ndarray) -> str:
-    return " x ".join(f"{value:.3g}" for value in spacing)

@@ -10,6 +10,8 @@ from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, storable
 from PhaseFlowCore.imaging.stack import DisplacementSequence
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
 
 def write_volume_sequence(
     path: str | PathLike[str], voxels: np.ndarray, affine: np.ndarray, times_s: Iterable[float]
@@ -25,7 +27,6 @@ def write_displacement_sequence(
     vectors = (displacement.vectors * LPS_TO_RAS.diagonal()[:3]).astype("<f4")
     lines = [
         "measurement frame: (1,0,0) (0,1,0) (0,0,1)",
-        "DataNodeClassName:=vtkMRMLGridTransformNode",
         "displacement field type:=resampling",
         "intent_code:=1006",
     ]
@@ -41,7 +42,7 @@ def _write_sequence(
     unnamed = '"" ' * (values.ndim - 1)
     header = [
         "NRRD0005",
-        f"type: {dict(float32='float', float64='double').get(values.dtype.name, values.dtype.name)}",
+        f"type: {_TYPE_NAMES.get(values.dtype.name, values.dtype.name)}",
         f"dimension: {values.ndim}",
         "space: left-posterior-superior",
         f"sizes: {' '.join(map(str, values.shape))}",

@@ -64,7 +64,8 @@ class Cine(_Image):
         return self.voxels.shape[3]
 
     def frame(self, index: int) -> Stack:
-        return Stack(self.voxels[..., index], self.affine, self.heart_rate, self.warnings, self.dicom_source)
+        source = self.dicom_source and self.dicom_source.frame(index)
+        return Stack(self.voxels[..., index], self.affine, self.heart_rate, self.warnings, source)
 
 
 @dataclass(frozen=True, eq=False)
