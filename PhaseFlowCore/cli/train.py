@@ -3,7 +3,7 @@
 import argparse
 
 from PhaseFlowCore.cli.flags import user_path
-from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
+from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL, STAGE_FILES
 from PhaseFlowCore.synthesis.options import DEVICES
 
 
@@ -21,6 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stage", choices=STAGE_FILES, help="train this stage alone, replacing its earlier result")
     parser.add_argument("--cache", type=user_path, metavar="DIR", help="keep the prepared images here, for later runs")
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+    parser.add_argument("--devices", type=_count, default=1, metavar="N", help="GPUs, or CPU processes, on each node")
+    parser.add_argument("--nodes", type=_count, default=1, metavar="N", help="machines, started by SLURM or torchrun")
+    parser.add_argument(
+        "--from",
+        dest="source",
+        type=lambda text: SHIPPED_MODEL if text == "shipped" else user_path(text),
+        metavar="MODEL",
+        help="fine-tune this model folder, or `shipped`; DATA may then hold cines without labels",
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more, not {text!r}")
+    return int(text)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -28,9 +43,17 @@ def run(arguments: argparse.Namespace) -> int:
     from PhaseFlowCore.training.pipeline import train
     from PhaseFlowCore.training.settings import load_recipe
 
-    recipe = load_recipe(arguments.preset, arguments.config)
-    fabric = start_fabric(arguments.device, recipe.training.precision)
-    remaining = train(arguments.data, arguments.output, recipe, fabric, only=arguments.stage, cache=arguments.cache)
+    recipe = load_recipe(arguments.preset, arguments.config, source=arguments.source)
+    fabric = start_fabric(arguments.device, recipe.training.precision, devices=arguments.devices, nodes=arguments.nodes)
+    remaining = train(
+        arguments.data,
+        arguments.output,
+        recipe,
+        fabric,
+        only=arguments.stage,
+        cache=arguments.cache,
+        source=arguments.source,
+    )
     if remaining:
         fabric.print(f"Still missing or outdated: {', '.join(remaining)}. Run again without --stage to finish.")
     else:

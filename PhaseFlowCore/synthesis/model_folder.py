@@ -53,7 +53,7 @@ def read_model_config(folder: Path) -> ModelConfig:
 def model_fingerprint(folder: ModelPath) -> str:
     """A hash of everything in the model that bears on a result."""
     path = resolve_model(folder)
-    digest = hashlib.sha256(repr(read_model_config(path)).encode())
-    for name in STAGE_FILES.values():
+    digest = hashlib.sha256()
+    for name in (CONFIG_FILE, *STAGE_FILES.values()):
         digest.update((path / name).read_bytes())
     return digest.hexdigest()[:16]

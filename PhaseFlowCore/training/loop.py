@@ -1,9 +1,12 @@
 """The one training loop: Fabric, progress, TensorBoard, and checkpoints that survive a kill."""
 
+import io
 import math
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Protocol
 
 import numpy as np
@@ -11,12 +14,15 @@ import torch
 from lightning_fabric import Fabric
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset, default_collate
 from torch.utils.tensorboard import SummaryWriter
 
+from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.training.muon import Muon
-from PhaseFlowCore.training.progress import tracked
+from PhaseFlowCore.training.progress import progress
 from PhaseFlowCore.training.settings import Schedule
+from PhaseFlowCore.whole_files import write_whole
 
 CHECKPOINT_INTERVAL_S = 30.0
 _LOG_INTERVAL_STEPS = 20
@@ -41,56 +47,80 @@ class _Batches(Dataset[dict[str, Tensor]]):
         )
 
 
-def learning_rate(schedule: Schedule, step: int, steps: int) -> float:
-    rise = min(1.0, (step + 1) / max(1.0, schedule.warmup * steps))
-    return schedule.learning_rate * rise * (1 + math.cos(math.pi * step / steps)) / 2
+def learning_rate(schedule: Schedule, share: float) -> float:
+    """At `share` of the training: a linear rise, then a cosine decay."""
+    rise = min(1.0, 0.01 + share / schedule.warmup) if schedule.warmup else 1.0
+    return schedule.learning_rate * rise * (1 + math.cos(math.pi * share)) / 2
 
 
-def fit(
-    fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedule, seed: int, checkpoint: Path
-) -> None:
-    """Minimise the sum of the named losses that `objective` returns for a batch, going on from `checkpoint`."""
+def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedule, seed: int, checkpoint: Path) -> int:
+    """Minimise the sum of the named losses that `objective` returns for a batch, going on from `checkpoint`.
+
+    Returns the number of steps taken in all.
+    """
     kind = Muon if schedule.optimizer == "muon" else torch.optim.AdamW
     trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     optimizer = kind(trainable, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
     model, stepper = fabric.setup(objective.train(), optimizer)
-    steps, first, stage = schedule.step_count(len(samples)), 0, checkpoint.parent.name
-    if checkpoint.exists():
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        objective.load_state_dict(state["objective"])
-        optimizer.load_state_dict(state["optimizer"])
-        first = state["step"]
+    step, seconds = _resume(checkpoint, objective, optimizer)
+    stage, share = checkpoint.parent.name, schedule.share_done(step, seconds, len(samples))
 
-    log = SummaryWriter(checkpoint.parent, purge_step=first, flush_secs=30) if fabric.is_global_zero else None
+    log = SummaryWriter(checkpoint.parent, purge_step=step, flush_secs=30) if fabric.is_global_zero else None
+    batches = _batches(fabric, samples, schedule, seed, step)
     saved_at = time.monotonic()
-    batches = _batches(fabric, samples, schedule, seed, range(first, steps))
-    for step, batch in enumerate(tracked(batches, stage, steps, first, show=fabric.is_global_zero), start=first):
-        for group in optimizer.param_groups:
-            group["lr"] = learning_rate(schedule, step, steps)
-        losses = model(fabric.to_device(batch))
-        total = sum(losses.values())
-        fabric.backward(total)
-        fabric.clip_gradients(model, stepper, max_norm=_GRADIENT_NORM_LIMIT, error_if_nonfinite=False)
-        if not total.isfinite():
-            raise FloatingPointError(f"The {stage} loss is not finite at step {step}; lower its learning rate.")
-        stepper.step()
-        stepper.zero_grad()
-        if log and (step % _LOG_INTERVAL_STEPS == 0 or step == steps - 1):
-            for name, loss in (losses | {"total": total}).items():
-                log.add_scalar(f"{stage}/{name}", loss.item(), step)
-        if log and time.monotonic() - saved_at > CHECKPOINT_INTERVAL_S:
-            state = {"objective": objective.state_dict(), "optimizer": optimizer.state_dict(), "step": step + 1}
-            torch.save(state, partial := checkpoint.with_suffix(".partial"))
-            partial.replace(checkpoint)
-            saved_at = time.monotonic()
+    began = saved_at - seconds
+    with progress(stage, share, show=fabric.is_global_zero) as report:
+        while share < 1:
+            for group in optimizer.param_groups:
+                group["lr"] = learning_rate(schedule, share)
+            batch = fabric.to_device(next(batches))
+            torch.manual_seed(hash((seed, step, fabric.global_rank)))
+            losses = model(batch)
+            if not (total := sum(losses.values())).isfinite():
+                raise InputError(f"The {stage} loss is not finite at step {step}; lower that stage's learning rate.")
+            fabric.backward(total)
+            fabric.clip_gradients(model, stepper, max_norm=_GRADIENT_NORM_LIMIT, error_if_nonfinite=False)
+            stepper.step()
+            stepper.zero_grad()
+
+            step, seconds = step + 1, time.monotonic() - began
+            share = schedule.share_done(step, fabric.broadcast(seconds) if schedule.minutes else 0, len(samples))
+            report(share)
+            if log and (step % _LOG_INTERVAL_STEPS == 1 or share >= 1):
+                for name, loss in (losses | {"total": total}).items():
+                    log.add_scalar(f"{stage}/{name}", loss.item(), step - 1)
+            if log and time.monotonic() - saved_at > CHECKPOINT_INTERVAL_S:
+                _save(checkpoint, objective, optimizer, step, seconds)
+                saved_at = time.monotonic()
     if log:
         log.close()
     objective.eval()
+    return step
+
+
+def _save(checkpoint: Path, objective: nn.Module, optimizer: Optimizer, step: int, seconds: float) -> None:
+    state = {"objective": objective.state_dict(), "optimizer": optimizer.state_dict(), "step": step, "seconds": seconds}
+    torch.save(state, buffer := io.BytesIO())
+    write_whole(checkpoint, buffer.getvalue())
+
+
+def _resume(checkpoint: Path, objective: nn.Module, optimizer: Optimizer) -> tuple[int, float]:
+    """The steps and the seconds already trained."""
+    if not checkpoint.exists():
+        return 0, 0.0
+    try:
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        objective.load_state_dict(state["objective"])
+        optimizer.load_state_dict(state["optimizer"])
+        return state["step"], state["seconds"]
+    except (OSError, RuntimeError, EOFError, KeyError, UnpicklingError) as error:
+        raise InputError(f"{checkpoint} is damaged; delete it to start that stage again.") from error
 
 
 def _batches(
-    fabric: Fabric, samples: Samples, schedule: Schedule, seed: int, steps: range
+    fabric: Fabric, samples: Samples, schedule: Schedule, seed: int, first: int
 ) -> Iterator[dict[str, Tensor]]:
     places = range(fabric.global_rank, max(schedule.batch_size, fabric.world_size), fabric.world_size)
     workers = 4 if fabric.device.type == "cuda" else 0  # on a CPU they would only take cores from the network
+    steps = range(first, sys.maxsize)
     return iter(DataLoader(_Batches(samples, seed, places), batch_size=None, sampler=steps, num_workers=workers))

@@ -6,13 +6,14 @@ from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
 
 def model_card(run: Run) -> str:
+    patients = run.network_patients
     return f"""# PhaseFlow model
 
 {SYNTHETIC_NOTICE}
 
-Trained by PhaseFlow {__version__} with the settings in `config.yaml`. The networks learned from \
-{len(run.network_patients)} patients; the phase templates and the EF prior from {len(run.development_patients)}. \
-{len(run.cohort["test"])} test patients were held out.
+{"Fine-tuned" if run.source else "Trained"} by PhaseFlow {__version__} with the settings in `config.yaml`. The networks learned from \
+{len(patients)} patients, {sum(patient.model_labelled for patient in patients)} of them \
+model-labelled. {len(run.cohort["test"])} test patients were held out.
 
 The weights carry the terms of the data that they were trained on (for ACDC, CC BY-NC-SA 4.0). Before sharing them, add
 the data's source and credit here, and the figures from `phaseflow evaluate DATA -o DIR --model THIS_FOLDER`.

@@ -74,6 +74,6 @@ class MotionObjective(nn.Module):
 def train_motion(run: Run) -> bytes:
     config, training = run.recipe.model, run.recipe.training
     samples = MotionSamples(observations(run, run.network_patients), config, augment=training.motion.augment)
-    model = run.seeded(partial(MotionModel, config))
+    model = run.initial(partial(MotionModel, config), "motion")
     run.fit("motion", MotionObjective(model, run.trained(make_vae(config), "vae"), training), samples)
     return weight_bytes(model)

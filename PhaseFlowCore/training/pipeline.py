@@ -14,6 +14,7 @@ from lightning_fabric import Fabric
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.synthesis.model_folder import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, STAGE_FILES
 from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.training.labelling import label_cines
 from PhaseFlowCore.training.model_card import model_card
 from PhaseFlowCore.training.motion_stage import train_motion
 from PhaseFlowCore.training.phase_stage import train_phase
@@ -38,13 +39,25 @@ _LEAST_PATIENTS = 2
 
 
 def train(
-    data: Path, folder: Path, recipe: Recipe, fabric: Fabric, *, only: str | None = None, cache: Path | None = None
+    data: Path,
+    folder: Path,
+    recipe: Recipe,
+    fabric: Fabric,
+    *,
+    only: str | None = None,
+    cache: Path | None = None,
+    source: Path | None = None,
 ) -> list[str]:
     """Train what is missing or outdated, or the stage `only` afresh. Returns the stages that are still to do.
 
     `cache` keeps the prepared images for later runs. Without it they leave the model folder once it is whole.
+    `source` is a model to fine-tune; it also labels the cines in `data` that have no labels.
     """
-    run = Run(recipe, read_cohort(data, recipe.training.seed), folder, cache or folder / "training" / "cache", fabric)
+    _refuse_other_folders(folder, only, source)
+    cache = cache or folder / "training" / "cache"
+    with fabric.rank_zero_first():
+        model_labelled = label_cines(data, source, cache, fabric.device.type) if source else []
+    run = Run(recipe, read_cohort(data, recipe.training.seed, model_labelled), folder, cache, fabric, source)
     if len(run.network_patients) < _LEAST_PATIENTS:
         raise InputError(f"{data} has fewer than {_LEAST_PATIENTS} patients to train on; add some, or mend its split.")
     _refuse_to_overwrite(run, only)
@@ -78,13 +91,17 @@ def _run_stage(run: Run, stage: str) -> None:
     run.fabric.barrier()
 
 
+def _refuse_other_folders(folder: Path, only: str | None, source: Path | None) -> None:
+    if source and source.resolve() == folder.resolve():
+        raise InputError(f"Fine-tuning would replace the model {source} that it starts from; choose a new folder.")
+    is_ours = (folder / "training").is_dir() or (only and (folder / CONFIG_FILE).is_file())
+    if folder.is_file() or (folder.exists() and any(folder.iterdir()) and not is_ours):
+        raise InputError(f"{folder} already holds something other than a training run; choose a new folder.")
+
+
 def _refuse_to_overwrite(run: Run, only: str | None) -> None:
     """Finished work is replaced only when its stage is named, or when a stage that it builds on has changed."""
     folder = run.folder
-    if folder.is_file() or (
-        folder.exists() and any(folder.iterdir()) and not (folder / "training").is_dir() and not only
-    ):
-        raise InputError(f"{folder} already holds something other than a training run; choose a new folder.")
     for stage in STAGE_FILES:
         if only and stage in _NEEDS.get(only, ()) and not (folder / STAGE_FILES[stage]).exists():
             raise InputError(f"The stage {only} needs the stage {stage}, which {folder} lacks; train that first.")
@@ -118,7 +135,13 @@ def _settings_hash(run: Run, stage: str) -> str:
         "motion": (model.view, model.phase, moving, training.motion, training.losses, training.image_loss_tau),
     }[stage]
     patients = run.development_patients if stage in ("phase", "prior") else run.network_patients
-    return _hash(repr((settings, training.seed, [patient.name for patient in patients])).encode())
+    inputs = settings, training.seed, [patient.name for patient in patients], _hash(run.inherited(stage) or b"")
+    return _hash(json.dumps(inputs, default=_stated_fields).encode())
+
+
+def _stated_fields(settings: object) -> dict[str, object]:
+    """Leaves out what is not set, so that a later release's new options do not outdate a run."""
+    return {name: value for name, value in vars(settings).items() if value is not None}
 
 
 def _record_path(run: Run, stage: str, state: str) -> Path:

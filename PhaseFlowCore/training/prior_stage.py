@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.synthesis.prior import EfForecast, Prior
 from PhaseFlowCore.synthesis.records import record_bytes
 from PhaseFlowCore.training.observations import observations
@@ -17,6 +18,8 @@ _MEASURE_VARIANCE = 1e-3
 _SLOPE_PENALTY = 30.0
 # Each group's EF spread is pulled towards the common one as if by this many more patients.
 _SPREAD_PATIENTS = 8
+# With fewer diagnosed patients than this, a site is better served by the prior of the model that it fine-tunes.
+_LEAST_TO_REPLACE = 50
 
 
 def fit_prior(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> Prior:
@@ -74,6 +77,11 @@ def _covariance(offsets: np.ndarray, freedom: int) -> np.ndarray:
 
 
 def train_prior(run: Run) -> bytes:
-    cases = observations(run, patients := run.development_patients)
+    patients = [patient for patient in run.development_patients if not patient.model_labelled]
+    if len(patients) < _LEAST_TO_REPLACE and (inherited := run.inherited("prior")):
+        return inherited
+    if len(patients) < 2:
+        raise InputError(f"The EF prior needs patients of the groups {', '.join(GROUPS)}; add some, or use --from.")
+    cases = observations(run, patients)
     measures, efs = (np.array([case[name] for case in cases]) for name in ("measures", "efs"))
     return record_bytes(fit_prior(measures, efs, np.array([GROUPS.index(patient.group) for patient in patients])))

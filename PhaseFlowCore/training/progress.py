@@ -1,30 +1,42 @@
 """Progress and time left: a bar on a terminal, a line now and then in a log file."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import Progress
 
 T = TypeVar("T")
 _LINE_INTERVAL_S = 30.0
 
 
-def tracked(items: Iterable[T], label: str, total: int, done: int = 0, *, show: bool = True) -> Iterator[T]:
+@contextmanager
+def progress(label: str, start: float = 0.0, *, show: bool = True) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the share of the work that is done, from `start` to 1."""
     console = Console(stderr=True, quiet=not show)
-    if done:
-        console.print(f"{label}: resuming at {done} of {total}")
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=total, completed=done)
-        started = printed = time.monotonic()
+    if start:
+        console.print(f"{label}: resuming at {start:.0%}")
+    with Progress(console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=1, completed=start)
+        began = printed = time.monotonic()
+
+        def report(share: float) -> None:
+            nonlocal printed
+            bar.update(task, completed=share)
+            now = time.monotonic()
+            if not console.is_terminal and (now - printed > _LINE_INTERVAL_S or share >= 1):
+                left = timedelta(seconds=round((now - began) / (share - start) * (1 - share)))
+                console.print(f"{label}: {share:.0%}, {left} left")
+                printed = now
+
+        yield report
+
+
+def tracked(items: Iterable[T], label: str, total: int, *, show: bool = True) -> Iterator[T]:
+    with progress(label, show=show) as report:
         for count, item in enumerate(items, start=1):
             yield item
-            bar.advance(task)
-            now = time.monotonic()
-            if not console.is_terminal and (now - printed > _LINE_INTERVAL_S or done + count == total):
-                left = timedelta(seconds=round((now - started) / count * (total - done - count)))
-                console.print(f"{label}: {done + count} of {total}, {left} left")
-                printed = now
+            report(count / total)

@@ -17,6 +17,7 @@ from PhaseFlowCore.training.cohort import Patient
 from PhaseFlowCore.training.loop import Samples, fit
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.training.settings import Recipe
+from PhaseFlowCore.vocabulary import GROUPS
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Run:
     folder: Path
     cache: Path
     fabric: Fabric
+    source: Path | None = None
+    """The model that is being fine-tuned."""
 
     @property
     def network_patients(self) -> list[Patient]:
@@ -35,7 +38,8 @@ class Run:
 
     @property
     def development_patients(self) -> list[Patient]:
-        return self.cohort["train"] + self.cohort["val"]
+        """Those whom the templates and the prior are fitted to."""
+        return [patient for patient in self.cohort["train"] + self.cohort["val"] if patient.group in GROUPS]
 
     def checkpoint(self, stage: str) -> Path:
         return self.folder / "training" / stage / "checkpoint.pt"
@@ -54,9 +58,17 @@ class Run:
         torch.manual_seed(self.recipe.training.seed)
         return make()
 
+    def initial(self, make: Callable[[], Network], stage: str) -> Network:
+        network = self.seeded(make)
+        return load_weights(network, self.source / STAGE_FILES[stage]).requires_grad_() if self.source else network
+
+    def inherited(self, stage: str) -> bytes | None:
+        """The stage's file in the model that is being fine-tuned."""
+        return (self.source / STAGE_FILES[stage]).read_bytes() if self.source else None
+
     def trained(self, network: Network, stage: str) -> Network:
         return load_weights(network, self.folder / STAGE_FILES[stage])
 
-    def fit(self, stage: str, objective: nn.Module, samples: Samples) -> None:
+    def fit(self, stage: str, objective: nn.Module, samples: Samples) -> int:
         training = self.recipe.training
-        fit(self.fabric, objective, samples, getattr(training, stage), training.seed, self.checkpoint(stage))
+        return fit(self.fabric, objective, samples, getattr(training, stage), training.seed, self.checkpoint(stage))

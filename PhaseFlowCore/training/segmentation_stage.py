@@ -22,10 +22,14 @@ class _Objective(nn.Module):
 
 def train_segmentation(run: Run, stage: str) -> bytes:
     config, segmenter = getattr(run.recipe.model, stage), run.recipe.model.segmenter
+    # A segmenter learns nothing from its own labels.
+    patients = [patient for patient in run.network_patients if not patient.model_labelled]
+    if not patients and (inherited := run.inherited(stage)):
+        return inherited
     prepare = partial(prepare_labelled_slices, segmenter=segmenter)
-    cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", run.network_patients, prepare)
+    cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", patients, prepare)
     augment = getattr(run.recipe.training, stage).augment
-    network = run.seeded(partial(Segmenter, config.widths))
+    network = run.initial(partial(Segmenter, config.widths), stage)
     run.fit(
         stage, _Objective(network), SegmentationSamples(cases, config, whole_field=stage == "locator", augment=augment)
     )

@@ -25,14 +25,18 @@ class Schedule:
     warmup: float
     """The share of the steps over which the learning rate rises. A cosine decay follows."""
     augment: bool
+    minutes: float | None = None
+    """Train for this long, in place of a number of steps."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "learning_rate", "batch_size", "steps", "epochs")
-        if self.steps is None and self.epochs is None:
-            raise InputError("A training stage needs steps or epochs; set one of them.")
+        require_positive(self, "learning_rate", "batch_size", "steps", "epochs", "minutes")
+        if not (self.steps or self.epochs or self.minutes):
+            raise InputError("A training stage needs steps, epochs or minutes; set one of them.")
 
-    def step_count(self, slices: int) -> int:
-        return self.steps or max(1, (self.epochs or 0) * slices // self.batch_size)
+    def share_done(self, steps: int, seconds: float, slices: int) -> float:
+        if self.minutes:
+            return min(1.0, seconds / 60 / self.minutes)
+        return min(1.0, steps / (self.steps or max(1, (self.epochs or 0) * slices // self.batch_size)))
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,13 @@ class Recipe:
     training: TrainingSettings
 
 
-def load_recipe(preset: str, overrides: Path | None = None) -> Recipe:
+def load_recipe(preset: str, overrides: Path | None = None, *, source: Path | None = None) -> Recipe:
+    """A preset changed by the user's file. To fine-tune `source`, its own recipe, shortened, stands for the preset."""
     content = read_yaml(_PRESETS / f"{preset}.yaml")
+    if source:
+        content = _merged(content, read_yaml(resolve_model(source) / CONFIG_FILE))
+        content = _merged(content, read_yaml(_PRESETS / "fine-tuning.yaml"))
+        del content["format_version"]
     if overrides is None:
         return build(Recipe, content, preset)
     changes = read_yaml(overrides)

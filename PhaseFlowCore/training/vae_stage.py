@@ -33,6 +33,8 @@ class _Objective(nn.Module):
 
 
 def train_vae(run: Run) -> bytes:
+    if inherited := run.inherited("vae"):  # the flow that is being fine-tuned lives in this VAE's latent space
+        return inherited
     config, training = run.recipe.model, run.recipe.training
     samples = MotionSamples(observations(run, run.network_patients), config, augment=training.vae.augment)
     vae = run.seeded(partial(make_vae, config))

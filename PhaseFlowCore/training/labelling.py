@@ -1,0 +1,72 @@
+"""Let a model label a site's unlabelled cines, so that it can be fine-tuned on them."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, read_stack
+from PhaseFlowCore.imaging.stack import Cine
+from PhaseFlowCore.synthesis.analysis import analyse
+from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.synthesis.slices import Layout
+from PhaseFlowCore.training.cohort import labelled_folders
+from PhaseFlowCore.training.mnms import read_mnms
+from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.training.progress import tracked
+from PhaseFlowCore.vocabulary import GROUPS
+from PhaseFlowCore.whole_files import write_whole
+
+
+def label_cines(data: Path, source: Path, cache: Path, device: str) -> list[Patient]:
+    """Each unlabelled cine of `data`, copied to `cache` in ACDC's layout. One that cannot be used is left out."""
+    model, patients = Model.load(source, device), []
+    cines = _unlabelled_cines(data)
+    for name, path in tracked(cines.items(), "labelling", len(cines)):
+        folder = cache / f"model-labelled-{model.fingerprint}" / name
+        try:
+            if not (record := folder / "patient.json").exists():
+                write_whole(record, json.dumps(_label(model, path, folder)).encode())
+            patients.append(Patient(folder, **json.loads(record.read_bytes()), model_labelled=True))
+        except InputError as error:
+            print(f"Warning: leaving out {path.name}. {error}", file=sys.stderr)
+    return patients
+
+
+def _unlabelled_cines(data: Path) -> dict[str, Path]:
+    """4D files in `data`, and its folders that hold a *_4d file or DICOM."""
+    taken = labelled_folders(data) or [patient.folder for split in read_mnms(data).values() for patient in split]
+    cines: dict[str, Path] = {}
+    for path in sorted(data.glob("[!.]*")):
+        if path.is_dir() and not any(folder.is_relative_to(path) for folder in taken):
+            name, cine = path.name, next(path.glob("*_4d.nii*"), path)
+        elif path.name.lower().endswith(NIFTI_SUFFIXES + NRRD_SUFFIXES):
+            name, cine = Path(path.name.removesuffix(".gz")).stem, path
+        else:
+            continue
+        if cines.setdefault(name, cine) != cine:
+            raise InputError(f"{data} holds two cines named {name}; rename one.")
+    return cines
+
+
+def _label(model: Model, path: Path, folder: Path) -> dict[str, str | int]:
+    cine = read_stack(path)
+    if not isinstance(cine, Cine):
+        raise InputError("It has one frame, and motion is learned from whole cines.")
+    at_ed = analyse(model, cine, None, None, lambda stage, share: None)
+    assert at_ed.ed_frame is not None and at_ed.measured_lv is not None  # as for every cine
+    ed, es = at_ed.ed_frame, (at_ed.ed_frame + 1 + int(at_ed.measured_lv[1:].argmin())) % cine.frame_count
+    layout = Layout.of(cine.frame(ed))
+    es_labels, _ = model.segmenter.find(layout.planes(cine.voxels[..., es]), layout.grid)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {"4d": cine.voxels}
+    for frame, slices in ((ed, at_ed.anatomy.labels), (es, es_labels)):
+        layout.to_slices(labels := np.zeros(cine.voxels.shape[:3], np.uint8))[...] = slices
+        files |= {f"frame{frame + 1:02d}": cine.voxels[..., frame], f"frame{frame + 1:02d}_gt": labels}
+    for suffix, voxels in files.items():
+        write_nifti(folder / f"{folder.name}_{suffix}.nii.gz", voxels, cine.affine, synthetic=False)
+    return {"group": GROUPS[model.prior.group_probabilities(at_ed.measures).argmax()], "ed": ed, "es": es}
