@@ -13,7 +13,7 @@ from PhaseFlowCore.cli.cases import Case
 from PhaseFlowCore.cli.cohort_table import CohortTable
 from PhaseFlowCore.cli.report import print_case
 from PhaseFlowCore.cli.runner import EngineError, Runner
-from PhaseFlowCore.cli.status import BAD_INPUT, DISK_FULL, DONE, FAILED
+from PhaseFlowCore.cli.status import BAD_INPUT, DONE, FAILED, is_disk_full
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
@@ -30,7 +30,7 @@ def run_cohort(runner: Runner, cases: Sequence[Case], folder: Path, shard: tuple
             try:
                 outcome = runner.run_case(case, folder / name)
             except Exception as error:
-                if isinstance(error, EngineError) or (isinstance(error, OSError) and error.errno in DISK_FULL):
+                if isinstance(error, EngineError) or is_disk_full(error):
                     raise
                 expected = isinstance(error, InputError)
                 message = str(error) if expected else f"Unexpected {type(error).__name__} on {case.path}: {error}"

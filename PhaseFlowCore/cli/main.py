@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import NoReturn
 
 import PhaseFlowCore
-from PhaseFlowCore.cli.status import BAD_INPUT, DISK_FULL, FAILED
+from PhaseFlowCore.cli.status import BAD_INPUT, FAILED, is_disk_full
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
 
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("There is not enough memory; close other programs, or ask for fewer frames.", FAILED)
     except OSError as error:
-        if error.errno in DISK_FULL:
+        if is_disk_full(error):
             return _fail("The disk is full; free some space and run the same command again to go on.", FAILED)
         return _fail(f"The system refused to read or write: {error}.", FAILED)
 

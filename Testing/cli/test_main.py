@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pydicom
 import pytest
 
 from PhaseFlowCore.cli import demo
@@ -66,3 +67,12 @@ def test_mishaps_give_no_traceback(phaseflow, monkeypatch, fault, status, messag
     monkeypatch.setattr(demo, "run", fail)
     done = phaseflow("demo")
     assert done.status == status and message in done.err and done.err.count("\n") == 1
+
+
+def test_a_disk_that_fills_inside_pydicom_is_called_full(phaseflow, monkeypatch):
+    def fail(arguments):
+        with pydicom.tag.tag_in_exception(pydicom.tag.Tag("PixelData")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(demo, "run", fail)
+    assert phaseflow("demo").err.startswith("phaseflow: The disk is full")
