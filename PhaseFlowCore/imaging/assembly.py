@@ -16,7 +16,7 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 ALREADY_SYNTHETIC = "The input is itself marked as synthetic, so nothing measured on it describes a patient."
 
-_FINEST_PLAUSIBLE_SLICE_MM = 0.05
+_PLAUSIBLE_SPACING_MM = (0.05, 200)
 
 
 @contextmanager
@@ -65,9 +65,13 @@ def assemble(
         raise InputError("it holds colour or complex values; export the grey magnitude image.")
     voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)[np.array(voxels.shape[:3]) > 1]
-    if spacing.size and spacing.max() < _FINEST_PLAUSIBLE_SLICE_MM:
-        affine = np.diag([1000.0, 1000.0, 1000.0, 1.0]) @ affine
+    # Headers omit or mistake their unit, but no MRI has voxels a thousand times too small or too large.
+    if spacing.size and spacing.max() < _PLAUSIBLE_SPACING_MM[0]:
+        affine = np.diag([1000, 1000, 1000, 1]) @ affine
         warnings = (*warnings, "The voxel spacing makes sense only in metres, so it was read as metres.")
+    elif spacing.size and spacing.min() > _PLAUSIBLE_SPACING_MM[1]:
+        affine = np.diag([0.001, 0.001, 0.001, 1]) @ affine
+        warnings = (*warnings, "The voxel spacing is a thousand times too large, so it was scaled to millimetres.")
     kind = Cine if voxels.ndim == 4 else Stack
     return kind(voxels, affine, heart_rate, tuple(warnings), dicom_source)
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
-from pydicom.valuerep import format_number_as_ds
 
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
 from PhaseFlowCore.imaging.dicom.display import marked_pixels
@@ -143,4 +142,4 @@ def _new_uid() -> UID:
 
 
 def _decimals(*numbers: float) -> list[str]:
-    return [format_number_as_ds(float(number)) for number in numbers]
+    return [f"{float(number):.9g}" for number in numbers]  # Never over the 16 characters allowed.

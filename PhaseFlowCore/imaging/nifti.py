@@ -25,10 +25,10 @@ _SPACING_TOLERANCE = 0.02
 def read_nifti(path: Path) -> Stack | Cine:
     with decoding("NIfTI"):
         with ImageOpener(str(path)) as file:
-            is_version_2 = nib.Nifti2Header.may_contain_header(file.read(nib.Nifti2Header.sizeof_hdr))
-            file.seek(0)
+            start = file.read(nib.Nifti2Header.sizeof_hdr)
+            kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
             # Unchecked, because nibabel would replace a missing spacing with 1 mm.
-            header = (nib.Nifti2Header if is_version_2 else nib.Nifti1Header).from_fileobj(file, check=False)
+            header = kind(start[: kind.sizeof_hdr], check=False)
             if header["magic"] != header.single_magic:
                 raise ValueError("no NIfTI signature")
             shape = image_shape(header.get_data_shape())

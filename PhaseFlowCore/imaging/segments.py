@@ -12,7 +12,8 @@ from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _RIGHT = re.compile(r"\brv|right\W*ventric|ventricle\W*right")
-_LEFT = re.compile(r"\blv(?!ot)|left\W*ventric|ventricle\W*left|\bendo")
+_LEFT = re.compile(r"\blv|left\W*ventric|ventricle\W*left|\bendo")
+_OTHER = re.compile(r"atri|aort|pulmon|papil|pericard|\b([lr]a|[lr]vot)\b", re.IGNORECASE)
 _WALL = re.compile(r"myo|epi|wall|\b[lr]vm\b")
 
 
@@ -29,8 +30,9 @@ def merge_segments(layers: Stack | Cine, header: Header) -> Segmentation:
         # Before Slicer 4.11 each segment had a layer to itself and neither field.
         layer = voxels[..., int(header.get(f"Segment{index}_Layer", index))]
         inside = layer == int(header.get(f"Segment{index}_LabelValue", 1))
-        if inside.any():
-            segments.append((_label_named(header.get(f"Segment{index}_Name", "")), inside))
+        name = header.get(f"Segment{index}_Name", "").replace("_", " ")
+        if inside.any() and not _OTHER.search(name):
+            segments.append((label_named(name), inside))
 
     named = [(label, inside) for label, inside in segments if label]
     if {LV, MYOCARDIUM} <= {label for label, _ in named} and (len(segments) > 3 or len(named) == len(segments)):
@@ -48,9 +50,11 @@ def merge_segments(layers: Stack | Cine, header: Header) -> Segmentation:
     return Segmentation(labels, layers.affine)
 
 
-def _label_named(name: str) -> int:
+def label_named(name: str) -> int:
     """The label that a segment's name stands for, or 0."""
     name = name.lower().replace("_", " ")
+    if _OTHER.search(name):
+        return 0
     if _RIGHT.search(name):
         return 0 if _WALL.search(name) else RV
     if _WALL.search(name):

@@ -60,7 +60,7 @@ def _merit(stack: list[Slice]) -> tuple[int, ...]:
     plane = stack[0].first
     is_whole, is_cine = len(stack) >= _FEWEST_STACK_SLICES, phase_count(stack) > 1
     plausibility = (not is_other_contrast(plane), is_whole and is_cine, looks_short_axis(plane), is_whole, is_cine)
-    return *plausibility, len(stack), plane.series_number or 0
+    return *plausibility, len(stack), "DERIVED" not in plane.image_type, plane.series_number or 0
 
 
 def _is_named(plane: Plane, series: str) -> bool:

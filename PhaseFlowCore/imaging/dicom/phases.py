@@ -7,6 +7,7 @@ import numpy as np
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.dicom.planes import Plane
 from PhaseFlowCore.imaging.dicom.slices import Slice, phase_count
+from PhaseFlowCore.imaging.dicom.triggers import is_one_heartbeat, spanned_ms, trigger_times
 from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
 
 
@@ -46,27 +47,16 @@ def align_phases(stack: list[Slice]) -> tuple[list[list[Plane]], float | None, l
 
 def _cycle(planes: list[Plane]) -> _Cycle:
     stated_rate = planes[0].heart_rate
-    times = np.sort(np.array([plane.trigger_ms for plane in planes], float))
-    if (step := _even_step(times)) is None:
+    times = np.sort(trigger_times(planes))
+    if not is_one_heartbeat(times):
         if len({(plane.order, plane.acquired) for plane in planes}) < len(planes):
             raise InputError("its phases have neither trigger times nor image numbers; export it with these kept.")
         planes = sorted(planes, key=lambda plane: (plane.order, plane.acquired))
         return _Cycle(planes, np.arange(len(planes)) / len(planes), stated_rate, is_timed=False)
 
-    spanned_ms = times[-1] - times[0] + step
     # A rate typed in at the console can contradict the images, which cannot be later than the cycle is long.
     if stated_rate is None or times[-1] - times[0] > 1.1 * 60_000 / stated_rate:
-        stated_rate = heart_rate_of_cycle(spanned_ms / 1000)
+        stated_rate = heart_rate_of_cycle(spanned_ms(times) / 1000)
     # The rate knows the cycle's length even where the first or last image is missing.
-    cycle_ms = max(spanned_ms, 60_000 / stated_rate if stated_rate else 0)
+    cycle_ms = max(spanned_ms(times), 60_000 / stated_rate if stated_rate else 0)
     return _Cycle(sorted(planes, key=lambda plane: plane.trigger_ms or 0), times / cycle_ms, stated_rate, is_timed=True)
-
-
-def _even_step(times: np.ndarray) -> float | None:
-    """The time between phases, if the sorted `times` are evenly spread over one heartbeat but for a few gaps."""
-    if len(times) < 2 or not np.isfinite(times).all() or times[0] < 0:
-        return None
-    steps = np.diff(times)
-    step = float(np.median(steps))
-    is_even = steps.min() > step / 2 and steps.max() < 4.5 * step
-    return step if is_even and heart_rate_of_cycle((times[-1] + step) / 1000) else None

@@ -13,7 +13,7 @@ from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_VOXELS, heart_rate
 
 SAME_PLACE_MM = 0.5
 
-_PATIENT = ("PatientID", "PatientName", "PatientBirthDate")
+_PATIENT = ("PatientID", "PatientName")
 _CYCLE_LENGTH = ("NominalInterval", "RRIntervalTimeNominal", "CardiacRRIntervalSpecified")
 _FRAME_MACROS = (
     "PlanePositionSequence",

@@ -1,4 +1,4 @@
-"""Sort images into slices, and slices into stacks. Series numbers and file names decide nothing here."""
+"""Sort images into slices, and slices into stacks. File names and folders decide nothing here."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from PhaseFlowCore.imaging.dicom.planes import SAME_PLACE_MM, Plane
+from PhaseFlowCore.imaging.dicom.triggers import is_evenly_rising, is_one_heartbeat, trigger_times
 from PhaseFlowCore.imaging.dicom.views import is_other_contrast
 
 _PARALLEL = np.cos(np.radians(2))
@@ -17,6 +18,7 @@ _SAME_SLICE_SHARE_OF_THICKNESS = 0.25
 _CLEAR_SHARE_OF_THICKNESS = 0.8
 _MOST_RETAKEN_SLICES = 3
 _MOST_COPIES = 3
+_FEWEST_PHASES = 3
 
 T = TypeVar("T")
 
@@ -46,7 +48,10 @@ def find_stacks(planes: list[Plane]) -> list[list[Slice]]:
         _slices_of(parallel) for series in _group(planes, series_key) for parallel in _cluster(series, _are_parallel)
     ]
     stacks: list[list[Slice]] = []
-    for part in sorted(parts, key=len, reverse=True):
+    names = Counter(part[0].first.description for part in parts)
+    # The likeliest members go first, so that a stray planning slice cannot crowd them out.
+    parts.sort(key=lambda part: (len(part), names[part[0].first.description], part[0].first.series_number or 0))
+    for part in reversed(parts):
         if stack := next((stack for stack in stacks if _belongs(part, stack)), None):
             stack += part
         else:
@@ -77,13 +82,15 @@ def _without_copies(place: list[Plane]) -> list[Plane]:
 
 def _takes(place: list[Plane], usual_count: int) -> list[list[Plane]]:
     """Split the images at one place, in order of acquisition, into the separate times that it was acquired."""
-    times = np.array([plane.trigger_ms for plane in place], float)
-    starts = [0, *(np.flatnonzero(np.diff(times) < 0) + 1).tolist()]
-    cycles = [place[start:stop] for start, stop in pairwise([*starts, len(place)])]
+    times = trigger_times(place)
+    if is_one_heartbeat(np.sort(times)):
+        return [place]
     # A new take begins where the trigger time falls back to the R wave.
-    if len(cycles) > 1 and min(map(len, cycles)) > 2 and (times[starts] < times.max() / 4).all():
-        return cycles
-    if len(place) % usual_count == 0 and (usual_count == 1 or not (np.diff(times) > 0).all()):
+    spans = [slice(*ends) for ends in pairwise([0, *np.flatnonzero(np.diff(times) < 0) + 1, len(place)])]
+    runs = sorted((times[span] for span in spans), key=len)
+    if len(runs[-1]) >= _FEWEST_PHASES and is_one_heartbeat(runs[-1]) and all(map(is_evenly_rising, runs)):
+        return [place[span] for span in spans]
+    if len(place) % usual_count == 0:
         return [place[start : start + usual_count] for start in range(0, len(place), usual_count)]
     return [place]
 

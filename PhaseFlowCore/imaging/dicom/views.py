@@ -18,7 +18,9 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _SHORT_AXIS = _words(r"sax?|short.?axis|shortax|ka|kurze.?achse|petit.?axe|eje.?corto")
-_LONG_AXIS = _words(r"(?<!\d)[234].?(ch|cv|c|kb|chambers?)|(two|three|four).?chambers?|lax|hla|vla|[lr]vot|long.?axis")
+_LONG_AXIS = _words(
+    r"(?<!\d)[234][ _-]?(ch|cv|c|kb|chambers?)|(two|three|four).?chambers?|lax|hla|vla|[lr]vot|long.?axis"
+)
 _SCOUT = _words(r"scouts?|locali[sz]ers?|loc|survey|3.?plane")
 _OTHER_CONTRAST = _words(
     r"lge|psir|mde|delayed|(sh)?molli|t[12].?(star|map\w*)|perf(usion)?|tag(ging|ged)?|q?flow|haste|stir|tirm|tse"

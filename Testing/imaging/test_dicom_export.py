@@ -1,0 +1,116 @@
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pydicom
+import pytest
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.dicom.source import source_of_files
+from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
+from PhaseFlowCore.imaging.reading import read_stack
+from PhaseFlowCore.imaging.stack import Stack
+from Testing.imaging.made_dicom import AFFINE, enhanced, images_of, make_series, save
+from Testing.imaging.made_images import assert_image, reoriented, warns
+
+CINE = np.random.default_rng(0).integers(0, 900, (160, 40, 3, 4)).astype("i2")
+BELOW_THE_MARK = np.s_[:, 16:]
+
+
+def export(folder, cine, ed):
+    write_dicom_cine(folder, cine, ed, 80)
+    return [pydicom.dcmread(file) for file in sorted(folder.iterdir())]
+
+
+def from_dicom(folder, store=list):
+    # The zeros are what one anonymiser leaves.
+    with pydicom.config.disable_value_validation():
+        series = store(make_series(CINE, StudyDate="20240131", PatientBirthDate="00000000", PatientSex="F"))
+    return series, read_stack(save(folder, series)).frame(2)
+
+
+def test_the_series_reads_back_with_its_geometry_values_and_heart_rate(tmp_path):
+    images = export(tmp_path, CINE, Stack(CINE[..., 0], AFFINE))
+    assert [image.TriggerTime for image in images] == [0, 187.5, 375, 562.5] * 3
+    assert [image.InstanceNumber for image in images] == list(range(1, 13))
+    cine = read_stack(tmp_path)
+    assert_image(replace(cine, voxels=cine.voxels[BELOW_THE_MARK]), CINE[BELOW_THE_MARK].astype("u2"), AFFINE)
+    assert cine.heart_rate == 80
+    assert warns(cine, "synthetic")
+
+
+@pytest.mark.parametrize("columns", [160, 48])
+def test_every_image_is_marked_in_attributes_description_and_pixels(tmp_path, columns):
+    cine = np.full((columns, 60, 2, 2), 500)
+    cine[-1, -1] = 0
+    for image in export(tmp_path, cine, Stack(cine[..., 0], AFFINE)):
+        assert (image.ImageType[0], image.ImageType[-1]) == ("DERIVED", "SYNTHETIC")
+        assert image.SeriesDescription.startswith("SYNTHETIC - research only")
+        assert "not a measurement" in image.DerivationDescription
+        is_changed = image.pixel_array != cine[:, :, 0, 0].T
+        assert not is_changed[25:].any()
+        corner = image.pixel_array[:10, :40]
+        assert (corner < 100).mean() > 0.4
+        assert (corner > 200).mean() > 0.05
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, -400), (1e-4, 0), (1e4, 0), (0.37, -55.5)])
+def test_any_intensity_scale_survives_to_16_bits(tmp_path, scale, offset):
+    cine = CINE * float(scale) + offset
+    cine[0, 0] = np.nan
+    export(tmp_path, cine, Stack(cine[..., 0], AFFINE))
+    np.testing.assert_allclose(read_stack(tmp_path).voxels[BELOW_THE_MARK], cine[BELOW_THE_MARK], atol=scale / 100)
+
+
+def test_it_joins_its_source_s_study_as_a_new_series_and_refers_to_each_ed_image(tmp_path):
+    series, ed = from_dicom(tmp_path / "in")
+    images = export(tmp_path / "out", CINE, ed)
+    assert len({image.SOPInstanceUID for image in images + images_of(series)}) == 24
+    assert len({image.SeriesInstanceUID for image in images + images_of(series)}) == 2
+    for index, image in enumerate(images):
+        source = series[index // 4][2]
+        assert [item.ReferencedSOPInstanceUID for item in image.SourceImageSequence] == [source.SOPInstanceUID]
+        for keyword in ("PatientName", "PatientID", "StudyInstanceUID", "StudyDate", "FrameOfReferenceUID"):
+            assert image[keyword] == source[keyword]
+        for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"):
+            np.testing.assert_allclose(image[keyword].value, source[keyword].value, atol=1e-4)
+    assert_image(read_stack(tmp_path), CINE, AFFINE)  # Beside its source, the synthetic series is never the one read.
+
+
+def test_it_refers_to_the_frame_of_a_multi_frame_source(tmp_path):
+    [[source]], ed = from_dicom(tmp_path / "in", enhanced)
+    [reference] = export(tmp_path / "out", CINE, ed)[4].SourceImageSequence
+    np.testing.assert_array_equal(source.pixel_array[reference.ReferencedFrameNumber - 1].T, CINE[:, :, 1, 2])
+
+
+def test_sources_are_matched_by_position_where_another_program_read_the_voxels(tmp_path):
+    series = make_series(CINE[..., :1])
+    files = list(save(tmp_path / "in", series).iterdir())
+    cine, affine = reoriented(CINE, AFFINE, (2, 0, 1), flips=(0,))
+    images = export(tmp_path / "out", cine, Stack(cine[..., 0], affine, dicom_source=source_of_files(files)))
+    references = [image.SourceImageSequence[0].ReferencedSOPInstanceUID for image in images[::4]]
+    assert references == [phases[0].SOPInstanceUID for phases in series[::-1]]
+    with pytest.raises(InputError, match="several patients"):
+        source_of_files([*files, save(tmp_path / "other", make_series(PatientID="another")) / "IM0"])
+
+
+def test_two_exports_without_a_source_are_two_patients(tmp_path):
+    first, second = (export(tmp_path / name, CINE, Stack(CINE[..., 0], AFFINE))[0] for name in "ab")
+    assert first.PatientID != second.PatientID
+    assert first.StudyInstanceUID != second.StudyInstanceUID
+
+
+@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dciodvfy, from dicom3tools")
+@pytest.mark.parametrize("source", ["none", "fractions", "classic", "enhanced"])
+def test_an_independent_validator_finds_no_error(tmp_path, source):
+    ed = Stack(CINE[..., 0], AFFINE)
+    if source in ("classic", "enhanced"):
+        _, ed = from_dicom(tmp_path / "in", enhanced if source == "enhanced" else list)
+    write_dicom_cine(tmp_path / "out", CINE * 0.37 if source == "fractions" else CINE, ed, 72.5)
+    files = sorted((tmp_path / "out").iterdir())
+    for command in (["dciodvfy", files[0]], ["dciodvfy", files[-1]], ["dcentvfy", *files]):
+        report = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        assert report.returncode == 0, report.stderr
+        assert "Error" not in report.stderr
+        assert command[0] == "dcentvfy" or "MRImage" in report.stderr

@@ -1,0 +1,142 @@
+from itertools import permutations
+
+import nrrd
+import numpy as np
+import pytest
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.masks import fit_mask, read_mask
+from PhaseFlowCore.imaging.reading import read_stack
+from PhaseFlowCore.imaging.segments import label_named
+from PhaseFlowCore.imaging.stack import Stack
+from Testing.imaging.made_images import LPS, assert_refused, make_affine, numbered, reoriented, save_nifti
+
+X, Y, Z = np.indices((32, 24, 5))
+LV = (np.hypot(X - 20, Y - 12) < 5) & (Z > 0)
+EPICARDIUM = (np.hypot(X - 20, Y - 12) < 8) & (Z > 0)
+WALL = EPICARDIUM & ~LV
+RV = (np.hypot(X - 12, Y - 12) < 7) & (Z > 0) & ~EPICARDIUM
+ATRIUM = (X > 28) & (Z == 1)
+LABELS = (RV + 2 * WALL + 3 * LV).astype(np.uint8)
+AFFINE = make_affine()
+IMAGE = Stack(numbered(LABELS.shape), AFFINE)
+
+
+def shifted(affine, voxels):
+    return affine @ np.block([[np.eye(3), np.reshape(voxels, (3, 1))], [0, 0, 0, 1]])
+
+
+def save_segmentation(folder, layers, *, crop=(0, 0, 0), affine=AFFINE, legacy=False):
+    """`layers` is a list of {segment name: voxels}."""
+    affine = LPS @ shifted(affine, crop)
+    header = {"space": "left-posterior-superior", "space origin": affine[:3, 3]}
+    segments = [(layer, value, name) for layer, names in enumerate(layers) for value, name in enumerate(names, 1)]
+    for index, (layer, value, name) in enumerate(segments):
+        header |= {f"Segment{index}_ID": f"Segment_{index}", f"Segment{index}_Name": name}
+        if not legacy:
+            header |= {f"Segment{index}_Layer": str(layer), f"Segment{index}_LabelValue": str(value)}
+    voxels = np.array([sum(value * inside for value, inside in enumerate(layer.values(), 1)) for layer in layers], "u1")
+    voxels = voxels[:, crop[0] :, crop[1] :, crop[2] :]
+    header["space directions"] = [[np.nan] * 3] * (len(layers) > 1) + [*affine[:3, :3].T]
+    nrrd.write(str(folder / "a.seg.nrrd"), voxels if len(layers) > 1 else voxels[0], header)
+    return folder / "a.seg.nrrd"
+
+
+@pytest.mark.parametrize("values", [*permutations([1, 2, 3]), (600, 200, 500), (0.9999, 2.0001, 3)])
+def test_the_anatomy_decides_which_label_is_which(tmp_path, values):
+    mask = read_mask(save_nifti(tmp_path / "a.nii.gz", np.array([0, *values])[LABELS], AFFINE))
+    np.testing.assert_array_equal(fit_mask(mask, IMAGE), LABELS, strict=True)
+
+
+def test_the_rv_may_be_absent():
+    np.testing.assert_array_equal(fit_mask(Stack(LV + 2 * WALL, AFFINE), IMAGE), 2 * WALL + 3 * LV)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_mask_and_image_may_store_their_axes_differently(order):
+    labels, affine = reoriented(LABELS, AFFINE, order, flips=(0, 2))
+    np.testing.assert_array_equal(fit_mask(Stack(labels, affine), IMAGE), LABELS)
+    np.testing.assert_array_equal(fit_mask(Stack(LABELS, AFFINE), Stack(labels, affine)), labels)
+
+
+def test_a_mask_saved_without_geometry_is_placed_by_its_shape():
+    np.testing.assert_array_equal(fit_mask(Stack(LABELS, np.eye(4)), IMAGE), LABELS)
+
+
+def test_a_single_slice_fits_whatever_its_thickness():
+    mask = Stack(LABELS[:, :, [2]], make_affine(spacing=(1.25, 1.5, 1)))
+    np.testing.assert_array_equal(fit_mask(mask, Stack(IMAGE.voxels[:, :, [2]], AFFINE)), mask.voxels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "affine", "cause"),
+    [
+        (LABELS[:, :, :4], AFFINE, "32 x 24 x 4 voxels"),
+        (LABELS[:30], AFFINE, "30 x 24 x 5 voxels"),
+        (LABELS[:30], np.eye(4), "30 x 24 x 5 voxels"),
+        (LABELS, make_affine(spacing=(1.4, 1.5, 10)), "1.4 x 1.5 x 10 mm"),
+        (LABELS, shifted(AFFINE, (0, 0, 1)), "elsewhere in the patient"),
+        (LABELS, shifted(AFFINE, (0.5, 0, 0)), "elsewhere in the patient"),
+        (LABELS, make_affine(degrees=(20, -35, 55)), "elsewhere in the patient"),
+        (RV + 2 * EPICARDIUM, AFFINE, "no LV cavity inside"),
+    ],
+)
+def test_a_mask_that_does_not_fit_is_refused(labels, affine, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_mask(Stack(labels, affine), IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("voxels", "count"), [(0 * LABELS, 0), (LV, 1), (LABELS + 4 * ATRIUM, 4), (IMAGE.voxels, 3839)]
+)
+def test_a_file_without_two_or_three_labels_is_refused(tmp_path, voxels, count):
+    assert_refused(save_nifti(tmp_path / "a.nii", voxels.astype("i2"), AFFINE), f"it has {count};", read_mask)
+
+
+def test_a_missing_mask_or_another_format_is_refused(tmp_path):
+    assert_refused(tmp_path / "a.nii", "no such file", read_mask)
+    assert_refused(tmp_path, "NIfTI or NRRD", read_mask)
+
+
+@pytest.mark.parametrize(
+    ("layers", "options"),
+    [
+        ([{"LV": LV, "RV": RV, "Myocardium": WALL}], {}),
+        ([{"Segment_1": WALL, "Segment_2": LV, "Segment_3": RV, "Segment_4": LV & RV}], {"crop": (4, 3, 1)}),
+        ([{"LV endo": LV, "right ventricle": RV}, {"LV epi": EPICARDIUM}], {"crop": (4, 3, 1)}),
+        ([{"linker Ventrikel": LV}, {"Myokard": EPICARDIUM, "rechter Ventrikel": RV}], {}),
+        ([{"left atrium": ATRIUM, "heart_myocardium": WALL, "heart_ventricle_left": LV, "RV": RV}], {}),
+        ([{"a": LV}, {"b": WALL}, {"c": RV}], {"legacy": True}),
+    ],
+    ids=["named", "unnamed and cropped", "overlapping", "overlapping and unknown", "more structures", "Slicer 4.10"],
+)
+def test_slicer_segmentations(tmp_path, layers, options):
+    np.testing.assert_array_equal(fit_mask(read_mask(save_segmentation(tmp_path, layers, **options)), IMAGE), LABELS)
+
+
+def test_a_segment_named_as_an_atrium_is_never_taken_for_the_rv(tmp_path):
+    mask = read_mask(save_segmentation(tmp_path, [{"LV": LV, "myocardium": WALL, "left atrium": ATRIUM}]))
+    np.testing.assert_array_equal(fit_mask(mask, IMAGE), 2 * WALL + 3 * LV)
+
+
+def test_a_segmentation_is_refused_if_it_is_ambiguous_or_outside_the_image(tmp_path):
+    assert_refused(save_segmentation(tmp_path, [{"a": LV, "b": WALL, "c": RV, "d": ATRIUM}]), "4 segments", read_mask)
+    outside = read_mask(save_segmentation(tmp_path, [{"LV": LV, "Myo": WALL}], affine=shifted(AFFINE, (0, 0, 2))))
+    with pytest.raises(InputError, match="does not fit"):
+        fit_mask(outside, IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("LV cavity", 3), ("lv_myo", 2), ("Left ventricle myocardium", 2), ("RV endo", 1), ("RV wall", 0), ("LVOT", 0)],
+)
+def test_segment_names(name, label):
+    assert label_named(name) == label
+
+
+@pytest.mark.parametrize("frame", ["patient007_frame01", "patient007_frame07", "patient030_frame01"])
+def test_expert_masks_with_the_lv_as_1(real_data, frame):
+    stem = real_data / "acdc" / frame[:10] / frame
+    mask = read_mask(f"{stem}_gt.nii.gz")
+    swapped = Stack(np.array([0, 3, 2, 1])[mask.voxels], mask.affine)
+    np.testing.assert_array_equal(fit_mask(swapped, read_stack(f"{stem}.nii.gz")), mask.voxels)
