@@ -1,0 +1,74 @@
+"""The classes that Slicer looks for. Their work is done in PhaseFlowSlicerLib."""
+
+from typing import Any
+
+import qt
+from PhaseFlowSlicerLib import Application, Locations
+from PhaseFlowSlicerLib.Logic import Logic
+from PhaseFlowSlicerLib.Output.Segments import loadTerminology
+from PhaseFlowSlicerLib.Output.ViewMarks import ViewMarks
+from PhaseFlowSlicerLib.Panel.Panel import Panel
+from PhaseFlowSlicerLib.SelfTest import playScenario
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleLogic,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+
+class PhaseFlowSlicer(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("PhaseFlow")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Cardiac")]
+        parent.dependencies = ["Sequences", "Segmentations", "Transforms", "Plots", "Tables", "Terminologies"]
+        parent.contributors = ["The PhaseFlow contributors"]
+        parent.icon = qt.QIcon(str(Locations.RESOURCES / "Icons" / "PhaseFlowSlicer.png"))
+        parent.helpText = _(
+            "Synthesizes a full heartbeat from one end-diastolic short-axis cardiac MRI stack. Choose a volume or a "
+            "cine and click Synthesize. The motion is a prediction, never a measurement: for research only."
+        )
+        parent.acknowledgementText = _(
+            "The model was trained on the ACDC dataset (Bernard et al., IEEE TMI 2018). Its weights are licensed "
+            "CC BY-NC-SA 4.0, for non-commercial use."
+        )
+        self.viewMarks = ViewMarks()
+        Application.onStartupCompleted(self._onStartupCompleted)
+
+    def _onStartupCompleted(self) -> None:
+        # Not left to the panel: a reopened scene needs both, even if nobody opens the module.
+        loadTerminology()
+        self.viewMarks.watch()
+
+
+class PhaseFlowSlicerLogic(ScriptedLoadableModuleLogic, Logic):
+    """Everything that the panel does, for scripts."""
+
+
+class PhaseFlowSlicerWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        super().setup()
+        self.logic = PhaseFlowSlicerLogic()
+        self.panel = Panel(self.logic)
+        self.layout.addWidget(self.panel.widget)
+
+    def enter(self) -> None:
+        self.panel.suggestInput()
+
+    def cleanup(self) -> None:
+        self.panel.cleanup()
+
+
+class PhaseFlowSlicerTest(ScriptedLoadableModuleTest):
+    def setUp(self) -> None:
+        Application.scene().Clear()
+
+    def runTest(self) -> None:
+        self.setUp()
+        self.test_phantomBeats()
+
+    def test_phantomBeats(self) -> None:
+        playScenario(self, Application.openModule("PhaseFlowSlicer").panel)

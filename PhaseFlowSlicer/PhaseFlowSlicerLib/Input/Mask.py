@@ -1,0 +1,39 @@
+"""A segmentation node as the engine's ED mask."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.segments import merge_segments
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowSlicerLib import Nodes
+from PhaseFlowSlicerLib.Input.Source import isSynthetic
+from PhaseFlowSlicerLib.Output.Segments import labelsOf
+
+
+def readMask(node: Any, image: Stack | Cine) -> Stack:
+    """Labels on the image's grid. The segments mean what they would in a .seg.nrrd on the command line."""
+    try:
+        return _read(node, image)
+    except InputError as error:
+        raise InputError(f"Cannot use “{node.GetName()}” as the ED mask: {error}") from error
+
+
+def _read(node: Any, image: Stack | Cine) -> Stack:
+    if isSynthetic(node):
+        raise InputError("it moves with the beat; click “Correct ED mask” for a still copy to edit.")
+    copy = slicer.vtkMRMLSegmentationNode()
+    segmentation, shape, toWorld = copy.GetSegmentation(), image.voxels.shape[:3], Nodes.toWorld(node)
+    segmentation.DeepCopy(node.GetSegmentation())
+    if segmentation.GetNumberOfSegments():
+        copy.CreateBinaryLabelmapRepresentation()
+    layers, header = [], {}
+    for index, segmentID in enumerate(segmentation.GetSegmentIDs()):
+        layers.append(labelsOf(copy, {segmentID: 1}, shape, image.affine, toWorld))
+        header[f"Segment{index}_ID"] = segmentID
+        header[f"Segment{index}_Name"] = segmentation.GetSegment(segmentID).GetName() or ""
+    if not any(layer.any() for layer in layers):
+        raise InputError("it is empty or lies outside the image; choose this image's segmentation.")
+    return Stack(merge_segments(Cine(np.stack(layers, axis=3), image.affine), header).voxels, image.affine)

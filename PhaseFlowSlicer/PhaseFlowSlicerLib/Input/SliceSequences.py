@@ -1,0 +1,102 @@
+"""Stacks the single-slice sequences that Slicer makes of a study with one series for each slice."""
+
+from typing import Any
+
+import numpy as np
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.levels import even_levels
+from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
+from PhaseFlowSlicerLib.Input.Frames import Frame, framesOf, isGreyVolume
+
+_SAME_PLACE_MM = 0.5
+_RESULT_ATTRIBUTES = (SceneFormat.SYNTHETIC_ATTRIBUTE, SceneFormat.COPY_ATTRIBUTE)
+
+
+def sequencesOfStack(chosen: Any, reference: Frame) -> list[Any]:
+    """The scene's other cines of one slice that belong to the same study and lie above or below `reference`."""
+
+    def belongs(sequence: Any) -> bool:
+        first: Any = sequence.GetNthDataNode(0) if sequence.GetNumberOfDataNodes() > 1 else None
+        return (
+            sequence is not chosen
+            and not any(sequence.GetAttribute(name) for name in _RESULT_ATTRIBUTES)
+            and isGreyVolume(first)
+            and first.GetImageData().GetDimensions() == reference.voxels.shape
+            and _study(sequence) == _study(chosen)
+            and all(_isInLine(frame, reference) for frame in framesOf(sequence))
+        )
+
+    return [sequence for sequence in Nodes.nodesOfClass("vtkMRMLSequenceNode") if belongs(sequence)]
+
+
+def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[np.ndarray, np.ndarray, list[str], list[Frame]]:
+    """Voxels (x, y, z, t), their affine, warnings, and the frames used, slice after slice.
+
+    Where two sequences show the same slice, the later in `frames` counts.
+    """
+    if not all(_isInLine(frame, chosen) for frame in frames):
+        raise InputError("its images are not one stack of parallel slices; load the short-axis series alone.")
+    slices, warnings = _groupByPosition(frames, chosen)
+    counts = [len(cycle) for cycle in slices]
+    count = max(counts, key=counts.count)
+    if len(set(counts)) > 1:
+        warnings.append(f"The slices have {min(counts)} to {max(counts)} phases; each was resampled to {count}.")
+    slices = [[cycle[index] for index in nearestFrames(len(cycle), count)] for cycle in slices]
+
+    levels, weights, gapWarnings = even_levels(np.array([_height(cycle[0], chosen) for cycle in slices]))
+    affine = slices[0][0].affine.copy()
+    if len(levels) > 1:
+        affine[:3, 2] = (slices[-1][0].affine[:3, 3] - affine[:3, 3]) / (len(levels) - 1)
+        warnings.insert(
+            0, f"{len(slices)} slices were stacked by their position, {levels[1] - levels[0]:.1f} mm apart."
+        )
+    shape = (*chosen.voxels.shape[:2], len(levels), count)
+    check_size(shape)
+    voxels = np.empty(shape, np.result_type(*{cycle[0].voxels.dtype for cycle in slices}), order="F")
+    for level, neighbours in enumerate(weights):
+        blend = sum(weight * np.dstack([frame.voxels for frame in slices[at]]) for at, weight in neighbours.items())
+        voxels[:, :, level] = blend if voxels.dtype.kind == "f" else np.rint(blend)
+    return voxels, affine, warnings + gapWarnings, [frame for cycle in slices for frame in cycle]
+
+
+def nearestFrames(available: int, wanted: int) -> np.ndarray:
+    """(wanted,) indices that sample a cycle of `available` frames evenly."""
+    return np.round(np.arange(wanted) * available / wanted).astype(int) % available
+
+
+def _groupByPosition(frames: list[Frame], reference: Frame) -> tuple[list[list[Frame]], list[str]]:
+    cycles: dict[float, list[Frame]] = {}
+    warnings = []
+    for frame in frames:
+        height = _height(frame, reference)
+        cycle = cycles.setdefault(next((key for key in cycles if abs(key - height) < _SAME_PLACE_MM), height), [])
+        if cycle and cycle[0].owner is not frame.owner:
+            cycle.clear()
+            warnings = ["A slice is loaded twice; the chosen series, or else the one loaded last, was used."]
+        cycle.append(frame)
+    return [sorted(cycles[key], key=lambda frame: frame.timeS or 0) for key in sorted(cycles)], warnings
+
+
+def _height(frame: Frame, reference: Frame) -> float:
+    normal = np.cross(reference.affine[:3, 0], reference.affine[:3, 1])
+    return float((frame.affine[:3, 3] - reference.affine[:3, 3]) @ normal / np.linalg.norm(normal))
+
+
+def _isInLine(frame: Frame, reference: Frame) -> bool:
+    """Whether the two have the same pixels, but for a shift along their normal."""
+    axes = reference.affine[:3, :2]
+    shiftInPixels = np.linalg.lstsq(axes, frame.affine[:3, 3] - reference.affine[:3, 3], rcond=None)[0]
+    return bool(
+        frame.voxels.shape == reference.voxels.shape
+        and np.allclose(frame.affine[:3, :2], axes, atol=0.005)
+        and np.abs(shiftInPixels).max() < 1
+    )
+
+
+def _study(sequence: Any) -> int:
+    """The study above it in the subject hierarchy, where the DICOM loaders put it; 0 for other files."""
+    hierarchy, proxy = Application.scene().GetSubjectHierarchyNode(), Nodes.proxyOf(sequence)
+    item = hierarchy.GetItemByDataNode(proxy) if proxy else 0
+    return int(hierarchy.GetItemAncestorAtLevel(item, "Study")) if item else 0

@@ -1,0 +1,88 @@
+"""Label arrays as segmentations with standard terminology, and back."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import slicer
+
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+from PhaseFlowSlicerLib import Application, Arrays, Locations
+
+_TERMINOLOGY_FILE = Locations.RESOURCES / "Terminology" / "PhaseFlow.term.json"
+_TERMINOLOGY = json.loads(_TERMINOLOGY_FILE.read_text(encoding="utf-8"))
+_CATEGORY = _TERMINOLOGY["SegmentationCodes"]["Category"][0]
+_LABELMAP = "Binary labelmap"
+
+
+class Structure(NamedTuple):
+    label: int
+    segmentID: str
+    name: str
+    code: str
+    """SNOMED CT. The terminology file has its meaning and colour."""
+
+
+STRUCTURES = (
+    Structure(LV, "LV", "LV cavity", "87878005"),
+    Structure(MYOCARDIUM, "Myocardium", "LV myocardium", "49848007"),
+    Structure(RV, "RV", "RV cavity", "53085002"),
+)
+
+
+def loadTerminology() -> None:
+    Application.moduleLogic("terminologies").LoadTerminologyFromFile(str(_TERMINOLOGY_FILE))
+
+
+def makeSegmentation(labels: np.ndarray, affine: np.ndarray) -> Any:
+    """A node outside any scene. Its three segments share one label map, cropped to them."""
+    node = slicer.vtkMRMLSegmentationNode()
+    segmentation = node.GetSegmentation()
+    whole = Arrays.makeLabelmap(labels, affine)
+    converter = slicer.vtkSegmentationConverter
+    segmentation.SetConversionParameter(
+        converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(whole)
+    )
+    labelmap, extent = slicer.vtkOrientedImageData(), [0] * 6
+    slicer.vtkOrientedImageDataResample.CalculateEffectiveExtent(whole, extent)
+    slicer.vtkOrientedImageDataResample.CopyImage(whole, labelmap, extent)
+    for structure in STRUCTURES:
+        segmentation.AddSegment(_makeSegment(structure, labelmap), structure.segmentID)
+    return node
+
+
+def labelsOf(
+    node: Any, labelOfSegment: dict[str, int], shape: Sequence[int], affine: np.ndarray, toWorld: Any = None
+) -> np.ndarray:
+    """(x, y, z) uint8 on the given grid."""
+    labels = np.zeros(shape, np.uint8, order="F")
+    grid, resample = Arrays.makeLabelmap(labels, affine), slicer.vtkOrientedImageDataResample
+    for segmentID, label in labelOfSegment.items():
+        segment = node.GetSegmentation().GetSegment(segmentID)
+        labelmap, onGrid = segment.GetRepresentation(_LABELMAP), slicer.vtkOrientedImageData()
+        if labelmap is None or labelmap.IsEmpty():
+            continue
+        resample.ResampleOrientedImageToReferenceOrientedImage(labelmap, grid, onGrid, False, False, toWorld)
+        if not onGrid.IsEmpty():
+            extent = onGrid.GetExtent()
+            region = tuple(slice(low, high + 1) for low, high in zip(extent[::2], extent[1::2], strict=True))
+            labels[region][Arrays.voxelsOf(onGrid) == segment.GetLabelValue()] = label
+    return labels
+
+
+def _makeSegment(structure: Structure, labelmap: Any) -> Any:
+    kind = next(kind for kind in _CATEGORY["Type"] if kind["CodeValue"] == structure.code)
+    segment = slicer.vtkSegment()
+    segment.SetName(structure.name)
+    segment.SetColor(*(channel / 255 for channel in kind["recommendedDisplayRGBValue"]))
+    segment.SetLabelValue(structure.label)
+    # List, category, type, modifier, region list, region, region modifier.
+    parts = (_TERMINOLOGY["SegmentationCategoryTypeContextName"], _coded(_CATEGORY), _coded(kind), "^^", "", "^^", "^^")
+    segment.SetTag(slicer.vtkSegment.GetTerminologyEntryTagName(), "~".join(parts))
+    segment.AddRepresentation(_LABELMAP, labelmap)
+    return segment
+
+
+def _coded(entry: dict[str, Any]) -> str:
+    return "^".join(entry[key] for key in ("CodingSchemeDesignator", "CodeValue", "CodeMeaning"))

@@ -1,0 +1,51 @@
+"""Where a slice view must look to show the heart in its short axis."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.vocabulary import LV
+
+# As short-axis images are read: the patient's left and back to the right, the front and head at the top.
+_SCREEN_RIGHT, _SCREEN_UP = np.array([-1.0, -0.3, 0.0]), np.array([0.0, 1.0, 1.0])
+
+
+class Framing(NamedTuple):
+    base: np.ndarray
+    """(4, 4) SliceToRAS, through the centres of a slice's voxels."""
+    middle: np.ndarray
+    apex: np.ndarray
+    sizeMm: float
+
+
+def frameHeart(labels: Stack, margin: float = 1.45) -> Framing:
+    """`labels` are those of ED; any nonzero voxel counts as heart."""
+    axis, points = labels.slice_axis, np.argwhere(labels.voxels)
+    low, high = points.min(axis=0), points.max(axis=0)
+    inPlane = [other for other in range(3) if other != axis]
+    areas = (labels.voxels == LV).sum(axis=tuple(inPlane))
+    slices = np.flatnonzero(areas) if areas.any() else np.arange(low[axis], high[axis] + 1)
+    if areas[slices] @ (slices - slices.mean()) > 0:  # the cavity is wider toward the base
+        slices = slices[::-1]
+
+    def through(share: float) -> np.ndarray:
+        centre = (low + high) / 2
+        centre[axis] = slices[round(share * (len(slices) - 1))]
+        matrix = np.eye(4)
+        matrix[:3, :3] = _screenAxes(labels.affine[:3, inPlane])
+        matrix[:, 3] = labels.affine @ [*centre, 1]
+        return matrix
+
+    sizeMm = float(((high - low + 1) * labels.spacing)[inPlane].max()) * margin
+    return Framing(through(0.2), through(0.45), through(0.75), sizeMm)
+
+
+def _screenAxes(inPlane: np.ndarray) -> np.ndarray:
+    """(3, 3) with columns right, up and normal. Right is one of the image's axes, so that pixels stay square."""
+    first, second = (inPlane / np.linalg.norm(inPlane, axis=0)).T
+    right, up = (first, second) if abs(first @ _SCREEN_RIGHT) >= abs(second @ _SCREEN_RIGHT) else (second, first)
+    right = right * np.copysign(1, right @ _SCREEN_RIGHT)
+    up = up - (up @ right) * right
+    up = up * np.copysign(1 / np.linalg.norm(up), up @ _SCREEN_UP)
+    return np.column_stack([right, up, np.cross(right, up)])

@@ -1,0 +1,78 @@
+"""Which packages are needed, and which of them are missing. Reads metadata only: nothing is imported."""
+
+import importlib
+import importlib.metadata
+import platform
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from PhaseFlowSlicerLib.Locations import PRIVATE_PACKAGES
+
+TORCH = "torch>=2.2"
+FOR_FILES = (
+    "numpy>=1.26",
+    "scipy>=1.11",
+    "nibabel>=5.2",
+    "pydicom>=3.0",
+    "pynrrd>=1.1",
+    "pillow>=10.1",
+    "pyyaml>=6.0",
+    "safetensors>=0.4",
+)
+FOR_SYNTHESIS = (TORCH, *FOR_FILES)
+FOR_MP4 = ("av>=12.0",)
+
+
+@dataclass(frozen=True)
+class Plan:
+    absent: tuple[str, ...]
+    """To be added to Slicer's Python."""
+    private: tuple[str, ...]
+    """Slicer has these in a version that will not do, so the worker gets a copy of its own."""
+
+    def __bool__(self) -> bool:
+        return bool(self.absent or self.private)
+
+
+def planFor(requirements: Iterable[str]) -> Plan:
+    importlib.invalidate_caches()
+    wanted = list(requirements)
+    if TORCH in wanted and _torchNeedsOldNumpy(_workersVersion("torch")):
+        wanted.append("numpy>=1.26.4,<2")
+    absent, private = [], []
+    for text in wanted:
+        requirement = Requirement(text)
+        version = _workersVersion(requirement.name)
+        if version is None:
+            absent.append(text)
+        elif not requirement.specifier.contains(version, prereleases=True):
+            private.append(text)
+    return Plan(tuple(absent), tuple(private))
+
+
+def installedVersions(path: list[str], name: str | None = None) -> dict[str, Version]:
+    """Of every distribution, or of the one named; where there are two, of the first on `path`."""
+    versions: dict[str, Version] = {}
+    for distribution in importlib.metadata.distributions(name=name, path=path):
+        metadata = distribution.metadata
+        if "Name" in metadata and "Version" in metadata:  # an interrupted installation leaves neither
+            with suppress(InvalidVersion):
+                versions.setdefault(canonicalize_name(metadata["Name"]), Version(metadata["Version"]))
+    return versions
+
+
+def _workersVersion(name: str) -> Version | None:
+    return installedVersions([str(PRIVATE_PACKAGES), *sys.path], name).get(canonicalize_name(name))
+
+
+def _torchNeedsOldNumpy(torch: Version | None) -> bool:
+    """Before 2.3, torch cannot exchange arrays with numpy 2. On macOS Slicer is x86_64, where 2.2 is the last."""
+    if torch is None:
+        return sys.platform == "darwin" and platform.machine() == "x86_64"
+    return torch < Version("2.3")

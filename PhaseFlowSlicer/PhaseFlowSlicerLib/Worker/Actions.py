@@ -1,0 +1,79 @@
+"""What the worker can be asked to do. Each action imports what it needs, so that only synthesis pays for torch."""
+
+import runpy
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.synthesis.result import Synthesis
+from PhaseFlowSlicerLib.Worker.Server import Report
+
+if TYPE_CHECKING:
+    from PhaseFlowCore.synthesis.engine import Engine
+
+
+class Actions:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._engines: dict[tuple[str, str], Engine] = {}
+        self._image: Any = None
+        self._mask: Any = None
+
+    def synthesize(
+        self, image: Stack | Cine, mask: Stack | None, options: Options, model: str | None, device: str
+    ) -> Synthesis:
+        engine = self._engine(model, device)
+        # Given the same objects again, the engine reuses its segmentation and encoding.
+        self._image = self._image if _same(self._image, image) else image
+        self._mask = self._mask if _same(self._mask, mask) else mask
+        return engine.synthesize(self._image, options, mask=self._mask, progress=self._report)
+
+    def read(self, path: str) -> Stack | Cine:
+        self._report("Reading the file", None)
+        from PhaseFlowCore.imaging.reading import read_stack
+
+        return replace(read_stack(path), dicom_source=None)
+
+    def export(self, synthesis: Synthesis, folder: str, formats: list[str], dicomFiles: list[str]) -> None:
+        self._report("Exporting", None)
+        if dicomFiles and "dicom" in formats:
+            from PhaseFlowCore.imaging.dicom.source import source_of_files
+
+            synthesis = replace(synthesis, ed=replace(synthesis.ed, dicom_source=source_of_files(dicomFiles)))
+        synthesis.save(folder, exports=formats)
+
+    def pip(self, arguments: list[str]) -> int:
+        """pip's exit status. It runs in this very process, so that Cancel stops it; dismiss the worker afterwards."""
+        sys.argv = ["pip", *arguments]
+        try:
+            runpy.run_module("pip", run_name="__main__")
+        except SystemExit as end:
+            return int(end.code or 0)
+        return 0
+
+    def _engine(self, model: str | None, device: str) -> "Engine":
+        from PhaseFlowCore.synthesis.model_folder import model_fingerprint
+
+        key = (model_fingerprint(model), device)
+        if key not in self._engines:
+            self._report("Loading the model", None)
+            try:
+                from PhaseFlowCore.synthesis.engine import Engine
+            except OSError as error:  # how torch reports a library that does not load
+                raise ImportError("torch is installed but does not load") from error
+            self._engines = {key: Engine(model=model, device=device)}
+        return self._engines[key]
+
+
+def _same(old: Stack | Cine | None, new: Stack | Cine | None) -> bool:
+    return (
+        old is not None
+        and new is not None
+        and (old.heart_rate, old.warnings, old.voxels.dtype) == (new.heart_rate, new.warnings, new.voxels.dtype)
+        and np.array_equal(old.affine, new.affine)
+        and np.array_equal(old.voxels, new.voxels, equal_nan=old.voxels.dtype.kind == "f")
+    )

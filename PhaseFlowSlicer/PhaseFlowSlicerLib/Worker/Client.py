@@ -1,0 +1,96 @@
+"""Slicer's end: starts the worker when it is needed, and asks it one thing at a time."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from PhaseFlowSlicerLib.Failure import Failure
+from PhaseFlowSlicerLib.Locations import PRIVATE_PACKAGES
+from PhaseFlowSlicerLib.Tasks import Progress, Task
+from PhaseFlowSlicerLib.Worker import Protocol
+
+SCRIPT = Path(__file__).with_name("Main.py")
+IDLE_LIMIT_S = 600.0
+
+
+class Worker:
+    """One child process and its folder. Once it has ended, make another."""
+
+    def __init__(self, python: str, temporaryFolder: Path) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="PhaseFlow-", dir=temporaryFolder))
+        (self.folder / Protocol.LEASE).touch()
+        with (self.folder / Protocol.OUTPUT).open("wb") as output:
+            self._process = subprocess.Popen(
+                [python, str(SCRIPT), str(self.folder), str(PRIVATE_PACKAGES), str(IDLE_LIMIT_S)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"},
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+
+    def renewLease(self) -> bool:
+        """Restart the idle clock. False if the worker has ended or is about to."""
+        try:
+            os.utime(self.folder / Protocol.LEASE)
+        except FileNotFoundError:
+            return False
+        return self._process.poll() is None
+
+    def ask(self, action: str, **arguments: Any) -> Task[Any]:
+        """Call a method of Actions. Closing the task, or any error but bad input, ends the worker."""
+        usable = False
+        try:
+            (self.folder / Protocol.PROGRESS).write_bytes(b"")
+            Protocol.send(self.folder / Protocol.REQUEST, {"action": action, "arguments": arguments})
+            while True:
+                status = self._process.poll()  # before looking for a reply, which may be its last act
+                if (self.folder / Protocol.REPLY).exists():
+                    break
+                if status is not None:
+                    raise Failure(_explainExit(status), f"Exit status {status}\n{self.output()}")
+                yield self._progress()
+            reply = Protocol.receive(self.folder / Protocol.REPLY)
+            usable = not reply.get("fatal")
+            if "error" in reply:
+                raise Failure(reply["error"], "" if usable else self.output())
+            return reply["value"]
+        finally:
+            if not usable:
+                self.stop()
+
+    def output(self) -> str:
+        return self._read(Protocol.OUTPUT)
+
+    def stop(self) -> None:
+        # PythonSlicer is a launcher, and killing it leaves its Python running. That one ends on losing the lease.
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._process.kill()
+        self._process.wait()
+
+    def _progress(self) -> Progress:
+        *lines, _unfinished = self._read(Protocol.PROGRESS).split("\n")
+        return Progress(*json.loads(lines[-1])) if lines else Progress("Starting")
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self.folder / name).read_text(encoding="utf-8", errors="replace")
+        except FileNotFoundError:  # Slicer's temporary folder was emptied, and the worker is ending
+            return ""
+
+
+def _explainExit(status: int) -> str:
+    if os.name == "posix" and status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+        return (
+            "The system stopped the engine, most likely because memory ran out; "
+            "close other programs or ask for fewer frames."
+        )
+    return (
+        "The engine stopped unexpectedly; try again with more free memory or with Device set to CPU. "
+        "The application log has its last words."
+    )
