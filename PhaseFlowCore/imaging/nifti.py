@@ -18,7 +18,6 @@ from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
 _VECTOR_INTENTS = (1006, 1007)
-# A slight shear lengthens a column of the sform a little; that is no contradiction.
 _SPACING_TOLERANCE = 0.02
 
 
@@ -76,7 +75,10 @@ def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndar
 
     if header["sform_code"] > 0 and np.isfinite(sform).all() and np.linalg.det(sform) != 0:
         affine, scales = sform, np.linalg.norm(sform[:3, :3], axis=0)
-        if has_pixdim and not np.allclose(pixdim, 1) and not np.allclose(scales, pixdim, rtol=_SPACING_TOLERANCE):
+        # With a shear, pixdim may hold the length of each step or the distance between the planes.
+        distances = 1 / np.linalg.norm(np.linalg.inv(sform[:3, :3]), axis=1)
+        agrees = (pixdim > distances * (1 - _SPACING_TOLERANCE)) & (pixdim < scales * (1 + _SPACING_TOLERANCE))
+        if has_pixdim and not np.allclose(pixdim, 1) and not agrees.all():
             affine = header.get_qform() if header["qform_code"] > 0 else sform @ np.diag([*pixdim / scales, 1])
             if not np.allclose(scales, 1, rtol=_SPACING_TOLERANCE):
                 warnings.append(

@@ -1,6 +1,7 @@
 """Small images with known values, and checks that the format tests share."""
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -40,6 +41,26 @@ def save_nifti(path, voxels, affine, **fields):
             file.seek(0)
             file.write(header.binaryblock)
     return path
+
+
+def shifted(affine, voxels):
+    return affine @ np.block([[np.eye(3), np.reshape(voxels, (3, 1))], [0, 0, 0, 1]])
+
+
+def save_segmentation(folder, layers, *, crop=(0, 0, 0), affine=None, legacy=False):
+    """`layers` is a list of {segment name: voxels}."""
+    affine = LPS @ shifted(make_affine() if affine is None else affine, crop)
+    header = {"space": "left-posterior-superior", "space origin": affine[:3, 3]}
+    segments = [(layer, value, name) for layer, names in enumerate(layers) for value, name in enumerate(names, 1)]
+    for index, (layer, value, name) in enumerate(segments):
+        header |= {f"Segment{index}_ID": f"Segment_{index}", f"Segment{index}_Name": name}
+        if not legacy:
+            header |= {f"Segment{index}_Layer": str(layer), f"Segment{index}_LabelValue": str(value)}
+    voxels = np.array([sum(value * inside for value, inside in enumerate(layer.values(), 1)) for layer in layers], "u1")
+    voxels = voxels[:, crop[0] :, crop[1] :, crop[2] :]
+    header["space directions"] = [[np.nan] * 3] * (len(layers) > 1) + [*affine[:3, :3].T]
+    nrrd.write(str(folder / "a.seg.nrrd"), voxels if len(layers) > 1 else voxels[0], header)
+    return folder / "a.seg.nrrd"
 
 
 def assert_image(image, voxels, affine):

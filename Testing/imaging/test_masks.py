@@ -1,6 +1,5 @@
 from itertools import permutations
 
-import nrrd
 import numpy as np
 import pytest
 
@@ -9,7 +8,15 @@ from PhaseFlowCore.imaging.masks import fit_mask, read_mask
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.segments import label_named
 from PhaseFlowCore.imaging.stack import Stack
-from Testing.imaging.made_images import LPS, assert_refused, make_affine, numbered, reoriented, save_nifti
+from Testing.imaging.made_images import (
+    assert_refused,
+    make_affine,
+    numbered,
+    reoriented,
+    save_nifti,
+    save_segmentation,
+    shifted,
+)
 
 X, Y, Z = np.indices((32, 24, 5))
 LV = (np.hypot(X - 20, Y - 12) < 5) & (Z > 0)
@@ -20,26 +27,6 @@ ATRIUM = (X > 28) & (Z == 1)
 LABELS = (RV + 2 * WALL + 3 * LV).astype(np.uint8)
 AFFINE = make_affine()
 IMAGE = Stack(numbered(LABELS.shape), AFFINE)
-
-
-def shifted(affine, voxels):
-    return affine @ np.block([[np.eye(3), np.reshape(voxels, (3, 1))], [0, 0, 0, 1]])
-
-
-def save_segmentation(folder, layers, *, crop=(0, 0, 0), affine=AFFINE, legacy=False):
-    """`layers` is a list of {segment name: voxels}."""
-    affine = LPS @ shifted(affine, crop)
-    header = {"space": "left-posterior-superior", "space origin": affine[:3, 3]}
-    segments = [(layer, value, name) for layer, names in enumerate(layers) for value, name in enumerate(names, 1)]
-    for index, (layer, value, name) in enumerate(segments):
-        header |= {f"Segment{index}_ID": f"Segment_{index}", f"Segment{index}_Name": name}
-        if not legacy:
-            header |= {f"Segment{index}_Layer": str(layer), f"Segment{index}_LabelValue": str(value)}
-    voxels = np.array([sum(value * inside for value, inside in enumerate(layer.values(), 1)) for layer in layers], "u1")
-    voxels = voxels[:, crop[0] :, crop[1] :, crop[2] :]
-    header["space directions"] = [[np.nan] * 3] * (len(layers) > 1) + [*affine[:3, :3].T]
-    nrrd.write(str(folder / "a.seg.nrrd"), voxels if len(layers) > 1 else voxels[0], header)
-    return folder / "a.seg.nrrd"
 
 
 @pytest.mark.parametrize("values", [*permutations([1, 2, 3]), (600, 200, 500), (0.9999, 2.0001, 3)])

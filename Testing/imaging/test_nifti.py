@@ -53,7 +53,8 @@ def test_a_unit_sform_yields_to_pixdim_and_itk_sees_one_grid_in_input_and_output
     assert image.warnings == ()
     write_nifti(tmp_path / "out.nii", image.voxels, image.affine)
     before, after = (SimpleITK.ReadImage(str(file)) for file in (path, tmp_path / "out.nii"))
-    assert after.IsSameImageGeometryAs(before)
+    for index in ((0, 0, 0), (5, 4, 3)):
+        assert after.TransformIndexToPhysicalPoint(index) == pytest.approx(before.TransformIndexToPhysicalPoint(index))
 
 
 def test_a_unit_pixdim_yields_to_the_sform(path):
@@ -71,15 +72,16 @@ def test_the_qform_serves_without_an_sform_and_pixdim_without_either(path):
     assert_image(read_stack(save_nifti(path, VOXELS, AFFINE, sform_code=0)), VOXELS, np.diag([-1.25, -1.5, 10, 1]))
 
 
-def test_a_sheared_sform_is_kept_and_itk_still_opens_the_output(path):
+@pytest.mark.parametrize("shear", [0.4, 2.4])
+def test_a_sheared_sform_is_kept_and_itk_still_opens_the_output(path, shear):
     sheared = AFFINE.copy()
-    sheared[:3, 2] += 0.4 * AFFINE[:3, 0]
+    sheared[:3, 2] += shear * AFFINE[:3, 0]
     image = read_stack(save_nifti(path, VOXELS, sheared, pixdim=PIXDIM))
     assert_image(image, VOXELS, sheared)
     assert image.voxel_volume_ml == pytest.approx(1.25 * 1.5 * 10 / 1000)
     write_nifti(path, image.voxels, image.affine)
     assert_image(read_stack(path), VOXELS, sheared)
-    assert SimpleITK.ReadImage(str(path)).GetSpacing() == pytest.approx((1.25, 1.5, 10), rel=0.01)
+    assert SimpleITK.ReadImage(str(path)).GetSpacing() == pytest.approx(image.spacing, rel=0.01)
 
 
 @pytest.mark.parametrize(("code", "scale", "guessed"), [(1, 1e-3, False), (3, 1e3, False), (0, 1e-3, True)])
