@@ -12,7 +12,7 @@ from PhaseFlowCore.cli.status import BAD_INPUT, FAILED, is_disk_full
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
 
-COMMANDS = ("demo", "synthesize", "train", "evaluate")
+COMMANDS = ("demo", "synthesize", "train", "evaluate", "experiment")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,0 +1,59 @@
+"""Train and compare the method, its ablations and other methods, with one split, seed and budget.
+
+Run the same command again to go on where it stopped.
+"""
+
+import argparse
+import math
+
+from PhaseFlowCore.cli.flags import user_path
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.synthesis.options import DEVICES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=user_path, metavar="DATA", help="the patients' folder, as for train")
+    parser.add_argument("-o", "--output", type=user_path, required=True, metavar="DIR", help="the experiment's folder")
+    parser.add_argument("--preset", choices=("compact", "paper"), default="compact", help="default: compact")
+    parser.add_argument(
+        "--config", type=user_path, metavar="FILE", help="YAML with the list of entries, or settings for all of them"
+    )
+    parser.add_argument(
+        "--model", type=user_path, metavar="DIR", help="take the frozen stages from this model, and do not train them"
+    )
+    parser.add_argument(
+        "--minutes", type=_minutes, metavar="M", help="training time for each entry (default: the preset's steps)"
+    )
+    parser.add_argument("--only", nargs="+", metavar="ENTRY", help="work on these entries alone")
+    parser.add_argument("--stage", choices=("train", "evaluate"), help="only train, or only evaluate what is finished")
+    parser.add_argument("--cache", type=user_path, metavar="DIR", help="keep the prepared images here")
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+
+
+def _minutes(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"give a number of minutes above 0, as 8 or 0.5, not {text!r}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from PhaseFlowCore.experiment.entries import load_plan
+    from PhaseFlowCore.experiment.folder import ExperimentFolder
+    from PhaseFlowCore.experiment.train import train_experiment
+    from PhaseFlowCore.training.launch import start_fabric
+
+    folder = ExperimentFolder(arguments.output)
+    plan = load_plan(arguments.preset, arguments.config, model=arguments.model, minutes=arguments.minutes)
+    names = [entry.name for entry in plan.entries]
+    if unknown := [name for name in arguments.only or () if name not in names]:
+        raise InputError(f"There is no entry {unknown[0]}; choose from {', '.join(names)}.")
+    entries = [entry for entry in plan.entries if entry.name in (arguments.only or names)]
+    if arguments.stage != "evaluate":
+        fabric = start_fabric(arguments.device, plan.shared.training.precision)
+        train_experiment(
+            arguments.data, folder, plan, fabric, entries=entries, model=arguments.model, cache=arguments.cache
+        )
+    return 0
