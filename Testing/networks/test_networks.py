@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from PhaseFlowCore.networks.blocks import Attention, CyclicConv3d
+from PhaseFlowCore.networks.segmenter import Segmenter
+from PhaseFlowCore.synthesis.model import Model
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.load(None, "cpu")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def test_the_segmenter_takes_any_size():
+    assert Segmenter([8, 8, 8]).eval()(torch.rand(2, 1, 37, 50)).shape == (2, 4, 37, 50)
+
+
+def test_the_cyclic_convolution_is_a_3d_convolution_wrapped_in_time():
+    layer, video = CyclicConv3d(3, 5), torch.randn(2, 4, 3, 6, 7)
+    wrapped = torch.nn.functional.pad(video.transpose(1, 2), (0, 0, 0, 0, 1, 1), mode="circular")
+    expected = torch.nn.functional.conv3d(wrapped, layer.weight, layer.bias, padding=(0, 1, 1)).transpose(1, 2)
+    torch.testing.assert_close(layer(video.flatten(0, 1), 4), expected.flatten(0, 1), atol=1e-5, rtol=0)
+
+
+def test_attention_agrees_with_torchs():
+    ours, theirs = Attention(8, 2), torch.nn.MultiheadAttention(8, 2, batch_first=True)
+    theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key_value.weight])
+    theirs.in_proj_bias.data = torch.cat([ours.query.bias, ours.key_value.bias])
+    theirs.out_proj.load_state_dict(ours.output.state_dict())
+    tokens, context = torch.randn(3, 5, 8), torch.randn(3, 4, 8)
+    torch.testing.assert_close(ours(tokens, context), tokens + theirs(ours.norm(tokens), context, context)[0])
+
+
+def test_one_frame_encodes_as_that_frame_repeated(model):
+    still = torch.rand(2, 1, 1, 96, 96)
+    repeated = model.vae.encode(still.expand(-1, 6, -1, -1, -1))
+    torch.testing.assert_close(model.vae.encode(still).expand_as(repeated), repeated, atol=1e-4, rtol=0)
+
+
+def test_the_flow_hears_of_tau_phase_and_conditions_and_keeps_slices_apart(model):
+    conditions = torch.zeros(2, model.motion.flow.embed_conditions[0].in_features)
+    inputs = [torch.randn(2, 6, 4, 12, 12), torch.zeros(2), torch.rand(2, 6), conditions]
+    anatomy = model.motion.encode_anatomy(torch.rand(2, 12, 96, 96), conditions)
+    plain, _ = model.motion.query(*inputs, anatomy)
+    for index in range(len(inputs)):
+        changed = [tensor.clone() for tensor in inputs]
+        changed[index][0] += 0.7
+        velocity, _ = model.motion.query(*changed, anatomy)
+        assert (velocity[0] - plain[0]).abs().max() > 1e-3
+        torch.testing.assert_close(velocity[1], plain[1])
