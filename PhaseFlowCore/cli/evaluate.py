@@ -1,49 +1,68 @@
 """Score a model on held-out patients, beside plain baselines."""
 
 import argparse
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PhaseFlowCore.cli.flags import user_path
 from PhaseFlowCore.synthesis.options import DEVICES
 
-_HEADLINES = {
-    "ef_error": "EF error",
-    "volume_mae": "Volume MAE",
-    "curve_correlation": "Correlation",
-    "curve_r2_median": "Median R2",
-    "es_dice_lv": "ES Dice LV",
-}
+if TYPE_CHECKING:
+    from PhaseFlowCore.evaluation.comparison import Comparison
+    from PhaseFlowCore.evaluation.perceptual import Backbones
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=user_path, metavar="DATA", help="the patients' folder, as for train")
     parser.add_argument(
-        "-o", "--output", type=user_path, required=True, metavar="DIR", help="the folder for the scores"
+        "-o", "--output", type=user_path, required=True, metavar="DIR", help="the folder for the scores and the report"
     )
     parser.add_argument("--model", type=user_path, metavar="DIR", help="a model folder (default: the shipped model)")
+    add_scoring_flags(parser)
+
+
+def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", choices=("test", "val", "train", "all"), default="test", help="default: test")
+    parser.add_argument(
+        "--perceptual", action="store_true", help="compute LPIPS and FID; torch fetches their backbones"
+    )
+    parser.add_argument(
+        "--backbones", type=user_path, metavar="DIR", help="compute LPIPS and FID with this copy of torch's hub folder"
+    )
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from PhaseFlowCore.evaluation.evaluate import evaluate
-    from PhaseFlowCore.evaluation.files import check_evaluation_folder, save_evaluation
+    from PhaseFlowCore.evaluation.files import check_evaluation_folder
     from PhaseFlowCore.synthesis.engine import Engine
     from PhaseFlowCore.training.settings import training_seed
 
     check_evaluation_folder(arguments.output)
     engine = Engine(arguments.model, arguments.device)
     print(f"Evaluating on {engine.device}. {engine.device_reason}")
-    rows, summary = evaluate(engine, arguments.data, arguments.split, training_seed(arguments.model))
-    save_evaluation(arguments.output, rows, summary)
-    _print_headlines(summary["methods"])
-    print(f"Every metric, with its 95% interval, is in {arguments.output}.")
+    backbones = chosen_backbones(arguments, engine.device)
+    publish(
+        arguments.output, evaluate(engine, arguments.data, arguments.split, training_seed(arguments.model), backbones)
+    )
     return 0
 
 
-def _print_headlines(methods: dict[str, dict[str, Any]]) -> None:
-    width = max(map(len, methods))
-    print(" " * width + "".join(f"{title:>13}" for title in _HEADLINES.values()))
-    for name, figures in methods.items():
-        values = (f"{figures[metric]['value']:.3f}" if metric in figures else "-" for metric in _HEADLINES)
-        print(name.ljust(width) + "".join(f"{value:>13}" for value in values))
+def chosen_backbones(arguments: argparse.Namespace, device: str) -> "Backbones | str":
+    from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, load_backbones
+
+    if not (arguments.perceptual or arguments.backbones):
+        return NOT_ASKED
+    if isinstance(backbones := load_backbones(arguments.backbones, device), str):
+        print(f"LPIPS and FID will not be computed. {backbones}")
+    return backbones
+
+
+def publish(folder: Path, comparison: "Comparison") -> None:
+    from PhaseFlowCore.evaluation.files import REPORT, save_evaluation
+    from PhaseFlowCore.evaluation.report.tables import headline_table
+
+    headlines = headline_table(comparison)
+    print(headlines.text(), headlines.note, sep="\n")
+    save_evaluation(folder, comparison)
+    print(f"Every metric, with its 95% interval, is in {folder / REPORT}.")

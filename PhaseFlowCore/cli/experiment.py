@@ -6,9 +6,9 @@ Run the same command again to go on where it stopped.
 import argparse
 import math
 
+from PhaseFlowCore.cli.evaluate import add_scoring_flags, chosen_backbones, publish
 from PhaseFlowCore.cli.flags import user_path
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.options import DEVICES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", metavar="ENTRY", help="work on these entries alone")
     parser.add_argument("--stage", choices=("train", "evaluate"), help="only train, or only evaluate what is finished")
     parser.add_argument("--cache", type=user_path, metavar="DIR", help="keep the prepared images here")
-    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+    parser.add_argument(
+        "--protocol",
+        choices=("image_alone", "group_given", "expert_mask", "expert_mask_group_given"),
+        default="image_alone",
+        help="what each entry is given of a patient (default: image_alone; the paper's is expert_mask_group_given)",
+    )
+    add_scoring_flags(parser)
 
 
 def _minutes(text: str) -> float:
@@ -40,20 +46,41 @@ def _minutes(text: str) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from PhaseFlowCore.evaluation.files import check_evaluation_folder
+    from PhaseFlowCore.experiment.compare import compare_entries
     from PhaseFlowCore.experiment.entries import load_plan
     from PhaseFlowCore.experiment.folder import ExperimentFolder
     from PhaseFlowCore.experiment.train import train_experiment
+    from PhaseFlowCore.synthesis.device import choose_device
     from PhaseFlowCore.training.launch import start_fabric
 
-    folder = ExperimentFolder(arguments.output)
-    plan = load_plan(arguments.preset, arguments.config, model=arguments.model, minutes=arguments.minutes)
+    check_evaluation_folder(arguments.output)
+    folder, (device, _) = ExperimentFolder(arguments.output), choose_device(arguments.device)
+    if arguments.stage == "evaluate":
+        plan, _ = folder.read_plan()
+    else:
+        plan = load_plan(arguments.preset, arguments.config, model=arguments.model, minutes=arguments.minutes)
     names = [entry.name for entry in plan.entries]
     if unknown := [name for name in arguments.only or () if name not in names]:
         raise InputError(f"There is no entry {unknown[0]}; choose from {', '.join(names)}.")
     entries = [entry for entry in plan.entries if entry.name in (arguments.only or names)]
+
     if arguments.stage != "evaluate":
         fabric = start_fabric(arguments.device, plan.shared.training.precision)
         train_experiment(
             arguments.data, folder, plan, fabric, entries=entries, model=arguments.model, cache=arguments.cache
         )
+    if arguments.stage != "train":
+        if unfinished := [entry.name for entry in entries if not folder.finished(entry)]:
+            print(f"Not trained yet, and left out: {', '.join(unfinished)}.")
+        comparison = compare_entries(
+            arguments.data,
+            folder,
+            [entry for entry in entries if entry.name not in unfinished],
+            split=arguments.split,
+            protocol=arguments.protocol,
+            device=device,
+            backbones=chosen_backbones(arguments, device),
+        )
+        publish(arguments.output, comparison)
     return 0

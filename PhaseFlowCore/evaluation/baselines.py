@@ -1,25 +1,32 @@
 """Plain predictions that a model must beat. All are fitted on other patients, and are given the experts' ED labels."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from PhaseFlowCore.evaluation.scoring import Scores, score_curve, score_ef, score_frames
+from PhaseFlowCore.evaluation.scoring import score_curve, score_ef, score_frames
+from PhaseFlowCore.evaluation.subjects import Method, Prediction, Subject
+from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.motion.phase import contraction, phase_at
-from PhaseFlowCore.training.cohort import Patient
-from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.training.patient import Patient
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
+_TITLES = {
+    "mean_ef": "Mean EF",
+    "ef_from_ed_volumes": "EF regressed on ED volumes",
+    "true_group_mean_ef": "True group's mean EF",
+}
 
-def _volume_features(patient: Patient) -> np.ndarray:
-    labels = patient.labels(patient.ed)
+
+def _volume_features(labels: Stack) -> np.ndarray:
     volumes = [np.count_nonzero(labels.voxels == label) * labels.voxel_volume_ml for label in (RV, MYOCARDIUM, LV)]
     return np.append(np.log1p(volumes), 1)
 
 
-def _true_ef(patient: Patient) -> float:
-    at_ed, at_es = (np.count_nonzero(patient.labels(frame).voxels == LV) for frame in (patient.ed, patient.es))
-    return 100 * (1 - at_es / max(1, at_ed))
+def _example(patient: Patient) -> tuple[np.ndarray, float]:
+    ed, es = patient.labels(patient.ed), patient.labels(patient.es)
+    return _volume_features(ed), 100 * (1 - np.sum(es.voxels == LV) / max(1, np.sum(ed.voxels == LV)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,25 +38,34 @@ class EfBaselines:
 
     @classmethod
     def fit(cls, patients: list[Patient]) -> "EfBaselines":
-        efs, groups = np.array([_true_ef(patient) for patient in patients]), np.array([p.group for p in patients])
-        slopes = np.linalg.lstsq(np.array([_volume_features(patient) for patient in patients]), efs, rcond=None)[0]
+        features, efs = map(np.array, zip(*map(_example, patients), strict=True))
+        groups = np.array([patient.group for patient in patients])
+        slopes = np.linalg.lstsq(features, efs, rcond=None)[0]
         return cls(efs.mean(), {str(group): efs[groups == group].mean() for group in set(groups)}, slopes)
 
-    def score(self, patient: Patient, cycle: Cycle, template: np.ndarray) -> dict[str, Scores]:
-        """Each baseline's curve is its EF times one `template` of phases for everybody."""
-        frames = cycle.images.shape[1]
-        shape = contraction(phase_at(template, np.arange(frames) / frames))
-        at_ed = np.count_nonzero(cycle.labels[cycle.whole, 0] == LV)
-        efs = {
+    def predict(self, name: str, template: np.ndarray, subject: Subject) -> Prediction:
+        """The curve is the baseline's EF times one `template` of phases for everybody."""
+        ef = {
             "mean_ef": self.mean,
-            "ef_from_ed_volumes": float(np.clip(_volume_features(patient) @ self.slopes, 0, 100)),
-            "true_group_mean_ef": self.group_means.get(patient.group, self.mean),
-        }
-        return {
-            name: score_ef(cycle, ef) | (score_curve(cycle, at_ed * (1 - ef / 100 * shape)) if at_ed else {})
-            for name, ef in efs.items()
-        }
+            "ef_from_ed_volumes": float(np.clip(_volume_features(subject.mask) @ self.slopes, 0, 100)),
+            "true_group_mean_ef": self.group_means.get(subject.patient.group, self.mean),
+        }[name]
+        cycle, frames = subject.cycle, subject.cycle.images.shape[1]
+        shape = contraction(phase_at(template, np.arange(frames) / frames))
+        curve = np.count_nonzero(cycle.labels[cycle.whole, 0] == LV) * (1 - ef / 100 * shape)
+        return Prediction(score_ef(cycle, ef) | (score_curve(cycle, curve) if curve[0] else {}))
 
 
-def score_ed_repeated(cycle: Cycle) -> Scores:
-    return score_frames(cycle, *(np.broadcast_to(array[:, :1], array.shape) for array in (cycle.images, cycle.labels)))
+def _ed_repeated(subject: Subject) -> Prediction:
+    cycle = subject.cycle
+    cine, labels = (np.broadcast_to(array[:, :1], array.shape) for array in (cycle.images, cycle.labels))
+    return Prediction(score_frames(cycle, cine, labels), cine)
+
+
+def plain_baselines(fitted_on: list[Patient], template: np.ndarray) -> list[Method]:
+    """With nobody to fit to, only the ED image repeated."""
+    methods = [Method("ed_repeated", "ED repeated", _ed_repeated)]
+    if fitted_on:
+        fitted = EfBaselines.fit(fitted_on)
+        methods += [Method(name, title, partial(fitted.predict, name, template)) for name, title in _TITLES.items()]
+    return methods

@@ -1,50 +1,38 @@
 """Evaluate a model on a split of a cohort."""
 
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.evaluation.baselines import EfBaselines
-from PhaseFlowCore.evaluation.protocols import score_patient
-from PhaseFlowCore.evaluation.scoring import Scores
-from PhaseFlowCore.evaluation.statistics import summarise_scores
+from PhaseFlowCore.evaluation.baselines import plain_baselines
+from PhaseFlowCore.evaluation.comparison import Comparison
+from PhaseFlowCore.evaluation.findings import examine
+from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, Backbones
+from PhaseFlowCore.evaluation.protocols import PROTOCOLS
+from PhaseFlowCore.evaluation.subjects import Method
 from PhaseFlowCore.synthesis.engine import Engine
+from PhaseFlowCore.synthesis.model import Model
 from PhaseFlowCore.training.cohort import SPLITS, read_cohort
-from PhaseFlowCore.training.progress import tracked
-from PhaseFlowCore.version import __version__
-from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.vocabulary import GROUPS
 
 
-@dataclass(frozen=True)
-class CaseScores:
-    case: str
-    group: str
-    method: str
-    scores: Scores
-
-
-def evaluate(engine: Engine, data: Path, split: str, seed: int) -> tuple[list[CaseScores], dict[str, Any]]:
-    """Each case's scores and their summary. `seed` makes the split where `data` states none."""
-    cohort = read_cohort(data, seed)
+def held_out(cohort: dict[str, list[Patient]], split: str, model: Model) -> tuple[list[Patient], list[Method]]:
+    """The patients of `split`, and the plain baselines, fitted to those of train and val who are not among them."""
     patients = [patient for name in (SPLITS if split == "all" else [split]) for patient in cohort[name]]
     if not patients:
-        raise InputError(f"{data} has no patient in its {split} split; choose another with --split.")
-    fitted_on = [patient for patient in cohort["train"] + cohort["val"] if patient not in patients]
-    baselines = EfBaselines.fit(fitted_on) if fitted_on else None
-    rows = [
-        CaseScores(patient.name, patient.group, method, scores)
-        for patient in tracked(patients, "evaluating", len(patients))
-        for method, scores in score_patient(engine, patient, baselines).items()
-    ]
-    methods = dict.fromkeys(row.method for row in rows)
-    return rows, {
-        "synthetic": True,
-        "notice": SYNTHETIC_NOTICE,
-        "split": split,
-        "patients": len(patients),
-        "model": {"name": engine.model.config.name, "fingerprint": engine.model.fingerprint},
-        "version": __version__,
-        "device": engine.device,
-        "methods": {name: summarise_scores([row.scores for row in rows if row.method == name]) for name in methods},
-    }
+        raise InputError(f"The data has no patient in its {split} split; choose another with --split.")
+    others = [patient for patient in cohort["train"] + cohort["val"] if patient not in patients]
+    return patients, plain_baselines(others, model.templates.expected(np.ones(len(GROUPS)), model.config.phase))
+
+
+def evaluate(engine: Engine, data: Path, split: str, seed: int, backbones: Backbones | str = NOT_ASKED) -> Comparison:
+    """`seed` makes the split where `data` states none. Text in place of `backbones` says why there are none."""
+    patients, baselines = held_out(read_cohort(data, seed), split, engine.model)
+    models = [Method(name, protocol.title, partial(protocol.predict, engine)) for name, protocol in PROTOCOLS.items()]
+    reason, loaded = (backbones, None) if isinstance(backbones, str) else (None, backbones)
+    real, found = examine(patients, models + baselines, engine.model, loaded)
+    pairs = [(other.name, found[0].name) for other in found[1:]]
+    return Comparison(split, engine.model, real, found[: len(models)], found[len(models) :], pairs, reason, {})

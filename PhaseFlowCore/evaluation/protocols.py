@@ -1,47 +1,46 @@
-"""Run the engine on held-out patients, in each of the ways that are reported apart."""
+"""The ways of running a model on a held-out patient, which are reported apart."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from PhaseFlowCore.errors import NoHeartError
-from PhaseFlowCore.evaluation.baselines import EfBaselines, score_ed_repeated
-from PhaseFlowCore.evaluation.scoring import Scores, score_synthesis
+from PhaseFlowCore.evaluation.scoring import score_synthesis
+from PhaseFlowCore.evaluation.subjects import Prediction, Subject
+from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.synthesis.engine import Engine
 from PhaseFlowCore.synthesis.options import Options
-from PhaseFlowCore.training.cohort import Patient
-from PhaseFlowCore.training.cycles import observe_cycle
-from PhaseFlowCore.vocabulary import GROUPS
+from PhaseFlowCore.vocabulary import GROUPS, LV
 
 
 @dataclass(frozen=True)
 class Protocol:
+    title: str
     expert_mask: bool
     true_group: bool
 
+    def options(self, subject: Subject) -> Options | None:
+        """None for a patient whose disease is not one of the groups that can be given."""
+        group, cycle = subject.patient.group, subject.cycle
+        if self.true_group and group not in GROUPS:
+            return None
+        frames = cycle.images.shape[1] if cycle.whole.any() else None
+        return Options(pathology=group if self.true_group else "auto", frames=frames)
+
+    def mask(self, subject: Subject) -> Stack | None:
+        return subject.mask if self.expert_mask else None
+
+    def predict(self, engine: Engine, subject: Subject) -> Prediction | None:
+        if (options := self.options(subject)) is None:
+            return None
+        cycle, result = subject.cycle, engine.synthesize(subject.image, options, mask=self.mask(subject))
+        cine, labels = (np.moveaxis(cycle.layout.to_slices(array), 3, 1) for array in (result.cine, result.labels))
+        lv_pixels = np.count_nonzero(labels[cycle.whole] == LV, axis=(0, 2, 3))
+        return Prediction(score_synthesis(cycle, subject.patient.group, result), cine, lv_pixels, result.displacement)
+
 
 PROTOCOLS = {
-    "image_alone": Protocol(expert_mask=False, true_group=False),
-    "group_given": Protocol(expert_mask=False, true_group=True),
-    "expert_mask": Protocol(expert_mask=True, true_group=False),
-    "expert_mask_group_given": Protocol(expert_mask=True, true_group=True),
+    "image_alone": Protocol("ED image alone", expert_mask=False, true_group=False),
+    "group_given": Protocol("ED image and true group", expert_mask=False, true_group=True),
+    "expert_mask": Protocol("Expert ED mask", expert_mask=True, true_group=False),
+    "expert_mask_group_given": Protocol("Expert ED mask and true group", expert_mask=True, true_group=True),
 }
-
-
-def score_patient(engine: Engine, patient: Patient, baselines: EfBaselines | None) -> dict[str, Scores]:
-    """The scores of each protocol and baseline. A heart that the engine does not find counts as `refused`."""
-    model, cycle = engine.model, observe_cycle(patient, engine.model.segmenter)
-    image, mask = patient.image(patient.ed), patient.labels(patient.ed)
-    frames = cycle.images.shape[1] if cycle.whole.any() else None
-    scores = {}
-    for name, protocol in PROTOCOLS.items():
-        options = Options(pathology=patient.group if protocol.true_group else "auto", frames=frames)
-        try:
-            result = engine.synthesize(image, options, mask=mask if protocol.expert_mask else None)
-            scores[name] = {"refused": 0.0} | score_synthesis(cycle, patient.group, result)
-        except NoHeartError:
-            scores[name] = {"refused": 1.0}
-    scores["ed_repeated"] = score_ed_repeated(cycle)
-    if baselines:
-        scores |= baselines.score(patient, cycle, model.templates.expected(np.ones(len(GROUPS)), model.config.phase))
-    return scores

@@ -6,7 +6,7 @@ from PhaseFlowCore.evaluation.metrics import curve_metrics, dice, psnr, ssim
 from PhaseFlowCore.synthesis.result import Synthesis
 from PhaseFlowCore.synthesis.summary import ejection_fraction
 from PhaseFlowCore.training.cycles import Cycle
-from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV
 
 Scores = dict[str, float]
 _STRUCTURES = {"rv": RV, "myocardium": MYOCARDIUM, "lv": LV}
@@ -18,7 +18,7 @@ def score_synthesis(cycle: Cycle, group: str, result: Synthesis) -> Scores:
     cine, labels = (np.moveaxis(cycle.layout.to_slices(array), 3, 1) for array in (result.cine, result.labels))
     summary = result.summary
     scores = score_frames(cycle, cine, labels) | {"folded_fraction": summary["folded_fraction"]}
-    if summary["pathology_source"] == "predicted":
+    if summary["pathology_source"] == "predicted" and group in GROUPS:
         scores["group_right"] = float(summary["pathology"] == group)
     if summary["ef_interval"]:
         low, high = summary["ef_interval"]

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.stats import wilcoxon
 
 _RESAMPLES = 5000
 _ALSO_BY_MEDIAN = ("curve_r2",)
 """A few weak hearts given too strong a beat rule the mean of these."""
+TESTED = ("ef_error", "volume_mae", "curve_correlation", "curve_r2", "es_dice_lv", "psnr_db", "ssim", "lpips")
 
 
 def bootstrap(values: np.ndarray, statistic: Callable[..., np.ndarray] = np.mean) -> dict[str, Any]:
@@ -27,3 +29,18 @@ def summarise_scores(cases: list[dict[str, float]]) -> dict[str, dict[str, Any]]
             if metric in _ALSO_BY_MEDIAN:
                 figures[f"{metric}_median"] = bootstrap(values, np.median)
     return figures
+
+
+def paired_tests(first: dict[str, dict[str, float]], second: dict[str, dict[str, float]]) -> dict[str, dict[str, Any]]:
+    """Of two methods' scores by patient: the mean of first minus second, and the two-sided signed-rank test's `p`."""
+    tests = {}
+    for metric in TESTED:
+        pairs = [
+            (first[name].get(metric, np.nan), second[name].get(metric, np.nan)) for name in first if name in second
+        ]
+        if differences := [ours - theirs for ours, theirs in pairs if np.isfinite(ours - theirs)]:
+            unequal = [difference for difference in differences if difference]
+            tests[metric] = bootstrap(np.array(differences)) | {
+                "p": float(wilcoxon(unequal).pvalue) if unequal else 1.0
+            }
+    return tests

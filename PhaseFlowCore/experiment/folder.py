@@ -10,6 +10,7 @@ from PhaseFlowCore.experiment.entries import Design, Entry, Plan, plain
 from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
 from PhaseFlowCore.synthesis.result_folder import check_free
 from PhaseFlowCore.synthesis.schema import build, read_yaml
+from PhaseFlowCore.training.patient import Patient
 from PhaseFlowCore.whole_files import write_whole
 
 FORMAT_VERSION = 1
@@ -73,6 +74,10 @@ class ExperimentFolder:
                     f"The entry {entry.name} was begun with other settings or another budget; "
                     f"give the same ones, or delete {self.of(entry)} to train it afresh."
                 )
+
+
+def patient_names(cohort: dict[str, list[Patient]]) -> dict[str, list[str]]:
+    return {split: [patient.name for patient in members] for split, members in cohort.items()}
 
 
 def _frozen(plan: Plan) -> tuple[Any, ...]:

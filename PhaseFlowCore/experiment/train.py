@@ -11,7 +11,7 @@ from lightning_fabric import Fabric
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.experiment.entries import Entry, Plan, plain
-from PhaseFlowCore.experiment.folder import DESIGN_FILE, ExperimentFolder
+from PhaseFlowCore.experiment.folder import DESIGN_FILE, ExperimentFolder, patient_names
 from PhaseFlowCore.experiment.methods import make_network, make_objective
 from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE, FORMAT_VERSION, STAGE_FILES
 from PhaseFlowCore.synthesis.motion_model import make_vae
@@ -40,10 +40,9 @@ def train_experiment(
 ) -> None:
     """Train those of `entries` that are not finished. The frozen stages are `model`'s, or are trained first."""
     cohort, cache = read_cohort(data, plan.shared.training.seed), cache or folder.path / "cache"
-    patients = {split: [patient.name for patient in members] for split, members in cohort.items()}
     lent = {name: _lent(model / name) for name in (CONFIG_FILE, *FROZEN_FILES.values())} if model else {}
     digest = hashlib.sha256(b"".join(lent[name] for name in FROZEN_FILES.values())).hexdigest() if lent else None
-    folder.adopt(plan, {"patients": patients, "frozen_stages": digest})
+    folder.adopt(plan, {"patients": patient_names(cohort), "frozen_stages": digest})
 
     _put(folder.shared, lent)
     for stage, name in FROZEN_FILES.items():

@@ -42,7 +42,8 @@ class FrameMaker(nn.Module):
     def changes(self, levels: list[Tensor], phase: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, scene: Tensor, conditions: Tensor, phases: Tensor) -> Tensor:
+    def forward(self, anchor: Tensor, phases: Tensor, scene: Tensor, conditions: Tensor) -> Tensor:
+        """Called as a MotionModel is, though it has no use for the latent `anchor`."""
         return self.changes(*self.encode(scene, conditions, phases))
 
 

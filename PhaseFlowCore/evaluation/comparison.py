@@ -1,0 +1,60 @@
+"""Several methods' findings on the same patients, and their summary."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from PhaseFlowCore.evaluation.findings import Findings
+from PhaseFlowCore.evaluation.statistics import paired_tests, summarise_scores
+from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.version import __version__
+from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    split: str
+    model: Model
+    """Its segmenter, templates and VAE describe the real cycles."""
+    real: Findings
+    models: list[Findings]
+    """The first is the main one."""
+    baselines: list[Findings]
+    pairs: list[tuple[str, str]]
+    """Each method to be tested, and the one to test it against."""
+    no_perceptual: str | None
+    """Why LPIPS and FID were not computed."""
+    details: dict[str, Any]
+    """More entries for the summary."""
+
+    @property
+    def methods(self) -> dict[str, Findings]:
+        return {found.name: found for found in self.models + self.baselines if found.cases}
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        methods = self.methods
+        scores = {name: {case.name: case.scores for case in found.cases} for name, found in methods.items()}
+        figures = {name: summarise_scores(list(cases.values())) for name, cases in scores.items()}
+        for name, found in methods.items():
+            if found.fid is not None:
+                figures[name]["fid"] = {"value": found.fid, "interval": None, "patients": len(found.cases)}
+        return {
+            "synthetic": True,
+            "notice": SYNTHETIC_NOTICE,
+            "split": self.split,
+            "patients": len(self.real.cases),
+            "model": {"name": self.model.config.name, "fingerprint": self.model.fingerprint},
+            "version": __version__,
+            "device": self.model.device,
+            **self.details,
+            "perceptual": f"LPIPS and FID: not computed. {self.no_perceptual}" if self.no_perceptual else "computed",
+            "labelled_by_segmenting": [name for name, found in methods.items() if found.segmented],
+            "methods": figures,
+            "real": summarise_scores([case.scores for case in self.real.cases]),
+            "tests": [
+                {"method": name, "against": other, "metrics": paired_tests(scores[name], scores[other])}
+                for name, other in self.pairs
+                if name in scores and other in scores
+            ],
+        }

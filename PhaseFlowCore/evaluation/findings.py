@@ -1,0 +1,66 @@
+"""Run methods on held-out patients. Each real cycle is observed once for all of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.evaluation.perceptual import Backbones, PerceptualTally
+from PhaseFlowCore.evaluation.scoring import Scores, observed_sequences
+from PhaseFlowCore.evaluation.subjects import Method, Subject
+from PhaseFlowCore.evaluation.traces import Trace, predicted_trace, real_trace
+from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.training.progress import tracked
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    group: str
+    scores: Scores
+    trace: Trace
+
+
+@dataclass(eq=False)
+class Findings:
+    """Of one method."""
+
+    name: str
+    title: str
+    segmented: bool = False
+    cases: list[Case] = field(default_factory=list)
+    fid: float | None = None
+
+
+def examine(
+    patients: Sequence[Patient], methods: Sequence[Method], model: Model, backbones: Backbones | None
+) -> tuple[Findings, list[Findings]]:
+    """What the real cycles show, as `model` segments and encodes them, and each method's findings."""
+    real = Findings("real", "Real")
+    findings = [Findings(method.name, method.title, method.segmented) for method in methods]
+    tallies = [PerceptualTally(backbones) if backbones else None for _ in methods]
+    for patient in tracked(patients, "evaluating", len(patients)):
+        subject = Subject.of(patient, model.segmenter)
+        trace, scores = real_trace(subject.cycle, patient.group, model)
+        real.cases.append(Case(patient.name, patient.group, scores, trace))
+        for method, found, tally in zip(methods, findings, tallies, strict=True):
+            if case := _case(method, subject, tally):
+                found.cases.append(case)
+    for found, tally in zip(findings, tallies, strict=True):
+        found.fid = tally.fid() if tally else None
+    return real, findings
+
+
+def _case(method: Method, subject: Subject, tally: PerceptualTally | None) -> Case | None:
+    """A heart that the method does not find counts as `refused`, and has no other score."""
+    patient, cycle = subject.patient, subject.cycle
+    try:
+        if (prediction := method.predict(subject)) is None:
+            return None
+    except NoHeartError:
+        return Case(patient.name, patient.group, {"refused": 1.0}, {})
+    trace, of_field = predicted_trace(cycle, prediction)
+    scores = {"refused": 0.0} | prediction.scores | of_field
+    if tally and prediction.cine is not None and "psnr_db" in scores:
+        scores["lpips"] = tally.add(observed_sequences(cycle, prediction.cine))
+    return Case(patient.name, patient.group, scores, trace)

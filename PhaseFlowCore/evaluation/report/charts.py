@@ -1,0 +1,125 @@
+"""The report's charts. Each is None where the data holds nothing to draw."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.stats import norm
+
+from PhaseFlowCore.evaluation.comparison import Comparison
+from PhaseFlowCore.evaluation.findings import Case
+from PhaseFlowCore.evaluation.report.canvas import add_legend, colour, panels
+from PhaseFlowCore.evaluation.report.tables import by_group, label
+from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, LATENT_EDGES
+from PhaseFlowCore.motion.phase import TURN
+from PhaseFlowCore.synthesis.templates import TEMPLATE_FRAMES
+from PhaseFlowCore.vocabulary import GROUPS
+
+_TIMES = np.arange(TEMPLATE_FRAMES) / TEMPLATE_FRAMES
+
+
+def having(cases: list[Case], name: str) -> list[Case]:
+    return [case for case in cases if name in case.trace]
+
+
+def _stacked(cases: list[Case], name: str) -> np.ndarray:
+    return np.array([case.trace[name] for case in having(cases, name)])
+
+
+def _density(cases: list[Case], name: str, edges: np.ndarray) -> np.ndarray:
+    counts = _stacked(cases, name).sum(0, dtype=float)
+    return counts / counts.sum() / np.diff(edges)
+
+
+def volume_curves(comparison: Comparison) -> Figure | None:
+    if not (groups := by_group(having(comparison.real.cases, "curve"))):
+        return None
+    figure, axes = panels(len(groups), columns=3, height=2.9)
+    for panel, (group, cases) in zip(axes, groups.items(), strict=True):
+        real = _stacked(cases, "curve")
+        panel.fill_between(_TIMES, real.mean(0) - real.std(0), real.mean(0) + real.std(0), color="0.88")
+        panel.plot(_TIMES, real.mean(0), "k--", linewidth=2, label="Real", zorder=4)
+        for index, found in enumerate(comparison.models):
+            if len(curves := _stacked(by_group(found.cases).get(group, []), "curve")):
+                width, order = (1.1, 2) if index else (2.4, 3)
+                panel.plot(_TIMES, curves.mean(0), color=colour(index), lw=width, zorder=order, label=label(found))
+        panel.set_title(f"{group} (n = {len(cases)})")
+    figure.supxlabel("Share of the cycle")
+    figure.supylabel("LV volume over the real ED volume")
+    add_legend(figure)
+    return figure
+
+
+def phase_templates(comparison: Comparison) -> Figure | None:
+    if not (groups := by_group(having(comparison.real.cases, "phase"))):
+        return None
+    figure, axes = panels(len(groups))
+    for panel, (group, cases) in zip(axes, groups.items(), strict=True):
+        panel.plot(_TIMES, _stacked(cases, "phase").T / TURN, color="0.7", linewidth=0.8)[0].set_label("Patients")
+        panel.plot([0, 1], [0, 1], "k:", label="Linear phase")
+        if group in GROUPS:
+            template = comparison.model.templates.phases[GROUPS.index(group)]
+            panel.plot(_TIMES, template / TURN, color=colour(0), linewidth=2, label="Template")
+        panel.set_title(group)
+    figure.supxlabel("Share of the cycle")
+    figure.supylabel("Phase, in turns")
+    add_legend(figure)
+    return figure
+
+
+def bland_altman(comparison: Comparison) -> Figure | None:
+    if not (models := [found for found in comparison.models if any("ef" in case.scores for case in found.cases)]):
+        return None
+    figure, axes = panels(len(models), columns=4, height=2.7)
+    groups = list(by_group(comparison.real.cases))
+    for panel, found in zip(axes, models, strict=True):
+        cases = [case for case in found.cases if "ef" in case.scores]
+        for group, members in by_group(cases).items():
+            ours, true = np.array([(case.scores["ef"], case.scores["true_ef"]) for case in members]).T
+            panel.scatter((ours + true) / 2, ours - true, 18, color=colour(groups.index(group)), label=group)
+        errors = np.array([case.scores["ef_bias"] for case in cases])
+        bias, reach = errors.mean(), 1.96 * errors.std(ddof=min(1, len(errors) - 1))
+        for level, style in ((bias, "-"), (bias - reach, "--"), (bias + reach, "--")):
+            panel.axhline(level, color="0.3", linestyle=style, linewidth=0.8)
+        panel.set_title(f"{label(found)}\nbias {bias:+.1f}, limits {bias - reach:+.0f} to {bias + reach:+.0f}")
+    figure.supxlabel("Mean of predicted and true EF, %")
+    figure.supylabel("Predicted minus true EF")
+    add_legend(figure)
+    return figure
+
+
+def jacobians(comparison: Comparison) -> Figure | None:
+    if not having(comparison.models[0].cases, "jacobians"):
+        return None
+    figure, (overall, grouped) = panels(2, height=3.4)
+    methods = [(index, found.title, found.cases) for index, found in enumerate(comparison.models)]
+    groups = [(index, *item) for index, item in enumerate(by_group(comparison.models[0].cases).items())]
+    for panel, title, series in ((overall, "By method", methods), (grouped, f"By group: {methods[0][1]}", groups)):
+        for index, name, cases in series:
+            if having(cases, "jacobians"):
+                density = _density(cases, "jacobians", JACOBIAN_EDGES)
+                panel.stairs(
+                    np.log10(density.clip(1e-7)), JACOBIAN_EDGES, baseline=None, color=colour(index), label=name
+                )
+        panel.axvspan(JACOBIAN_EDGES[0], 0, color="#fee2e2", zorder=0)
+        panel.set(title=title, xlabel="Jacobian determinant", ylim=(-6, 4), xlim=JACOBIAN_EDGES[[0, -1]])
+        panel.legend(fontsize=7, loc="upper right")
+    overall.set_ylabel("log10 of the density")
+    return figure
+
+
+def latent_spread(comparison: Comparison) -> Figure | None:
+    if not having(cases := comparison.real.cases, "latents"):
+        return None
+    figure, (panel,) = panels(1)
+    for index, (name, title) in enumerate(
+        (("latents", "The cine's latent"), ("changes", "Its change from the anchor"))
+    ):
+        spread = comparison.summary["real"][f"{name}_sd"]["value"]
+        density = _density(cases, name, LATENT_EDGES)
+        panel.stairs(
+            density, LATENT_EDGES, fill=True, alpha=0.5, color=colour(index), label=f"{title}, sd {spread:.2f}"
+        )
+    if noise := comparison.model.config.flow.anchor_noise:
+        panel.plot(LATENT_EDGES, norm.pdf(LATENT_EDGES, scale=noise), "k--", label=f"Anchor noise, sd {noise:.2f}")
+    panel.set(xlabel="Latent value", ylabel="Density")
+    panel.legend()
+    return figure

@@ -1,0 +1,169 @@
+"""The tables of a comparison."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from PhaseFlowCore.evaluation.comparison import Comparison
+from PhaseFlowCore.evaluation.findings import Case, Findings
+from PhaseFlowCore.evaluation.report.table import Cell, Table
+from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
+from PhaseFlowCore.vocabulary import GROUPS
+
+NOT_COMPUTED = "not computed"
+_SIGNIFICANT = 0.05
+_SEGMENTED_MARK = " (s)"
+_SEGMENTED_NOTE = " (s): the method has no field to warp a mask with, so its labels come from segmenting its frames."
+
+
+class _Column(NamedTuple):
+    title: str
+    decimals: int
+    scale: float = 1
+
+
+_COLUMNS = {
+    "ef_error": _Column("EF error", 1),
+    "volume_mae": _Column("Volume MAE", 3),
+    "curve_correlation": _Column("Correlation", 3),
+    "curve_r2": _Column("Mean R2", 2),
+    "curve_r2_median": _Column("Median R2", 2),
+    "curve_ef_error": _Column("Curve EF error", 1),
+    "es_dice_lv": _Column("ES Dice LV", 3),
+    "es_dice_myocardium": _Column("ES Dice myocardium", 3),
+    "es_dice_rv": _Column("ES Dice RV", 3),
+    "psnr_db": _Column("PSNR", 2),
+    "ssim": _Column("SSIM", 3),
+    "lpips": _Column("LPIPS", 3),
+    "fid": _Column("FID", 1),
+    "es_gain_db": _Column("ES gain, dB", 2),
+    "ef_bias": _Column("EF bias", 1),
+    "rv_ef_error": _Column("RV EF error", 1),
+    "myocardium_drift_percent": _Column("Myocardium drift, %", 1),
+    "folded_fraction": _Column("Folded, %", 4, 100),
+    "group_right": _Column("Group right, %", 0, 100),
+    "interval_covers": _Column("Interval covers, %", 0, 100),
+    "interval_width": _Column("Interval width", 1),
+    "refused": _Column("Refused, %", 0, 100),
+    "jacobian_mean": _Column("Mean", 3),
+    "jacobian_sd": _Column("Standard deviation", 3),
+    "jacobian_least": _Column("Least", 2),
+    "template_phase_rmse": _Column("Group's template", 1),
+    "linear_phase_rmse": _Column("Linear phase", 1),
+}
+_HEADLINES = ("ef_error", "volume_mae", "curve_correlation", "curve_r2_median", "es_dice_lv", "psnr_db", "ssim")
+_SECTIONS = {
+    "Volumes": (
+        "Means over patients, with 95% bootstrap intervals. EF error is in points, against the experts' labels of the "
+        "whole heart. The other columns compare LV volume curves, in the slices where the real LV was observed whole "
+        "and is model-labelled; the curve EF error is the paper's EF MAE.",
+        ("ef_error", "ef_bias", "volume_mae", "curve_correlation", "curve_r2", "curve_r2_median", "curve_ef_error"),
+    ),
+    "Images": (
+        "Over the observed part of the cines, without frame 0. ES gain is how much closer than the ED image the "
+        "predicted ES is to the real one, around the heart.",
+        ("psnr_db", "ssim", "lpips", "fid", "es_gain_db"),
+    ),
+    "Shape": (
+        "Dice and the RV's EF are against the experts' labels. Drift is the largest change of myocardial volume.",
+        (
+            "es_dice_lv",
+            "es_dice_myocardium",
+            "es_dice_rv",
+            "rv_ef_error",
+            "myocardium_drift_percent",
+            "folded_fraction",
+        ),
+    ),
+    "Guesses": (
+        "The guessed group, the 90% EF interval, and the share of patients in whom no heart was found. "
+        "Those are in no other figure.",
+        ("group_right", "interval_covers", "interval_width", "refused"),
+    ),
+}
+
+
+def label(found: Findings) -> str:
+    return found.title + _SEGMENTED_MARK * found.segmented
+
+
+def by_group(cases: Sequence[Case]) -> dict[str, list[Case]]:
+    """The groups that occur: ours in their usual order, then other data sets' diseases."""
+    present = {case.group for case in cases}
+    groups = [group for group in GROUPS if group in present] + sorted(present - set(GROUPS))
+    return {group: [case for case in cases if case.group == group] for group in groups}
+
+
+def headline_table(comparison: Comparison) -> Table:
+    table = _method_table(comparison, "Headlines", "Means over patients.", _HEADLINES)
+    efforts = comparison.summary.get("entries", {})
+    rows = [[Cell(cell.text) for cell in row] for row in table.rows]
+    if efforts:
+        for row, name in zip(rows, comparison.methods, strict=True):
+            row += [Cell(f"{efforts[name][key]:,}" if name in efforts else "-") for key in ("steps", "parameters")]
+    return Table(table.title, table.note, table.header + ["Steps", "Parameters"] * bool(efforts), rows)
+
+
+def score_tables(comparison: Comparison) -> list[Table]:
+    sections = [_method_table(comparison, title, *section) for title, section in _SECTIONS.items()]
+    return [headline_table(comparison), *sections, _test_table(comparison)]
+
+
+def group_table(title: str, note: str, cases: Sequence[Case], metrics: Sequence[str]) -> Table:
+    rows = []
+    for group, members in [("All", cases), *by_group(cases).items()]:
+        scored = [case.scores for case in members if np.isfinite([case.scores.get(m, np.nan) for m in metrics]).any()]
+        figures = summarise_scores([{m: scores[m] for m in metrics if m in scores} for scores in scored])
+        rows.append([Cell(group), Cell(str(len(scored))), *(_cell(figures.get(m), m) for m in metrics)])
+    return Table(title, note, ["Group", "Patients", *(_COLUMNS[metric].title for metric in metrics)], rows)
+
+
+def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequence[str]) -> Table:
+    missing = ("lpips", "fid") if comparison.no_perceptual else ()
+    rows = []
+    for name, found in comparison.methods.items():
+        figures = comparison.summary["methods"][name]
+        cells = (
+            Cell(NOT_COMPUTED) if m in missing and "ssim" in figures else _cell(figures.get(m), m) for m in metrics
+        )
+        rows.append([Cell(label(found)), *cells])
+    if "fid" in metrics and missing:
+        note += f" {comparison.summary['perceptual']}"
+    note += _SEGMENTED_NOTE * bool(comparison.summary["labelled_by_segmenting"])
+    return Table(title, note, ["Method", *(_COLUMNS[metric].title for metric in metrics)], rows)
+
+
+def _test_table(comparison: Comparison) -> Table:
+    methods, tests = comparison.methods, comparison.summary["tests"]
+    metrics = [metric for metric in TESTED if any(metric in test["metrics"] for test in tests)]
+    rows = [
+        [
+            Cell(label(methods[test["method"]]), f"minus {methods[test['against']].title}"),
+            *(_difference(test["metrics"].get(metric), metric) for metric in metrics),
+        ]
+        for test in tests
+    ]
+    note = (
+        "The mean difference between two methods on the same patients, and the p value of the two-sided Wilcoxon "
+        f"signed-rank test. Bold is p below {_SIGNIFICANT}, with no correction for the number of tests. The tests "
+        "allow for the choice of patients, and not for the luck of a training run."
+    )
+    return Table("Paired tests", note, ["Method", *(_COLUMNS[metric].title for metric in metrics)], rows)
+
+
+def _cell(figure: dict[str, Any] | None, metric: str) -> Cell:
+    if figure is None:
+        return Cell("-")
+    column = _COLUMNS[metric]
+    value, *bounds = (
+        f"{column.scale * v:z.{column.decimals}f}" for v in (figure["value"], *(figure["interval"] or ()))
+    )
+    return Cell(value, " to ".join(bounds) if len(set(bounds)) > 1 else "")
+
+
+def _difference(test: dict[str, Any] | None, metric: str) -> Cell:
+    if test is None:
+        return Cell("-")
+    p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
+    return Cell(f"{test['value']:+z.{_COLUMNS[metric].decimals}f}", p, test["p"] < _SIGNIFICANT)

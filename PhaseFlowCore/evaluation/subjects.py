@@ -1,0 +1,45 @@
+"""A held-out patient as every method gets it, and what a method gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from PhaseFlowCore.evaluation.scoring import Scores
+from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
+from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
+from PhaseFlowCore.training.cycles import Cycle, observe_cycle
+from PhaseFlowCore.training.patient import Patient
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    patient: Patient
+    cycle: Cycle
+    image: Stack
+    """At ED, as is the experts' `mask`."""
+    mask: Stack
+
+    @classmethod
+    def of(cls, patient: Patient, segmenter: HeartSegmenter) -> "Subject":
+        return cls(patient, observe_cycle(patient, segmenter), patient.image(patient.ed), patient.labels(patient.ed))
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    scores: Scores
+    cine: np.ndarray | None = None
+    """(slices, t, rows, columns), laid out as the real cycle is."""
+    lv_pixels: np.ndarray | None = None
+    """(t,), over the slices in which the real LV was observed whole."""
+    displacement: DisplacementSequence | None = None
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    title: str
+    predict: Callable[[Subject], Prediction | None]
+    """None where the method does not apply to the patient. It may raise NoHeartError."""
+    segmented: bool = False
+    """It has no field to warp a mask with, so its labels come from segmenting its frames."""

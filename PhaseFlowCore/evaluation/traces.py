@@ -1,0 +1,116 @@
+"""The few small arrays of each patient that the report's figures are drawn from."""
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from PhaseFlowCore.evaluation.scoring import Scores
+from PhaseFlowCore.evaluation.subjects import Prediction
+from PhaseFlowCore.imaging.stack import DisplacementSequence
+from PhaseFlowCore.motion.grids import Grid, resample
+from PhaseFlowCore.motion.jacobian import jacobian_determinant
+from PhaseFlowCore.motion.phase import TURN, linear_phase, resample_cycle
+from PhaseFlowCore.synthesis.conditions import motion_view, motion_windows
+from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.synthesis.slices import BRIGHTEST
+from PhaseFlowCore.synthesis.templates import TEMPLATE_FRAMES
+from PhaseFlowCore.training.cycles import Cycle, slice_phases
+from PhaseFlowCore.training.motion_samples import key_frames
+from PhaseFlowCore.training.phase_stage import example_phases
+from PhaseFlowCore.vocabulary import GROUPS
+
+Trace = dict[str, np.ndarray]
+JACOBIAN_EDGES = np.linspace(-0.5, 4, 91)
+LATENT_EDGES = np.linspace(-2, 2, 161)
+STRIP_ES = 3
+"""A strip's frames are ED, two of systole, the real ES and two of diastole."""
+_STRIP_PIXELS, _STRIP_MM = 88, 132
+
+
+def predicted_trace(cycle: Cycle, prediction: Prediction) -> tuple[Trace, Scores]:
+    """`curve` as a share of the real ED size, `strip`, its `magnitude` in mm, and counts of `jacobians`."""
+    trace, scores = {}, {}
+    if prediction.displacement is not None:
+        values = determinants(prediction.displacement)
+        trace["jacobians"] = _counts(values, JACOBIAN_EDGES)
+        scores = {"jacobian_mean": values.mean(), "jacobian_sd": values.std(), "jacobian_least": values.min()}
+    if cycle.areas[:, 0].any():
+        if prediction.lv_pixels is not None:
+            trace["curve"] = resample_cycle(prediction.lv_pixels / cycle.areas[:, 0].sum(), TEMPLATE_FRAMES)
+        if prediction.cine is not None:
+            trace["strip"] = _strip(cycle, prediction.cine)
+        if prediction.displacement is not None:
+            trace["magnitude"] = _magnitudes(cycle, prediction.displacement)
+    return trace, {name: float(value) for name, value in scores.items()}
+
+
+def real_trace(cycle: Cycle, group: str, model: Model) -> tuple[Trace, Scores]:
+    """The real `curve`, `phase` and `strip`, and counts of the values of the `latents` and of their `changes`."""
+    if not cycle.areas[:, 0].any():
+        return {}, {}
+    sizes = cycle.areas.sum(0)
+    phase = example_phases(sizes, model.config.phase)
+    guesses = {"linear": linear_phase(TEMPLATE_FRAMES)}
+    if group in GROUPS:
+        guesses["template"] = model.templates.phases[GROUPS.index(group)]
+    scores = {
+        f"{name}_phase_rmse": 100 * np.mean((phase - guess) ** 2) ** 0.5 / TURN for name, guess in guesses.items()
+    }
+    trace = {"curve": resample_cycle(sizes / sizes[0], TEMPLATE_FRAMES), "phase": phase}
+    trace["strip"] = _strip(cycle, np.where(cycle.observed, cycle.images, np.nan))
+    for name, values in zip(("latents", "changes"), _latents(cycle, model), strict=True):
+        if values.size:
+            trace[name], scores[f"{name}_sd"] = _counts(values, LATENT_EDGES), float(values.std())
+    return trace, scores
+
+
+def determinants(displacement: DisplacementSequence) -> np.ndarray:
+    """The Jacobian determinants of the saved field, in every frame after ED."""
+    to_pixels = torch.from_numpy(np.linalg.pinv(displacement.affine[:3, :2]).T).float()
+    frames = torch.from_numpy(displacement.vectors).permute(3, 2, 1, 0, 4)[1:]
+    return torch.cat([jacobian_determinant((frame @ to_pixels).permute(0, 3, 1, 2)) for frame in frames]).numpy()
+
+
+def _counts(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return torch.histc(torch.from_numpy(values).clamp(edges[0], edges[-1]), len(edges) - 1, edges[0], edges[-1]).numpy()
+
+
+def _strip_place(cycle: Cycle) -> tuple[int, np.ndarray, Grid]:
+    """The slice, the frames and the grid that are shown: the observed slice nearest to the middle of the LV."""
+    anatomy, whole, count = cycle.anatomy, np.flatnonzero(cycle.whole), cycle.images.shape[1]
+    index = whole[np.abs(anatomy.depth_mm[whole] / anatomy.length_mm - 0.4).argmin()]
+    frames = np.rint([*np.linspace(0, cycle.es, STRIP_ES + 1), *np.linspace(cycle.es, count - 1, 4)[1:3]]).astype(int)
+    return int(index), frames, anatomy.pose.view(_STRIP_MM / _STRIP_PIXELS, _STRIP_PIXELS)
+
+
+def _strip(cycle: Cycle, cine: np.ndarray) -> np.ndarray:
+    """(frames, rows, columns), with the real ED's window as [0, 1]."""
+    index, frames, view = _strip_place(cycle)
+    planes = np.concatenate([cycle.images[index, :1], cine[index, frames]], dtype=np.float32)
+    ed, *shown = resample(torch.from_numpy(planes)[:, None], cycle.layout.grid, view)[:, 0].numpy()
+    low, high = np.percentile(ed, (1, 99.5))
+    return ((np.array(shown) - low) / max(high - low, 1e-9)).clip(0, 1).astype(np.float16)
+
+
+def _magnitudes(cycle: Cycle, displacement: DisplacementSequence) -> np.ndarray:
+    index, frames, view = _strip_place(cycle)
+    to_field = np.linalg.inv(displacement.affine) @ cycle.layout.affine_of(view)
+    rows, columns = np.indices(view.shape)
+    points = np.tensordot(to_field[:3], [columns, rows, np.full_like(rows, index), np.ones_like(rows)], 1)
+    lengths = np.linalg.norm(displacement.vectors[:, :, round(points[2, 0, 0])][:, :, frames], axis=-1)
+    return np.array([ndimage.map_coordinates(plane, points[:2], order=1) for plane in np.moveaxis(lengths, 2, 0)], "f2")
+
+
+@torch.inference_mode()
+def _latents(cycle: Cycle, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """Of the strip's slice, where it was observed: the real key frames' latents, and those minus the still anchor."""
+    config, anatomy, (index, _, _) = model.config, cycle.anatomy, _strip_place(cycle)
+    keys, _ = key_frames(slice_phases(cycle.areas, cycle.es, config.phase)[index], cycle.es, config.view)
+    low, high = motion_windows(torch.from_numpy(cycle.images[:, :1]), anatomy, config.view)[index]
+    images = ((cycle.images[index, keys.clip(0)] - low) / (high - low)).clip(0, BRIGHTEST)
+    observed = cycle.observed[index, keys.clip(0)] & (keys > 0)[:, None, None]
+    planes = torch.from_numpy(np.stack([images, observed], 1)).float()
+    planes = resample(planes, anatomy.grid, motion_view(anatomy, config.view)).to(model.device)
+    latents, anchor = (model.vae.encode(planes[None, :count, :1])[0] for count in (None, 1))
+    seen = (torch.nn.functional.adaptive_avg_pool2d(planes[:, 1:], latents.shape[-2:]) > 0.99).expand_as(latents)
+    return latents[seen].cpu().numpy(), (latents - anchor)[seen].cpu().numpy()
