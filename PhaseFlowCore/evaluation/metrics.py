@@ -9,12 +9,6 @@ _LEAST_SQUARED_ERROR = 1e-10
 _SSIM_WINDOW = 11
 
 
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two boolean masks; 1 where both are empty."""
-    size = np.count_nonzero(first) + np.count_nonzero(second)
-    return 2 * np.count_nonzero(first & second) / size if size else 1.0
-
-
 def psnr(predicted: np.ndarray, real: np.ndarray) -> float:
     """Decibels, of images in [0, 1]."""
     return float(-10 * np.log10(max(np.mean((predicted - real) ** 2), _LEAST_SQUARED_ERROR)))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from PhaseFlowCore.evaluation.metrics import curve_metrics, dice, psnr, ssim
+from PhaseFlowCore.evaluation.metrics import curve_metrics, psnr, ssim
+from PhaseFlowCore.motion.labels import dice
 from PhaseFlowCore.synthesis.result import Synthesis
 from PhaseFlowCore.synthesis.summary import ejection_fraction
 from PhaseFlowCore.training.cycles import Cycle

@@ -18,8 +18,8 @@ from PhaseFlowCore.networks.blocks import ResidualBlock
 from PhaseFlowCore.synthesis.config import ModelConfig
 
 _CODE = 16
-# A nat costs about 1% of the error of repeating ED, so the code carries the beat's gist and no more.
-_KL_WEIGHT = 0.005
+# Ten nats cost about 1% of the error of repeating ED. At ten times this weight the code goes unused.
+_KL_WEIGHT = 5e-4
 
 
 class Cvae(FrameMaker):

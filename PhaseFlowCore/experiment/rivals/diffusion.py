@@ -27,7 +27,7 @@ class VideoDiffusion(FrameMaker):
         super().__init__(config, widths)
         fine, coarse = widths[0], widths[2]
         self.embed_sigma = mlp(1, EMBEDDING, EMBEDDING)
-        self.stem, self.head = nn.Conv2d(_PATCH**2, fine, 1), zeroed(nn.Conv2d(fine, _PATCH**2, 1))
+        self.stem, self.head = nn.Conv2d(_PATCH**2, fine, 1), zeroed(nn.Conv2d(fine, 2 * _PATCH**2, 1))
         self.from_half, self.from_quarter = nn.Conv2d(widths[0], fine, 2, 2), nn.Conv2d(widths[1], fine, 1)
         self.down, self.up = nn.Conv2d(fine, coarse, 3, 2, 1), nn.ConvTranspose2d(coarse, fine, 2, 2)
         self.descent, self.ascent = (ResidualBlock(fine, temporal=False, embedding=EMBEDDING) for _ in range(2))
@@ -44,7 +44,9 @@ class VideoDiffusion(FrameMaker):
         fine = self.descent(clip + for_each_frame(ed, frames), embedding=embedding)
         coarse = self.middle(self.down(fine) + for_each_frame(levels[2], frames), frames, embedding)
         output = functional.pixel_shuffle(self.head(self.ascent(fine + self.up(coarse), embedding=embedding)), _PATCH)
-        return noisy * unit**2 + output.float().unflatten(0, shape) * sigma * unit
+        # A gain on each noisy pixel spares the narrow network from carrying the noise through, to subtract it.
+        offset, gain = output.float().unflatten(0, shape).chunk(2, 2)
+        return noisy * unit**2 + (offset + gain * noisy * unit) * sigma * unit
 
     def losses(self, levels: list[Tensor], phase: Tensor, changes: Tensor, observed: Tensor) -> dict[str, Tensor]:
         clean = changes / CHANGE_SPREAD
