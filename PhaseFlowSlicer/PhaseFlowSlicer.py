@@ -72,3 +72,4 @@ class PhaseFlowSlicerTest(ScriptedLoadableModuleTest):
 
     def test_phantomBeats(self) -> None:
         playScenario(self, Application.openModule("PhaseFlowSlicer").panel)
+        self.delayDisplay("PhaseFlow's self-test passed")

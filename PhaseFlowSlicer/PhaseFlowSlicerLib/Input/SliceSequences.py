@@ -11,11 +11,13 @@ from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Input.Frames import Frame, framesOf, isGreyVolume
 
 _SAME_PLACE_MM = 0.5
+_STUDY_UID_TAG = "0020,000D"
 _RESULT_ATTRIBUTES = (SceneFormat.SYNTHETIC_ATTRIBUTE, SceneFormat.COPY_ATTRIBUTE)
 
 
 def sequencesOfStack(chosen: Any, reference: Frame) -> list[Any]:
     """The scene's other cines of one slice that belong to the same study and lie above or below `reference`."""
+    study = _study(chosen)
 
     def belongs(sequence: Any) -> bool:
         first: Any = sequence.GetNthDataNode(0) if sequence.GetNumberOfDataNodes() > 1 else None
@@ -24,7 +26,7 @@ def sequencesOfStack(chosen: Any, reference: Frame) -> list[Any]:
             and not any(sequence.GetAttribute(name) for name in _RESULT_ATTRIBUTES)
             and isGreyVolume(first)
             and first.GetImageData().GetDimensions() == reference.voxels.shape
-            and _study(sequence) == _study(chosen)
+            and _study(sequence) == study
             and all(_isInLine(frame, reference) for frame in framesOf(sequence))
         )
 
@@ -95,8 +97,10 @@ def _isInLine(frame: Frame, reference: Frame) -> bool:
     )
 
 
-def _study(sequence: Any) -> int:
-    """The study above it in the subject hierarchy, where the DICOM loaders put it; 0 for other files."""
+def _study(sequence: Any) -> tuple[int, list[str]]:
+    """Its study in the subject hierarchy and in the DICOM database; not every DICOM loader fills the former."""
     hierarchy, proxy = Application.scene().GetSubjectHierarchyNode(), Nodes.proxyOf(sequence)
     item = hierarchy.GetItemByDataNode(proxy) if proxy else 0
-    return int(hierarchy.GetItemAncestorAtLevel(item, "Study")) if item else 0
+    files = Application.dicomFiles(framesOf(sequence)[0].instanceUIDs[:1])
+    studyItem = hierarchy.GetItemAncestorAtLevel(item, "Study") if item else 0
+    return studyItem, [Application.dicomValue(path, _STUDY_UID_TAG) for path in files]

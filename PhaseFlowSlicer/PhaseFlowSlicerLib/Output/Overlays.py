@@ -24,10 +24,13 @@ def setUpDisplays(result: Result, windowLevel: tuple[float, float]) -> None:
     motion.SetVisibility2D(True)
     motion.SetVisibility3D(False)
     motion.SetEditorVisibility(False)
+    # One colour. Slicer would make its colour map in the middle of drawing, which can crash a reopened scene.
+    motion.SetScalarVisibility(False)
+    motion.SetColor(1.0, 0.9, 0.3)
     motion.SetGlyphSpacingMm(7)
     motion.SetGlyphDisplayRangeMinMm(0.5)
     motion.SetGridSpacingMm(8)
-    motion.SetGridResolutionMm(2)
+    motion.SetGridResolutionMm(4)
 
 
 def setWindowLevel(display: Any, windowLevel: tuple[float, float]) -> None:
@@ -43,6 +46,12 @@ def contoursShown(result: Result) -> bool:
 def showContours(result: Result, shown: bool) -> None:
     if display := result.display("segmentation"):
         display.SetVisibility(shown)
+
+
+def isDrawnIn(result: Result, view: Any) -> bool:
+    """Slicer draws a transform in every slice view, whichever its display node names."""
+    contours = result.display("segmentation")
+    return motionStyle(result) != "none" or bool(contours and contours.GetVisibility(view.GetID()))
 
 
 def motionStyle(result: Result) -> str:

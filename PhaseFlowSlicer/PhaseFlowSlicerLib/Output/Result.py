@@ -68,12 +68,7 @@ class Result:
         hierarchy, cine = Application.scene().GetSubjectHierarchyNode(), self.proxy("cine")
         folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(cine)) if cine else 0
         self.browser.SetPlaybackActive(False)
-        nodes = self.nodes()
-        items = [hierarchy.GetItemByDataNode(node) for node in nodes]
-        Nodes.removeNodes([self.browser, *nodes])
-        for item in items:
-            if item and hierarchy.GetItemParent(item):
-                hierarchy.RemoveItem(item)
+        Nodes.removeNodes([self.browser, *self.nodes()])
         if folder and hierarchy.GetItemLevel(folder) == "Folder" and hierarchy.GetNumberOfItemChildren(folder) == 0:
             hierarchy.RemoveItem(folder)
 

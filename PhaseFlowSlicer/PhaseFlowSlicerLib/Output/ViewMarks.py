@@ -1,4 +1,4 @@
-"""Writes "SYNTHETIC" into every slice view that shows a synthetic image, so that a screenshot carries it."""
+"""Writes "SYNTHETIC" into every slice view that shows a synthetic image or overlay, so that a screenshot carries it."""
 
 from typing import Any
 
@@ -7,9 +7,12 @@ import vtk
 
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Application, SceneFormat
+from PhaseFlowSlicerLib.Input.Source import isSynthetic
+from PhaseFlowSlicerLib.Output import Overlays
+from PhaseFlowSlicerLib.Output.Result import Result
 
-_REAL_MARK = "Real cine"
-_MARK_COLORS = {SYNTHETIC_MARK: (1.0, 0.82, 0.1), _REAL_MARK: (1.0, 1.0, 1.0)}
+_REAL_MARK, _OVERLAY_MARK = "Real cine", "SYNTHETIC overlay - research only"
+_WHITE, _AMBER = (1.0, 1.0, 1.0), (1.0, 0.82, 0.1)
 
 
 class ViewMarks(slicer.util.VTKObservationMixin):
@@ -30,7 +33,7 @@ class ViewMarks(slicer.util.VTKObservationMixin):
         for name, view in Application.sliceViews().items():
             renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
             if renderer not in self._marks:
-                self._marks[renderer] = (name, _addText(renderer))
+                self._marks[renderer] = (name, _makeText())
                 self.addObserver(renderer, vtk.vtkCommand.StartEvent, self._onRender)
 
     def _onRender(self, renderer: Any, _event: str) -> None:
@@ -39,27 +42,30 @@ class ViewMarks(slicer.util.VTKObservationMixin):
         actor.SetVisibility(bool(mark))
         if mark:
             actor.SetInput(mark)
-            actor.GetTextProperty().SetColor(*_MARK_COLORS[mark])
+            actor.GetTextProperty().SetColor(*(_WHITE if mark == _REAL_MARK else _AMBER))
             actor.GetTextProperty().SetFontSize(max(10, min(renderer.GetSize()) // 22))
-            if not renderer.HasViewProp(actor):  # Slicer's light box empties the renderer when it lays it out
+            if renderer.GetViewProps().GetLastProp() is not actor:  # last, so that no overlay covers it
+                renderer.RemoveViewProp(actor)
                 renderer.AddViewProp(actor)
 
 
 def _markOfView(name: str) -> str:
     scene = Application.scene()
-    layers = scene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode") if scene else None
-    volumeIDs = (layers.GetBackgroundVolumeID(), layers.GetForegroundVolumeID()) if layers else ()
+    if scene is None:  # Slicer is quitting
+        return ""
+    view, layers = (scene.GetSingletonNode(name, kind) for kind in ("vtkMRMLSliceNode", "vtkMRMLSliceCompositeNode"))
+    if view is None or layers is None:
+        return ""
+    volumeIDs = (layers.GetBackgroundVolumeID(), layers.GetForegroundVolumeID())
     volumes = [volume for volumeID in volumeIDs if volumeID and (volume := scene.GetNodeByID(volumeID))]
-    for attribute, mark in (
-        (SceneFormat.SYNTHETIC_ATTRIBUTE, SYNTHETIC_MARK),
-        (SceneFormat.COPY_ATTRIBUTE, _REAL_MARK),
-    ):
-        if any(volume.GetAttribute(attribute) for volume in volumes):
-            return mark
-    return ""
+    if any(map(isSynthetic, volumes)):
+        return SYNTHETIC_MARK
+    if any(Overlays.isDrawnIn(result, view) for result in Result.all()):
+        return _OVERLAY_MARK
+    return _REAL_MARK if any(volume.GetAttribute(SceneFormat.COPY_ATTRIBUTE) for volume in volumes) else ""
 
 
-def _addText(renderer: Any) -> Any:
+def _makeText() -> Any:
     actor = vtk.vtkTextActor()
     actor.GetPositionCoordinate().SetCoordinateSystemToNormalizedViewport()
     actor.SetPosition(0.5, 0.98)
@@ -69,5 +75,4 @@ def _addText(renderer: Any) -> Any:
     style.BoldOn()
     style.SetBackgroundColor(0, 0, 0)
     style.SetBackgroundOpacity(0.7)
-    renderer.AddViewProp(actor)
     return actor

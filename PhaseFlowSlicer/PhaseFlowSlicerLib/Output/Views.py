@@ -16,7 +16,7 @@ _VIEWS = ("Red", "Green", "Yellow")
 
 
 def showResult(result: Result) -> None:
-    """Play it: at three levels, or, for a cine input, with overlays on top and real beside synthetic below."""
+    """Play it: at three levels, or, for a cine input, with contours on top and real beside synthetic below."""
     for other in Result.all():
         if other != result:
             putAside(other)
@@ -28,11 +28,9 @@ def showResult(result: Result) -> None:
         contents = [(cine, framing.middle), (cine, framing.base), (cine, framing.apex)]
     for name, (volume, sliceToRas) in zip(_VIEWS, contents, strict=True):
         _showInView(name, volume, sliceToRas, framing.sizeMm, linked=real is not None)
-    for role in ("segmentation", "displacement"):
-        display = result.display(role)
-        display.RemoveAllViewNodeIDs()
-        if real and _sliceNode("Red"):
-            display.AddViewNodeID(_sliceNode("Red").GetID())
+    result.display("segmentation").RemoveAllViewNodeIDs()
+    if real and _sliceNode("Red"):
+        result.display("segmentation").AddViewNodeID(_sliceNode("Red").GetID())
     Overlays.showContours(result, True)
 
     logic = Application.applicationLogic()

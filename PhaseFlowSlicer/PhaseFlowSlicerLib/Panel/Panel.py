@@ -29,7 +29,8 @@ class Panel(slicer.util.VTKObservationMixin):
         self.ui = ui = slicer.util.childWidgetVariables(self.widget)
         for selector in (ui.inputSelector, ui.maskSelector, ui.resultSelector):
             selector.setMRMLScene(scene)
-        self._refreshing = self._removingNode = False
+        self._refreshing = False
+        self._removalsUnderWay = 0
         self._parameterNode: Any = None
         self._refreshTimer = qt.QTimer()
         self._refreshTimer.setSingleShot(True)
@@ -71,7 +72,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def _isUsersChange(self) -> bool:
         """Selectors also jump by themselves, to a neighbour, when their node goes or a scene loads."""
-        return not (self._refreshing or self._removingNode or Application.scene().IsBatchProcessing())
+        return not (self._refreshing or self._removalsUnderWay or Application.scene().IsBatchProcessing())
 
     def _isSceneNewer(self) -> bool:
         nodes = (self.logic.getParameterNode(), *(result.browser for result in Result.all()))
@@ -114,10 +115,10 @@ class Panel(slicer.util.VTKObservationMixin):
         self.logic.stopWorker()
 
     def _onRemovingNode(self, *_event: Any) -> None:
-        self._removingNode = True
+        self._removalsUnderWay += 1
 
     def _onRemovedNode(self, *_event: Any) -> None:
-        self._removingNode = False
+        self._removalsUnderWay -= 1
         self._refreshSoon()
 
     def _refreshSoon(self, *_event: Any) -> None:

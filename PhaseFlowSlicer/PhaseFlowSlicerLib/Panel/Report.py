@@ -19,8 +19,9 @@ def groupName(group: str) -> str:
 def figuresHtml(summary: dict[str, Any]) -> str:
     html = _table(_syntheticRows(summary))
     if summary.get("measured_ef_percent") is not None:
-        note = _("from the real cine, by automatic contours; its ED is frame {frame}").format(frame=summary["ed_frame"])
-        html += "<hr>" + _table([(_("Measured EF"), f"{summary['measured_ef_percent']:.0f} %", note)])
+        name = _("Measured {quantity}").format(quantity=_quantity(summary))
+        note = _("on the real cine, by automatic contours; ED is frame {frame}").format(frame=summary["ed_frame"])
+        html += "<hr>" + _table([(name, f"{summary['measured_ef_percent']:.0f} %", note)])
     return html
 
 
@@ -35,7 +36,11 @@ def deviceSentence(summary: dict[str, Any]) -> str:
 
 def _syntheticRows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     source = summary["ef_source"]
-    efName = {"predicted": _("Predicted EF"), "user": _("Synthetic EF"), "sampled": _("Sampled EF")}[source]
+    efNames = {
+        "predicted": _("Predicted {quantity}"),
+        "user": _("Synthetic {quantity}"),
+        "sampled": _("Sampled {quantity}"),
+    }
     efNote = _("set by you") if source == "user" else ""
     if interval := summary["ef_interval"]:
         efNote = _("90% interval {low:.0f} to {high:.0f} %").format(low=interval[0], high=interval[1])
@@ -54,10 +59,14 @@ def _syntheticRows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
     rateNotes = {"user": _("set by you"), "input": _("from the image"), "assumed": _("assumed")}
     return [
         *sizes,
-        (efName, f"{summary['ef_percent']:.0f} %", efNote),
+        (efNames[source].format(quantity=_quantity(summary)), f"{summary['ef_percent']:.0f} %", efNote),
         (_("Heart rate"), f"{summary['heart_rate_bpm']:.0f} bpm", rateNotes[summary["heart_rate_source"]]),
         (_("Motion prior"), summary["pathology"], _groupNote(summary)),
     ]
+
+
+def _quantity(summary: dict[str, Any]) -> str:
+    return str(_("area change") if summary["edv_ml"] is None else _("EF"))
 
 
 def _groupNote(summary: dict[str, Any]) -> str:

@@ -1,0 +1,81 @@
+"""PySide6 objects, made as strict as Slicer's PythonQt.
+
+Qt properties are attributes and hide their getters, a widget takes no new attribute, calls take no keyword, and a
+signal is named by a signature that must exist.
+"""
+
+import inspect
+import types
+
+from PySide6 import QtCore, QtGui, QtWidgets
+
+from Testing.slicer_extension.harness import widgets
+
+
+class Wrapped:
+    def __init__(self, target):
+        object.__setattr__(self, "_target", target)
+
+    def __getattr__(self, name):
+        target = self._target
+        name = "objectName" if name == "name" else name
+        if target.metaObject().indexOfProperty(name) >= 0:
+            value = target.property(name)
+            return tuple(value) if isinstance(value, list) else value
+        if not callable(method := getattr(target, name)):
+            raise AttributeError(f"{name} is neither a property nor a method")
+        return lambda *arguments: wrap(method(*map(unwrap, arguments)))
+
+    def __setattr__(self, name, value):
+        meta = self._target.metaObject()
+        if meta.indexOfProperty(name) < 0:
+            raise AttributeError(
+                f"'{name}' does not exist on {meta.className()}, and C++ objects take no new attributes"
+            )
+        allowed = {"bool": bool, "int": int, "double": int | float, "QString": str, "QStringList": list | tuple}
+        kind = meta.property(meta.indexOfProperty(name)).typeName()
+        if not isinstance(value, allowed[kind]) or not self._target.setProperty(name, value):
+            raise AttributeError(f"Property '{name}' of type '{kind}' does not accept {value!r}")
+
+    def connect(self, signature, callback):
+        signature = signature.replace("vtkMRMLNode*", "PyObject")
+        if self._target.metaObject().indexOfSignal(signature) < 0:
+            raise ValueError(f"{self._target.metaObject().className()} has no signal {signature}")
+        name, _, parameters = signature.rstrip(")").partition("(")
+        count = min(len(parameters.split(",")) if parameters else 0, len(inspect.signature(callback).parameters))
+        getattr(self._target, name).connect(lambda *arguments: callback(*arguments[:count]))
+        return True
+
+
+def wrap(value):
+    if isinstance(value, list):
+        return tuple(map(wrap, value))
+    return Wrapped(value) if isinstance(value, QtCore.QObject) else value
+
+
+def unwrap(value):
+    return value._target if isinstance(value, Wrapped) else value
+
+
+class _WrappedClass:
+    def __init__(self, make, **statics):
+        self._make = make
+        vars(self).update(statics)
+
+    def __call__(self, *arguments):
+        return wrap(self._make(*map(unwrap, arguments)))
+
+
+def make_qt_module(dialogs):
+    """Only what the extension and `slicer.util.loadUI` use."""
+    qt = types.ModuleType("qt")
+    qt.QTimer = _WrappedClass(QtCore.QTimer, singleShot=QtCore.QTimer.singleShot)
+    qt.QFile = _WrappedClass(QtCore.QFile, ReadOnly=QtCore.QFile.OpenModeFlag.ReadOnly)
+    qt.QUiLoader = _WrappedClass(widgets.UiLoader)
+    qt.QIcon = QtGui.QIcon
+    qt.QMessageBox = QtWidgets.QMessageBox
+    qt.QFileDialog = types.SimpleNamespace(
+        getOpenFileName=lambda parent, title, folder, name_filter: dialogs.path,
+        getExistingDirectory=lambda parent, title: dialogs.path,
+    )
+    return qt

@@ -1,0 +1,93 @@
+"""A segmentation as the ED mask, and the round through Segment Editor."""
+
+import numpy as np
+import pytest
+import slicer
+from PhaseFlowSlicerLib import Arrays, Nodes
+from PhaseFlowSlicerLib.Input.Mask import readMask
+from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.masks import fit_mask
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+from Testing.slicer_extension import scenes
+from Testing.slicer_extension.scenes import phantom
+
+
+def draw(volume, segments):
+    node = Nodes.addNode("vtkMRMLSegmentationNode", "Drawn")
+    for name, inside in segments.items():
+        segment = slicer.vtkSegment()
+        segment.SetName(name)
+        segment.AddRepresentation("Binary labelmap", Arrays.makeLabelmap(inside.astype("u1"), Arrays.affineOf(volume)))
+        node.GetSegmentation().AddSegment(segment)
+    return node
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [
+        {"Right ventricle": [RV], "Liver": [0], "LV epicardium": [LV, MYOCARDIUM], "LV": [LV]},
+        {"Segment_1": [LV], "Segment_2": [MYOCARDIUM], "Segment_3": [RV]},
+    ],
+)
+def test_segments_are_told_apart_by_name_or_by_anatomy(app, segments):
+    stack, labels = phantom().stack, phantom().labels
+    node = draw(scenes.choose(app), {name: np.isin(labels, values) for name, values in segments.items()})
+    np.testing.assert_array_equal(fit_mask(readMask(node, stack), stack), labels)
+
+
+def test_a_mask_follows_its_parent_transform(app):
+    stack, shift = phantom().stack, np.eye(4)
+    shift[:3, 3] = 3 * stack.affine[:3, 1]
+    node = app.scene.AddNode(makeSegmentation(phantom().labels, stack.affine))
+    node.SetAndObserveTransformNodeID(scenes.add_linear_transform(shift).GetID())
+    np.testing.assert_array_equal(readMask(node, stack).voxels, np.roll(phantom().labels, 3, axis=1))
+
+
+def test_an_empty_mask_and_one_of_another_image_are_refused(app):
+    stack = phantom().stack
+    elsewhere = makeSegmentation(phantom().labels, Arrays.shifted(stack.affine, (500, 0, 0)))
+    for node in (app.scene.AddNode(elsewhere), Nodes.addNode("vtkMRMLSegmentationNode", "Empty")):
+        with pytest.raises(InputError, match="empty or lies outside the image"):
+            readMask(node, stack)
+
+
+def test_our_mask_can_be_corrected_in_segment_editor_and_used(app):
+    volume = scenes.choose(app)
+    first = scenes.synthesize(app)
+    labels = first.edLabels().voxels
+    with pytest.raises(InputError, match="moves with the beat"):
+        readMask(first.proxy("segmentation"), phantom().stack)
+
+    app.click("correctMaskButton")
+    mask = app.ui.maskSelector.currentNode()
+    assert scenes.offered(app.ui.maskSelector) == ["ED mask"]
+    assert (app.module_shown, app.editor.segmentation) == ("SegmentEditor", mask)
+    assert not first.browser.GetPlaybackActive()
+    np.testing.assert_array_equal(scenes.voxels(app.editor.volume), scenes.voxels(volume))
+
+    labels[:, :, np.flatnonzero((labels == LV).any(axis=(0, 1)))[0]] = 0
+    for segment, label in (("LV", LV), ("Myocardium", MYOCARDIUM), ("RV", RV)):
+        slicer.util.updateSegmentBinaryLabelmapFromArray((labels == label).T.astype("u1"), mask, segment, volume)
+    second = scenes.synthesize(app)
+    np.testing.assert_array_equal(second.edLabels().voxels, labels)
+    assert not mask.GetDisplayVisibility()
+
+
+def test_what_was_chosen_for_one_heart_is_not_used_on_the_next(app):
+    scenes.choose(app)
+    app.ui.maskSelector.setCurrentNode(Nodes.addNode("vtkMRMLSegmentationNode", "First patient"))
+    app.ui.efSlider.value, app.ui.deviceComboBox.currentIndex = 20, 1
+    scenes.choose(app, name="Second patient")
+    choices = app.logic.choices()
+    assert (choices.mask, choices.ef, choices.device) == (None, None, "cpu")
+
+
+def test_deleting_the_mask_does_not_select_its_neighbour(app):
+    scenes.choose(app)
+    masks = [Nodes.addNode("vtkMRMLSegmentationNode", name) for name in "ABC"]
+    app.ui.maskSelector.setCurrentNode(masks[1])
+    app.scene.RemoveNode(masks[1])
+    app.settle()
+    assert app.logic.choices().mask is app.ui.maskSelector.currentNode() is None

@@ -1,0 +1,206 @@
+"""Clicks on the real panel, answered by the real engine in its real child process."""
+
+import numpy as np
+import pytest
+import slicer
+import vtk
+from PhaseFlowSlicerLib import Nodes
+from PhaseFlowSlicerLib.Output.Chart import seriesOf
+from PhaseFlowSlicerLib.Output.Result import Result
+from PhaseFlowSlicerLib.Panel import Report
+
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.vocabulary import LV, SYNTHETIC_NOTICE
+from Testing.slicer_extension import scenes
+from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine
+
+
+def plotted(result):
+    return {
+        series.GetName(): slicer.util.arrayFromTableColumn(series.GetTableNode(), series.GetYColumnName())
+        for series in seriesOf(result.node("chart"))
+    }
+
+
+def test_the_modules_self_test_passes(app):
+    app.code.PhaseFlowSlicerTest().runTest()
+    assert app.logic.result().summary["ef_source"] == "user"
+
+
+def test_one_click_gives_a_playing_heart_with_its_figures(app):
+    volume = scenes.choose(app)
+    assert not app.ui.resultSection.visible
+    result, ui = scenes.synthesize(app), app.ui
+    summary, browser = result.summary, result.browser
+
+    assert browser.GetPlaybackActive() and browser.GetPlaybackLooped() and app.play_bar is browser
+    assert browser.GetPlaybackRateFps() == FRAMES
+    app.until(lambda: slicer.modules.sequences.logic().UpdateAllProxyNodes() or browser.GetSelectedItemNumber() > 0)
+    assert all("synthetic" in node.GetName().lower() for node in (browser, *result.nodes()))
+    assert ui.noticeLabel.visible and ui.noticeLabel.text == SYNTHETIC_NOTICE
+    low, high = summary["ef_interval"]
+    for words in (
+        f"{summary['edv_ml']:.0f} mL",
+        f"{summary['esv_ml']:.0f} mL",
+        "Predicted EF",
+        f"90% interval {low:.0f} to {high:.0f} %",
+        f"probability {summary['pathology_probability']:.0%}",
+        "not a diagnosis",
+    ):
+        assert words in ui.figuresLabel.text
+    assert summary["device_reason"] in ui.statusLabel.text
+    assert ui.predictEfCheckBox.checked and ui.efSlider.value == round(summary["ef_percent"])
+    assert scenes.offered(ui.inputSelector) == [volume.GetName()]
+
+
+def test_contours_table_band_and_marker_agree_in_every_frame(app):
+    scenes.choose(app)
+    result = scenes.synthesize(app)
+    curve, redraws = plotted(result)["Synthetic"], []
+    result.node("chart").AddObserver("ModifiedEvent", lambda *_: redraws.append(1))
+    for frame in reversed(range(FRAMES)):
+        result.browser.SetSelectedItemNumber(frame)
+        volume_ml = np.count_nonzero(scenes.shown_labels(result) == LV) * phantom().stack.voxel_volume_ml
+        assert volume_ml == pytest.approx(curve[frame]) == plotted(result)["Synthetic, frame shown"][0]
+    assert len(redraws) >= FRAMES
+    lowest = plotted(result)["Synthetic, 90% interval"].min()
+    assert 100 * (1 - lowest / curve[0]) == pytest.approx(result.summary["ef_interval"][1], abs=1)
+
+
+def test_segments_have_terminology_that_slicer_understands(app):
+    scenes.choose(app)
+    segmentation, codes = scenes.synthesize(app).proxy("segmentation").GetSegmentation(), {}
+    terminologies = slicer.modules.terminologies.logic()
+    for segment in map(segmentation.GetSegment, segmentation.GetSegmentIDs()):
+        text, entry = vtk.reference(""), slicer.vtkSlicerTerminologyEntry()
+        segment.GetTag(segment.GetTerminologyEntryTagName(), text)
+        assert terminologies.DeserializeTerminologyEntry(text.get(), entry)
+        assert terminologies.UpdateEntryFromLoadedTerminologies(entry, [], [])
+        assert entry.GetTypeObject().GetRecommendedDisplayRGBValue() == tuple(
+            round(255 * c) for c in segment.GetColor()
+        )
+        codes[segment.GetName()] = entry.GetTypeObject().GetCodeValue()
+    assert codes == {"LV cavity": "87878005", "LV myocardium": "49848007", "RV cavity": "53085002"}
+
+
+def test_every_option_reaches_the_engine(app):
+    scenes.choose(app, phantom_cine(), frames=4)
+    ui = app.ui
+    ui.pathologyComboBox.currentIndex, ui.deviceComboBox.currentIndex = 2, 1
+    ui.heartRateSpinBox.value, ui.edFrameSpinBox.value = 90, 2
+    ui.sampleCheckBox.checked, ui.seedSpinBox.value = True, 7
+    result = scenes.synthesize(app)
+    summary = result.summary
+    assert summary["options"] == {
+        "pathology": "DCM",
+        "ef": None,
+        "frames": 4,
+        "heart_rate": 90,
+        "ed_frame": 2,
+        "seed": 7,
+    }
+    assert summary["device"] == "cpu" and result.browser.GetPlaybackRateFps() == 6
+    assert "Sampled EF" in ui.figuresLabel.text and "probability" not in ui.figuresLabel.text
+    assert ui.warningsLabel.visible and "far from end-diastole" in ui.warningsLabel.text
+    assert result.node("real").GetNumberOfDataNodes() == 4
+
+
+def test_the_ef_slider_retunes_the_playing_heart_in_the_same_worker(app):
+    scenes.choose(app)
+    result = scenes.synthesize(app)
+    app.ui.keepEarlierCheckBox.checked, app.ui.motionComboBox.currentIndex = True, 1
+    predicted, worker, proxy = result.summary["ef_percent"], app.logic._worker, result.proxy("cine")
+
+    app.ui.efSlider.value = 70
+    app.until_started()
+    app.ui.efSlider.value = 25
+    app.settle()
+    assert Result.all() == [result] and result.proxy("cine") is proxy and app.logic._worker is worker
+    assert result.browser.GetPlaybackActive() and result.display("displacement").GetVisibility()
+    assert result.summary["ef_percent"] == pytest.approx(25, abs=1)
+    assert not app.ui.predictEfCheckBox.checked and "set by you" in app.ui.figuresLabel.text
+    assert "Synthetic, 90% interval" not in plotted(result)
+
+    app.ui.predictEfCheckBox.checked = True
+    app.settle()
+    assert result.summary["ef_percent"] == predicted
+
+
+def test_a_second_run_replaces_or_keeps_the_first(app):
+    scenes.choose(app)
+    hierarchy = app.scene.GetSubjectHierarchyNode()
+    first = scenes.synthesize(app)
+    size = app.scene.GetNumberOfNodes(), hierarchy.GetNumberOfItems()
+    second = scenes.synthesize(app)
+    assert Result.all() == [second] != [first]
+    assert (app.scene.GetNumberOfNodes(), hierarchy.GetNumberOfItems()) == size
+    folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(second.proxy("cine")))
+    assert hierarchy.GetItemName(folder) == "Synthetic heartbeat - Heart"
+
+    app.ui.keepEarlierCheckBox.checked = True
+    third = scenes.synthesize(app)
+    assert scenes.offered(app.ui.resultSelector) == ["Synthetic heartbeat - Heart", "Synthetic heartbeat 2 - Heart"]
+    assert not second.browser.GetPlaybackActive() and not second.display("segmentation").GetVisibility()
+    app.ui.resultSelector.setCurrentNode(second.browser)
+    assert app.view("Red").logic.GetSliceCompositeNode().GetBackgroundVolumeID() == second.proxy("cine").GetID()
+    assert second.browser.GetPlaybackActive() and not third.browser.GetPlaybackActive()
+
+
+def test_a_real_cine_plays_beside_the_synthetic_one_from_its_ed(app):
+    cine = phantom_cine()
+    scenes.choose(app, Cine(np.roll(cine.voxels, 2, axis=3), cine.affine, 75), frames=None)
+    result = scenes.synthesize(app)
+    summary = result.summary
+    assert (summary["frames"], summary["heart_rate_bpm"]) == (FRAMES, 75) and summary["ed_frame"] in (1, 2)
+    for frame in range(FRAMES):
+        result.browser.SetSelectedItemNumber(frame)
+        expected = cine.voxels[..., (frame + summary["ed_frame"] - 2) % FRAMES]
+        np.testing.assert_array_equal(scenes.voxels(result.proxy("real")), expected)
+    left, right = (app.view(name).logic for name in ("Green", "Yellow"))
+    assert left.GetBackgroundLayer().GetVolumeNode() is result.proxy("real")
+    assert right.GetBackgroundLayer().GetVolumeNode() is result.proxy("cine")
+    assert left.GetSliceOffset() == right.GetSliceOffset()
+    assert {"Real, measured", "Synthetic"} <= set(plotted(result))
+    predicted, _, measured = app.ui.figuresLabel.text.partition("<hr>")
+    assert "Predicted EF" in predicted and f"{summary['measured_ef_percent']:.0f} %" in measured
+
+
+def test_a_single_slice_has_areas_and_says_so(app):
+    stack = phantom().stack
+    scenes.choose(app, Stack(stack.voxels[:, :, [4]], stack.affine))
+    result = scenes.synthesize(app)
+    figures = app.ui.figuresLabel.text
+    assert "no volumes" in figures and "area change" in figures and "mL" not in figures and "EF" not in figures
+    assert result.synthesis().curves.unit == "cm2"
+
+
+def test_no_heart_and_a_wrong_model_folder_each_get_a_sentence_and_change_nothing(app, tmp_path):
+    stack = phantom().stack
+    scenes.choose(app, Stack(np.random.default_rng(0).random(stack.voxels.shape), stack.affine))
+    before = scenes.node_ids(app)
+    app.click("synthesizeButton")
+    assert app.ui.errorLabel.visible and "heart" in app.ui.errorLabel.text
+    app.ui.modelPathLineEdit.currentPath = str(tmp_path)
+    app.click("synthesizeButton")
+    assert "not a model folder" in app.ui.errorLabel.text
+    assert scenes.node_ids(app) == before
+
+
+def test_deleting_nodes_during_or_after_a_run_is_safe(app):
+    volume = scenes.choose(app)
+    app.click("synthesizeButton", wait=False)
+    app.until_started()
+    Nodes.removeNodes([volume])
+    app.settle()
+    result = app.logic.result()
+    assert result.isWhole() and not app.ui.synthesizeButton.enabled
+
+    Nodes.removeNodes([result.node("volumes")])
+    app.click("correctMaskButton")
+    assert "has been deleted" in app.ui.errorLabel.text
+    scenes.choose(app)
+    assert [scenes.synthesize(app)] == Result.all()
+
+
+def test_a_warning_stays_text():
+    assert Report.warningsHtml({"warnings": ["<b>1 & 2"]}) == "⚠ &lt;b&gt;1 &amp; 2"
