@@ -7,9 +7,12 @@ from PhaseFlowCore.errors import InputError
 EXTRA_OF_MODULE = {
     "av": "mp4",
     "lightning_fabric": "train",
+    "matplotlib": "train",
     "sklearn": "train",
     "tensorboard": "train",
+    "torch_fidelity": "perceptual",
     "torchmetrics": "train",
+    "torchvision": "perceptual",
 }
 
 
