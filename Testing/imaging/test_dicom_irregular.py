@@ -38,6 +38,15 @@ def test_of_a_slice_acquired_twice_the_later_is_used(tmp_path, phases, same_seri
     assert warns(image, "more than once")
 
 
+def test_a_retake_with_the_same_time_and_image_numbers_is_not_mixed_in(tmp_path):
+    series, again = make_series(SeriesInstanceUID="2.25.5"), make_series(SeriesInstanceUID="2.25.5")
+    for image in again[2]:
+        image.TriggerTime = round(image.TriggerTime * 1.02 + 1, 1)
+    image = read_stack(save(tmp_path, [*series, again[2]]))
+    assert_image(image, VOXELS, AFFINE)
+    assert warns(image, "more than once")
+
+
 def test_a_retake_that_was_broken_off_is_not_used(tmp_path):
     retake = make_series(SPOILED, number=20, depths=[20], AcquisitionTime="102000")
     assert_image(read_stack(save(tmp_path, [*series_per_slice(), retake[0][:3]])), VOXELS, AFFINE)

@@ -12,6 +12,10 @@ def test_the_closed_phase_counts_the_step_back_to_the_first_frame():
     assert closed_phase(np.array([10.0, 7, 4, 5, 8]), 2) == pytest.approx(np.pi * np.array([0, 3, 6, 7, 10]) / 6)
 
 
+def test_an_overshoot_is_not_counted_as_filling():
+    assert closed_phase(np.array([10.0, 4, 7, 12, 11]), 1) == pytest.approx(np.pi * np.array([0, 1, 1.5, 2, 2]))
+
+
 def test_contraction_gives_back_the_curve_that_the_phase_came_from():
     squeeze = np.sin(np.pi * np.linspace(0, 1, 30, endpoint=False) ** 0.7) ** 2
     phases = closed_phase(150 - 90 * squeeze, int(squeeze.argmax()))

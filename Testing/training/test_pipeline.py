@@ -21,8 +21,9 @@ from PhaseFlowCore.training.cohort import read_cohort
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.training.seen_patients import count_seen
 from PhaseFlowCore.training.settings import load_recipe
-from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, write_phantom_cohort
+from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, write_mnms_case, write_phantom_cohort
 
 
 def train(data, model, *flags):
@@ -58,7 +59,8 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tiny(data, tmp_path_factory):
-    assert train(data, folder := tmp_path_factory.mktemp("tiny") / "model", "--config", TINY) == 0
+    folder = tmp_path_factory.mktemp("tiny") / "model"
+    assert train(data, folder, "--config", TINY) == 0
     return folder
 
 
@@ -77,6 +79,13 @@ def test_a_tiny_model_learns_to_segment_and_move_a_new_heart(tiny):
 def test_a_finished_model_has_a_card_and_holds_no_images(tiny):
     assert "from 5 patients" in " ".join((tiny / "MODEL_CARD.md").read_text().split())
     assert not list(tiny.rglob("*.npy")) + list(tiny.rglob("*.pt"))
+
+
+def test_a_model_knows_its_patients_under_other_names(tiny, tmp_path):
+    write_mnms_case(tmp_path, 0, "SEEN")
+    write_mnms_case(tmp_path, 5, "UNSEEN")
+    (tmp_path / "cases.csv").write_text(f"External code,ED,ES\nSEEN,0,{ES}\nUNSEEN,0,{ES}\n")
+    assert [count_seen(tiny, [patient]) for patient in read_cohort(tmp_path, 0)["test"]] == [1, 0]
 
 
 def test_one_stage_is_rerun_alone_and_what_builds_on_it_follows(data, tiny, tmp_path, capsys):
@@ -105,7 +114,8 @@ def test_training_refuses_a_folder_that_is_not_its_own_and_a_stage_out_of_turn(d
 def test_the_paper_preset_takes_optimizer_steps_in_every_stage(data, tmp_path):
     # The published networks whole, on a smaller clip.
     config = write_config(tmp_path / "short.yaml", model={"view": {"size": 32, "frames": 4}}, steps=2, batch_size=1)
-    assert train(data, model := tmp_path / "model", "--preset", "paper", "--config", config) == 0
+    model = tmp_path / "model"
+    assert train(data, model, "--preset", "paper", "--config", config) == 0
     for stage in ("locator", "segmenter", "vae", "motion"):
         assert np.isfinite(losses := logged(model, stage, "total")).all() and len(losses) == 2
     weights = load_file(model / "motion.safetensors")
@@ -149,7 +159,8 @@ def test_the_shipped_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys
             write_nifti(site / f"cine {index}.nii.gz", np.roll(cine.voxels, index, 3), cine.affine, synthetic=False)
         (site / "broken.nii.gz").touch()
     config = write_config(tmp_path / "short.yaml", steps=2, batch_size=2)
-    assert train(site, model := tmp_path / "model", "--from", "shipped", "--config", config) == 0
+    model = tmp_path / "model"
+    assert train(site, model, "--from", "shipped", "--config", config) == 0
 
     changed = {stage for stage, content in contents(model).items() if content != contents(SHIPPED_MODEL)[stage]}
     assert changed == {"phase", "motion"} | ({"locator", "segmenter"} if labelled else set())

@@ -90,9 +90,12 @@ def _takes(place: list[Plane], usual_count: int) -> list[list[Plane]]:
     runs = sorted((times[span] for span in spans), key=len)
     if len(runs[-1]) >= _FEWEST_PHASES and is_one_heartbeat(runs[-1]) and all(map(is_evenly_rising, runs)):
         return [place[span] for span in spans]
-    if len(place) % usual_count == 0:
-        return [place[start : start + usual_count] for start in range(0, len(place), usual_count)]
-    return [place]
+    takes, left_over = divmod(len(place), usual_count)
+    if left_over:
+        return [place]
+    if len({plane.order for plane in place}) == usual_count:  # Each take is numbered afresh.
+        return [sorted(place, key=lambda plane: plane.order)[take::takes] for take in range(takes)]
+    return [place[start : start + usual_count] for start in range(0, len(place), usual_count)]
 
 
 def _latest(takes: list[Slice]) -> Slice:
