@@ -9,7 +9,7 @@ from typing import Any, Literal
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE
 from PhaseFlowCore.synthesis.schema import build, read_yaml, require_positive
-from PhaseFlowCore.training.settings import Recipe, _merged, load_recipe
+from PhaseFlowCore.training.settings import Recipe, merged, load_recipe
 
 Method = Literal["phaseflow", "vae_decoder", "direct_registration", "convlstm", "cvae", "diffusion"]
 _LISTS = Path(__file__).parent / "lists"
@@ -62,9 +62,9 @@ def load_plan(preset: str, path: Path | None, *, model: Path | None = None, minu
     lent = plain(load_recipe(preset, model / CONFIG_FILE)) if model else None
     try:
         _check_keys(listed, _LIST_KEYS)
-        shared = plain(build(Recipe, _merged(plain(load_recipe(preset)), _recipe_changes(listed)), "config"))
+        shared = plain(build(Recipe, merged(plain(load_recipe(preset)), _recipe_changes(listed)), "config"))
         if lent:
-            shared = _merged(shared, _shared_part(lent))
+            shared = merged(shared, _shared_part(lent))
         if minutes is not None:
             shared["training"]["motion"]["minutes"] = minutes
         start = {"method": "phaseflow", "rival_widths": listed.get("rival_widths", _RIVAL_WIDTHS), "recipe": shared}
@@ -97,7 +97,7 @@ def _entry(name: str, items: dict[str, dict[str, Any]], start: dict[str, Any]) -
     content = start
     for item in (items[ancestor] for ancestor in reversed(lineage)):
         own = {key: item[key] for key in ("method", "rival_widths") if key in item}
-        content = _merged(content, own | {"recipe": _recipe_changes(item)})
+        content = merged(content, own | {"recipe": _recipe_changes(item)})
     design = build(Design, content, name)
     if _common_part(plain(design.recipe)) != _common_part(start["recipe"]):
         raise InputError(
