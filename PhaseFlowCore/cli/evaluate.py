@@ -36,15 +36,12 @@ def run(arguments: argparse.Namespace) -> int:
     from PhaseFlowCore.evaluation.evaluate import evaluate
     from PhaseFlowCore.evaluation.files import check_evaluation_folder
     from PhaseFlowCore.synthesis.engine import Engine
-    from PhaseFlowCore.training.settings import training_seed
 
     check_evaluation_folder(arguments.output)
     engine = Engine(arguments.model, arguments.device)
     print(f"Evaluating on {engine.device}. {engine.device_reason}")
     backbones = chosen_backbones(arguments, engine.device)
-    publish(
-        arguments.output, evaluate(engine, arguments.data, arguments.split, training_seed(arguments.model), backbones)
-    )
+    publish(arguments.output, evaluate(engine, arguments.model, arguments.data, arguments.split, backbones))
     return 0
 
 

@@ -14,6 +14,8 @@ from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 @dataclass(frozen=True, eq=False)
 class Comparison:
     split: str
+    seen: int
+    """How many of the patients the model was fitted to."""
     model: Model
     """Its segmenter, templates and VAE describe the real cycles."""
     real: Findings
@@ -31,6 +33,11 @@ class Comparison:
     def methods(self) -> dict[str, Findings]:
         return {found.name: found for found in self.models + self.baselines if found.cases}
 
+    @property
+    def warning(self) -> str:
+        seen = f"{self.seen} of these {len(self.real.cases)} patients"
+        return f"Warning: the model was fitted to {seen}, so the figures flatter it." if self.seen else ""
+
     @cached_property
     def summary(self) -> dict[str, Any]:
         methods = self.methods
@@ -44,6 +51,7 @@ class Comparison:
             "notice": SYNTHETIC_NOTICE,
             "split": self.split,
             "patients": len(self.real.cases),
+            "seen_in_training": self.seen,
             "model": {"name": self.model.config.name, "fingerprint": self.model.fingerprint},
             "version": __version__,
             "device": self.model.device,

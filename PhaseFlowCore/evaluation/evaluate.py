@@ -14,8 +14,11 @@ from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.subjects import Method
 from PhaseFlowCore.synthesis.engine import Engine
 from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.synthesis.model_folder import ModelPath, resolve_model
 from PhaseFlowCore.training.cohort import SPLITS, read_cohort
 from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.training.seen_patients import count_seen
+from PhaseFlowCore.training.settings import training_seed
 from PhaseFlowCore.vocabulary import GROUPS
 
 
@@ -28,11 +31,14 @@ def held_out(cohort: dict[str, list[Patient]], split: str, model: Model) -> tupl
     return patients, plain_baselines(others, model.templates.expected(np.ones(len(GROUPS)), model.config.phase))
 
 
-def evaluate(engine: Engine, data: Path, split: str, seed: int, backbones: Backbones | str = NOT_ASKED) -> Comparison:
-    """`seed` makes the split where `data` states none. Text in place of `backbones` says why there are none."""
-    patients, baselines = held_out(read_cohort(data, seed), split, engine.model)
+def evaluate(
+    engine: Engine, model: ModelPath, data: Path, split: str, backbones: Backbones | str = NOT_ASKED
+) -> Comparison:
+    """`model` is the folder that `engine` runs. Text in place of `backbones` says why there are none."""
+    patients, baselines = held_out(read_cohort(data, training_seed(model)), split, engine.model)
     models = [Method(name, protocol.title, partial(protocol.predict, engine)) for name, protocol in PROTOCOLS.items()]
     reason, loaded = (backbones, None) if isinstance(backbones, str) else (None, backbones)
     real, found = examine(patients, models + baselines, engine.model, loaded)
     pairs = [(other.name, found[0].name) for other in found[1:]]
-    return Comparison(split, engine.model, real, found[: len(models)], found[len(models) :], pairs, reason, {})
+    seen = count_seen(resolve_model(model), patients)
+    return Comparison(split, seen, engine.model, real, found[: len(models)], found[len(models) :], pairs, reason, {})

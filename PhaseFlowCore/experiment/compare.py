@@ -16,6 +16,7 @@ from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.experiment.saved_findings import load_findings, save_findings
 from PhaseFlowCore.training.cohort import read_cohort
 from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.training.seen_patients import count_seen
 from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 
@@ -60,7 +61,8 @@ def compare_entries(
         "entries": {entry.name: json.loads(folder.effort(entry).read_bytes()) for entry in entries},
     }
     in_order = [found[entry.name] for entry in entries]
-    return Comparison(split, models[0], real, in_order, fresh[len(pending) :], pairs, reason, details)
+    seen = count_seen(folder.of(entries[0]), patients)
+    return Comparison(split, seen, models[0], real, in_order, fresh[len(pending) :], pairs, reason, details)
 
 
 def _stamp(patient: Patient) -> list[object]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE
 from PhaseFlowCore.synthesis.schema import build, read_yaml, require_positive
-from PhaseFlowCore.training.settings import Recipe, merged, load_recipe
+from PhaseFlowCore.training.settings import Recipe, load_recipe, merged
 
 Method = Literal["phaseflow", "vae_decoder", "direct_registration", "convlstm", "cvae", "diffusion"]
 _LISTS = Path(__file__).parent / "lists"

@@ -22,6 +22,7 @@ from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.phase_stage import train_phase
 from PhaseFlowCore.training.pipeline import train
 from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.training.seen_patients import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.training.settings import load_recipe
 from PhaseFlowCore.whole_files import write_whole
 
@@ -44,6 +45,8 @@ def train_experiment(
     digest = hashlib.sha256(b"".join(lent[name] for name in FROZEN_FILES.values())).hexdigest() if lent else None
     folder.adopt(plan, {"patients": patient_names(cohort), "frozen_stages": digest})
 
+    if model and (model / SEEN_FILE).is_file():
+        lent[SEEN_FILE] = _lent(model / SEEN_FILE)
     _put(folder.shared, lent)
     for stage, name in FROZEN_FILES.items():
         if not (folder.shared / name).exists():
@@ -59,6 +62,7 @@ def _train_entry(entry: Entry, folder: ExperimentFolder, run: Run) -> None:
     files = {DESIGN_FILE: json.dumps(plain(entry.design)).encode()}
     files |= {name: (folder.shared / name).read_bytes() for name in FROZEN_FILES.values()}
     files[CONFIG_FILE] = yaml.safe_dump({"format_version": FORMAT_VERSION} | plain(run.recipe)).encode()
+    files[SEEN_FILE] = seen_patients_bytes(run.network_patients + run.development_patients, folder.shared)
     _put(run.folder, files)
     if config.phase != load_recipe("compact", folder.shared / CONFIG_FILE).model.phase:
         write_whole(run.folder / STAGE_FILES["phase"], train_phase(run))

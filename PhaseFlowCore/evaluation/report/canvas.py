@@ -20,6 +20,7 @@ STYLE: Any = {
     "text.parse_math": False,  # a title is its user's text
 }
 _DOTS_PER_INCH = 120
+_LEGEND_LETTERS = 170
 
 
 def panels(count: int, *, columns: int = 5, height: float = 2.5, share: bool = True) -> tuple[Figure, list[Axes]]:
@@ -44,7 +45,12 @@ def add_legend(figure: Figure) -> None:
     handles = {
         name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=4)
+    figure.legend(
+        handles.values(),
+        handles.keys(),
+        loc="outside upper center",
+        ncols=max(1, _LEGEND_LETTERS // (8 + max(map(len, handles)))),
+    )
 
 
 def add_mark(figure: Figure) -> None:

@@ -32,7 +32,7 @@ _FIGURES: dict[str, tuple[Callable[[Comparison], Figure | None], str]] = {
     "Bland-Altman for EF": (charts.bland_altman, "Against the experts' labels, with the 95% limits of agreement."),
     "Templates against linear phase": (
         charts.phase_templates,
-        "Each held-out patient's own phase, beside the template of the group.",
+        "Each patient's own phase, beside the template of the group.",
     ),
     "Jacobians": (
         charts.jacobians,
@@ -65,7 +65,7 @@ def report_page(comparison: Comparison) -> str:
         ),
         "Jacobians": group_table(
             "Jacobians by group",
-            f"{main.title}. Each patient's figure, averaged over patients.",
+            f"{main.title}. Means over patients. A field with a still border has a mean of 1.",
             main.cases,
             ("jacobian_mean", "jacobian_sd", "jacobian_least", "folded_fraction"),
         ),
@@ -75,15 +75,17 @@ def report_page(comparison: Comparison) -> str:
         parts += [f"<h2>{escape(title)}</h2><p>{escape(note)}</p>", _picture(draw, comparison, title)]
         parts += [after[title].html()] if title in after else []
     facts = (
-        f"{summary['patients']} patients of the split {summary['split']}. {summary.get('conditions', '')} "
         f"Model {summary['model']['name']} ({summary['model']['fingerprint']}), PhaseFlow {summary['version']}, "
-        f"on {summary['device']}. This file holds real MRI, so the data's terms govern sharing it."
+        f"on {summary['device']}. This file shows the patients' images, so the data's terms apply to it."
+    )
+    notices = "".join(
+        f'<p class="notice">{escape(text)}</p>' for text in (summary["notice"], comparison.warning) if text
     )
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>PhaseFlow report</title><style>{_CSS}</style></head><body><h1>PhaseFlow report</h1>"
-        f'<p class="notice">{escape(summary["notice"])}</p><p>{escape(facts)}</p>{"".join(parts)}</body></html>\n'
+        f"{notices}<p>{escape(facts)}</p>{''.join(parts)}</body></html>\n"
     )
 
 

@@ -31,7 +31,7 @@ def _show(panel: Axes, tiles: list[list[np.ndarray]], rows: list[str], columns: 
     """Tiles are in [0, 1]. NaN, which marks what was not observed, shows the panel's colour."""
     panel.set_facecolor("#1e3a5f")
     panel.set_xticks(np.arange(len(columns)) + 0.5, columns)
-    panel.set_yticks(np.arange(len(rows)) + 0.5, rows)
+    panel.set_yticks(np.arange(len(rows)) + 0.5, rows, rotation=90, verticalalignment="center")
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
     return panel.imshow(np.block(tiles).astype(float), "gray", vmin=0, vmax=1, extent=(0, len(columns), len(rows), 0))
@@ -40,12 +40,12 @@ def _show(panel: Axes, tiles: list[list[np.ndarray]], rows: list[str], columns: 
 def strips(comparison: Comparison) -> Figure | None:
     if not (cases := _typical(comparison)):
         return None
-    figure, axes = panels(len(cases), columns=2, height=2.75, share=False)
+    figure, axes = panels(len(cases), columns=2, height=2.8, share=False)
     for panel, case in zip(axes, cases, strict=True):
         ours, real = case.trace["strip"], _strip_of(comparison.real, case.name)
         assert real is not None
         count, has_field = len(ours), "magnitude" in case.trace
-        rows = ["Real", "Synthetic", "Displacement"][: 2 + has_field]
+        rows = ["Real", "Synthetic", "Moved"][: 2 + has_field]
         moments = [{0: "ED", STRIP_ES: "ES"}.get(frame, "") for frame in range(count)]
         _show(panel, [list(real), list(ours), list(0 * ours)][: len(rows)], rows, moments)
         if has_field:

@@ -78,7 +78,7 @@ _SECTIONS = {
     ),
     "Guesses": (
         "The guessed group, the 90% EF interval, and the share of patients in whom no heart was found. "
-        "Those are in no other figure.",
+        "Such patients enter no other figure.",
         ("group_right", "interval_covers", "interval_width", "refused"),
     ),
 }
@@ -96,8 +96,9 @@ def by_group(cases: Sequence[Case]) -> dict[str, list[Case]]:
 
 
 def headline_table(comparison: Comparison) -> Table:
-    table = _method_table(comparison, "Headlines", "Means over patients.", _HEADLINES)
-    efforts = comparison.summary.get("entries", {})
+    summary, efforts = comparison.summary, comparison.summary.get("entries", {})
+    note = f"Means over {summary['patients']} patients (split: {summary['split']}). {summary.get('conditions', '')}"
+    table = _method_table(comparison, "Headlines", f"{comparison.warning} {note}".strip(), _HEADLINES)
     rows = [[Cell(cell.text) for cell in row] for row in table.rows]
     if efforts:
         for row, name in zip(rows, comparison.methods, strict=True):

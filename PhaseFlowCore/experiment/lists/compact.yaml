@@ -14,7 +14,7 @@ entries:
       unfold: false
     training:
       image_loss_tau: random
-      losses: {flow: 1.0, image: 1.0, bending: 0.001, volume: 2.0, intensity: 0.0, labels: 0.0}
+      losses: {flow: 1.0, image: 1.0, bending: 0.001, volume: 2.0, intensity: 0.0, labels: 0.0, stretch: 0.0}
       motion: {augment: false}
 
   # EF control would scale away much of what these change, so they start from the model without it.

@@ -31,6 +31,8 @@ class Cvae(FrameMaker):
         )
         self.compare = ResidualBlock(width, temporal=False)
         self.posterior, self.embed_code = nn.Linear(width, 2 * _CODE), nn.Linear(_CODE, EMBEDDING)
+        nn.init.normal_(self.embed_code.weight, std=0.02)  # at first the code is noise, and would drown the phase
+        self.from_embedding = nn.Linear(EMBEDDING, width)
         self.blocks = nn.ModuleList(ResidualBlock(width, temporal=False, embedding=EMBEDDING) for _ in range(2))
         self.painter = Painter(widths)
 
@@ -49,7 +51,7 @@ class Cvae(FrameMaker):
 
     def _decode(self, levels: list[Tensor], phase: Tensor, code: Tensor) -> Tensor:
         embedding = functional.silu(phase + self.embed_code(code)[:, None]).flatten(0, 1)
-        clip = for_each_frame(levels[2], phase.shape[1])
+        clip = for_each_frame(levels[2], phase.shape[1]) + self.from_embedding(embedding)[..., None, None]
         for block in self.blocks:
             clip = block(clip, embedding=embedding)
         return self.painter(clip.unflatten(0, phase.shape[:2]), levels)

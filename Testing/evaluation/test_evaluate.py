@@ -1,0 +1,171 @@
+"""The command, with the shipped model, on phantoms."""
+
+import base64
+import csv
+import io
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.evaluation import files
+from PhaseFlowCore.evaluation.baselines import plain_baselines
+from PhaseFlowCore.evaluation.comparison import Comparison
+from PhaseFlowCore.evaluation.evaluate import evaluate
+from PhaseFlowCore.evaluation.findings import examine
+from PhaseFlowCore.evaluation.protocols import PROTOCOLS
+from PhaseFlowCore.evaluation.report.page import report_page
+from PhaseFlowCore.evaluation.subjects import Method
+from PhaseFlowCore.synthesis.engine import Engine
+from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL
+from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.training.seen_patients import SEEN_FILE, seen_patients_bytes
+from Testing.cohorts import write_mnms_case, write_phantom_cohort
+from Testing.evaluation.made_cycles import true_ef
+from Testing.evaluation.stand_ins import plain_backbones
+
+BASELINES = ["ed_repeated", "mean_ef", "ef_from_ed_volumes", "true_group_mean_ef"]
+
+
+def read_cases(folder):
+    with (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as text:
+        return {(row["case"], row["method"]): row for row in csv.DictReader(text)}
+
+
+def pictures(page):
+    return [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r'base64,([^"]*)"', page)]
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return Engine(device="cpu")
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    """Of its two test patients, the second has no cine."""
+    folder = write_phantom_cohort(tmp_path_factory.mktemp("cohort"), 7, test=2)
+    (folder / "patient007" / "patient007_4d.nii.gz").unlink()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scored(cohort, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scores")
+    assert main(["evaluate", str(cohort), "-o", str(folder), "--device", "cpu"]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def mnms(engine, tmp_path_factory):
+    """The first test patient again, saved as M&Ms does, with a disease of its own."""
+    folder = tmp_path_factory.mktemp("mnms")
+    ed, es = write_mnms_case(folder, 5, "A1B2", ed=3)
+    (folder / "cases.csv").write_text(f"External code,Pathology,ED,ES\nA1B2,=<i>$\\H|D$,{ed},{es}\n")
+    return evaluate(engine, None, folder, "test", plain_backbones())
+
+
+def test_the_summary_is_the_mean_of_the_cases(scored):
+    summary, cases = json.loads((scored / "summary.json").read_text()), read_cases(scored)
+    assert summary["synthetic"] is True
+    assert list(summary["methods"]) == [*PROTOCOLS, *BASELINES]
+    for method, figures in summary["methods"].items():
+        rows = [cases[name, method] for name in ("patient006", "patient007")]
+        assert [float(row["true_ef"]) for row in rows] == pytest.approx([true_ef(5), true_ef(6)], abs=1e-3)
+        mean = np.mean([abs(float(row["ef"]) - float(row["true_ef"])) for row in rows])
+        assert figures["ef_error"]["value"] == pytest.approx(mean, abs=1e-3)
+        assert (figures["volume_mae"]["patients"], rows[1]["volume_mae"]) == (1, "")
+    assert [test["method"] for test in summary["tests"]] == [*PROTOCOLS, *BASELINES][1:]
+
+
+def test_each_protocol_is_given_what_it_says_and_the_baselines_see_no_test_patient(scored):
+    cases = read_cases(scored)
+    for name, protocol in PROTOCOLS.items():
+        row = cases["patient006", name]
+        assert (float(row["ed_dice_myocardium"]) == 1) == protocol.expert_mask
+        assert (row["group_right"] == "") == protocol.true_group
+    assert float(cases["patient006", "mean_ef"]["ef"]) == pytest.approx(np.mean(list(map(true_ef, range(5)))), abs=1e-3)
+
+
+def test_patients_that_the_model_was_fitted_to_are_counted_and_warned_of(cohort, scored, tmp_path, capsys):
+    assert json.loads((scored / "summary.json").read_text())["seen_in_training"] == 0
+    model = shutil.copytree(SHIPPED_MODEL, tmp_path / "model")
+    (model / SEEN_FILE).write_bytes(seen_patients_bytes(read_cohort(cohort, 0)["test"][:1], None))
+    assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(model)]) == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["seen_in_training"] == 1
+    for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert "fitted to 1 of these 2 patients" in text
+
+
+def test_the_report_holds_every_figure_and_needs_no_other_file(scored):
+    page = (scored / "report.html").read_text(encoding="utf-8")
+    assert len(pictures(page)) == 7
+    assert all(np.asarray(picture.convert("L")).std() > 5 for picture in pictures(page))
+    assert not re.search(r'<script|<link|url\(|href=|src="(?!data:)', page)
+    for words in ("Synthetic motion", "Wilcoxon", "Phase RMSE by group", "Jacobians by group"):
+        assert words in page
+
+
+def test_without_backbones_nothing_stands_under_the_names_lpips_and_fid(scored):
+    summary = json.loads((scored / "summary.json").read_text())
+    assert not any({"lpips", "fid"} & set(figures) for figures in summary["methods"].values())
+    assert "| not computed | not computed |" in (scored / "tables.md").read_text()
+    assert "<td>not computed</td>" in (scored / "report.html").read_text(encoding="utf-8")
+
+
+def test_injected_backbones_score_every_method_that_has_frames(mnms):
+    for figures in mnms.summary["methods"].values():
+        assert figures["lpips"]["value"] > 0
+        assert figures["fid"]["value"] > 0
+    assert mnms.summary["perceptual"] == "computed"
+
+
+def test_an_mnms_case_scores_as_its_acdc_twin_does_and_is_given_no_group(scored, mnms):
+    assert list(mnms.methods) == ["image_alone", "expert_mask", "ed_repeated"]
+    for name, found in mnms.methods.items():
+        scores, twin = found.cases[0].scores, read_cases(scored)["patient006", name]
+        assert "group_right" not in scores
+        for metric in ("ef_error", "volume_mae", "es_dice_lv", "psnr_db"):
+            assert scores[metric] == pytest.approx(float(twin[metric]), rel=1e-4)
+
+
+def test_users_text_stays_text(mnms, tmp_path):
+    mnms.models[0].title = "<b>a|b</b>"
+    files.save_evaluation(tmp_path, mnms)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;I&gt;" in page and "<I>" not in page and "<b>a|b" not in page
+    assert r"| \<b>a\|b\</b> |" in (tmp_path / "tables.md").read_text()
+    assert read_cases(tmp_path)["A1B2", "image_alone"]["group"].startswith("'=")
+
+
+def test_a_refused_heart_is_counted_and_a_report_is_still_made(engine, cohort):
+    def refuse(subject):
+        raise NoHeartError("No heart.")
+
+    methods = [Method("blind", "Blind", refuse), *plain_baselines([], np.zeros(1))]
+    real, found = examine(read_cohort(cohort, 0)["test"][1:], methods, engine.model, None)
+    comparison = Comparison(
+        "test", 0, engine.model, real, found[:1], found[1:], [("ed_repeated", "blind")], "None.", {}
+    )
+    assert comparison.summary["methods"]["blind"] == {"refused": {"value": 1, "interval": [1, 1], "patients": 1}}
+    assert report_page(comparison).count("nothing to draw") == 7
+
+
+@pytest.mark.parametrize("name", ["summary.json", "cases.csv", "tables.md", "report.html"])
+def test_somebody_elses_file_is_never_replaced(cohort, tmp_path, capsys, name):
+    (tmp_path / name).write_text("mine")
+    assert main(["evaluate", str(cohort), "-o", str(tmp_path)]) == 2
+    assert "choose another folder" in capsys.readouterr().err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
+def test_an_empty_split_is_refused_and_an_earlier_evaluation_is_kept(cohort, scored, capsys):
+    before = (scored / "summary.json").read_bytes()
+    assert main(["evaluate", str(cohort), "-o", str(scored), "--split", "val"]) == 2
+    assert "no patient in its val split" in capsys.readouterr().err
+    assert (scored / "summary.json").read_bytes() == before

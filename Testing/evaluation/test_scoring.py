@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from PhaseFlowCore.evaluation.baselines import plain_baselines
+from PhaseFlowCore.evaluation.scoring import score_frames
+from PhaseFlowCore.evaluation.subjects import Prediction, Subject
+from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, STRIP_ES, determinants, predicted_trace
+from PhaseFlowCore.imaging.stack import DisplacementSequence
+from PhaseFlowCore.motion.grids import Grid
+from PhaseFlowCore.motion.phase import linear_phase
+from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.vocabulary import LV
+from Testing.cohorts import ES, FRAMES, write_phantom_cohort
+from Testing.evaluation.made_cycles import true_cycle, true_ef
+
+
+def test_the_real_cycle_scores_perfectly():
+    cycle = true_cycle()
+    scores = score_frames(cycle, cycle.images, cycle.labels)
+    assert scores["true_ef"] == pytest.approx(true_ef(0))
+    for name in ("ef_error", "rv_ef_error", "volume_mae", "curve_ef_error"):
+        assert scores[name] == pytest.approx(0, abs=1e-9)
+    for name in ("es_dice_lv", "es_dice_rv", "es_dice_myocardium", "curve_r2", "ssim", "frame_0_exact"):
+        assert scores[name] == pytest.approx(1)
+
+
+def test_a_late_beat_keeps_its_ef_and_dice_and_loses_its_curve():
+    cycle = true_cycle()
+    late = [0, 0, 1, ES, 3]
+    scores = score_frames(cycle, cycle.images[:, late], cycle.labels[:, late])
+    assert (scores["ef_error"], scores["es_dice_lv"]) == pytest.approx((0, 1))
+    assert scores["curve_correlation"] < 0.7
+
+
+def test_frame_0_and_what_was_not_observed_enter_no_image_score():
+    cycle = true_cycle()
+    cine = cycle.images + np.random.default_rng(0).normal(0, 20, cycle.images.shape)
+    cycle.observed[:, [1, 3, 4], :20] = cycle.observed[0, [1, 3, 4]] = False
+    spoiled = cine.copy()
+    spoiled[:, 0] = spoiled[~cycle.observed] = 0
+    before, after = (score_frames(cycle, frames, cycle.labels) for frames in (cine, spoiled))
+    assert (after["psnr_db"], after["ssim"]) == (before["psnr_db"], before["ssim"])
+    spoiled[3, 1, 30:] = 0
+    assert score_frames(cycle, spoiled, cycle.labels)["psnr_db"] < before["psnr_db"]
+
+
+def test_curves_count_only_the_slices_observed_whole_and_the_ef_counts_all():
+    cycle = true_cycle()
+    cut = np.flatnonzero(cycle.whole)[2]
+    cycle.whole[cut] = cycle.areas[cut] = 0
+    labels = cycle.labels.copy()
+    labels[cut] = labels[cut, :1]
+    scores = score_frames(cycle, cycle.images, labels)
+    assert scores["volume_mae"] == 0
+    assert scores["ef_bias"] < -3
+
+
+def test_a_patient_without_a_cine_has_an_ef_and_no_curve():
+    full = true_cycle()
+    pair = {name: getattr(full, name)[:, [0, ES]] for name in ("images", "observed", "labels")}
+    cycle = replace(full, es=1, whole=np.zeros_like(full.whole), areas=0 * full.areas[:, :2], **pair)
+    scores = score_frames(cycle, full.images, full.labels)
+    assert scores["ef_error"] == pytest.approx(0)
+    assert not {"volume_mae", "psnr_db"} & set(scores)
+    assert predicted_trace(cycle, Prediction(scores, full.images, np.zeros(FRAMES))) == ({}, {})
+
+
+def test_the_plain_baselines_predict_what_their_names_say(tmp_path):
+    cohort = read_cohort(write_phantom_cohort(tmp_path, 7, test=1), 0)
+    (patient,) = cohort["test"]
+    subject = Subject(patient, true_cycle(6), patient.image(0), patient.labels(0))
+    scores = {one.name: one.predict(subject).scores for one in plain_baselines(cohort["train"], linear_phase(60))}
+    assert scores["mean_ef"]["ef"] == pytest.approx(np.mean([true_ef(index) for index in range(6)]))
+    assert scores["true_group_mean_ef"]["ef"] == pytest.approx(true_ef(1))
+    assert scores["ef_from_ed_volumes"]["ef_error"] < scores["mean_ef"]["ef_error"] / 3
+    assert scores["ed_repeated"]["ef_error"] == pytest.approx(true_ef(6))
+    assert scores["ed_repeated"]["es_gain_db"] == 0
+    assert [one.name for one in plain_baselines([], linear_phase(60))] == ["ed_repeated"]
+
+
+def stretch(cycle, share):
+    """In frame ES, u = share * (x - centre), on a turned grid in the phantom's oblique planes."""
+    grid = Grid.square(cycle.anatomy.pose.centre, 4.0, 61, angle=0.6)
+    affine = cycle.layout.affine_of(grid)
+    vectors = np.zeros((61, 61, len(cycle.images), FRAMES, 3), np.float32)
+    vectors[:, :, :, ES] = share * ((np.moveaxis(np.indices((61, 61)), 0, -1) - 30) @ affine[:3, :2].T)[:, :, None]
+    return DisplacementSequence(vectors, affine)
+
+
+def test_the_jacobians_of_a_known_stretch():
+    values = determinants(stretch(cycle := true_cycle(), 0.2)).reshape(FRAMES - 1, -1)
+    assert values[ES - 1] == pytest.approx(1.44, abs=1e-4)
+    assert (np.delete(values, ES - 1, 0) == 1).all()
+    trace, scores = predicted_trace(cycle, Prediction({}, displacement=stretch(cycle, 0.2)))
+    assert scores["jacobian_mean"] == pytest.approx(1.11, abs=1e-3)
+    assert trace["jacobians"][np.searchsorted(JACOBIAN_EDGES, 1.44) - 1] == values.shape[1]
+
+
+def test_a_strip_shows_the_displacement_in_millimetres_where_it_lies():
+    cycle = true_cycle()
+    curve = np.count_nonzero(cycle.labels[cycle.whole] == LV, axis=(0, 2, 3))
+    trace, _ = predicted_trace(cycle, Prediction({}, cycle.images, curve, stretch(cycle, 0.2)))
+    size = trace["magnitude"].shape[-1]
+    radius_mm = 1.5 * np.hypot(*(np.indices((size, size)) - (size - 1) / 2))
+    assert trace["magnitude"][STRIP_ES] == pytest.approx(0.2 * radius_mm, abs=0.4)
+    assert not trace["magnitude"][0].any()
+    assert trace["strip"].shape == trace["magnitude"].shape
+    assert trace["curve"].min() == pytest.approx(1 - true_ef(0) / 100, abs=0.01)

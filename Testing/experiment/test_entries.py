@@ -1,0 +1,102 @@
+import argparse
+from functools import reduce
+
+import pytest
+
+from PhaseFlowCore.cli import experiment
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.evaluation.protocols import PROTOCOLS
+from PhaseFlowCore.experiment.entries import load_plan, plain
+from PhaseFlowCore.training.settings import load_recipe
+
+
+def flat(settings, prefix=""):
+    if not isinstance(settings, dict):
+        return {prefix[1:]: settings}
+    return reduce(dict.__or__, (flat(value, f"{prefix}.{key}") for key, value in settings.items()))
+
+
+def differences(first, second):
+    first, second = flat(plain(first)), flat(plain(second))
+    return {key.removeprefix("recipe.") for key in first if first[key] != second[key]}
+
+
+def plan_of(tmp_path, text, encoding="utf-8", **options):
+    (tmp_path / "list.yaml").write_bytes(text.encode(encoding))
+    return load_plan("compact", tmp_path / "list.yaml", **options)
+
+
+@pytest.mark.parametrize("preset", ["compact", "paper"])
+def test_the_first_entry_is_the_preset_and_all_have_one_budget(preset):
+    assert load_plan(preset, None).entries[0].design.recipe == load_recipe(preset)
+    assert {entry.design.recipe.training.motion.minutes for entry in load_plan(preset, None, minutes=8).entries} == {8}
+
+
+def test_each_ablation_changes_only_what_it_names():
+    entries = {entry.name: entry for entry in load_plan("compact", None).entries}
+    changed = {
+        name: differences(entry.design, entries[entry.based_on or "ours"].design) for name, entry in entries.items()
+    }
+    del changed["published"]
+    assert changed == {
+        "ours": set(),
+        **{name: {"method"} for name in ("a1", "direct_registration", "convlstm", "cvae", "diffusion")},
+        "a2": {"model.phase.kind"},
+        "a3": {"training.losses.image", "training.losses.intensity"},
+        "a4": {"training.losses.volume", "training.losses.labels"},
+        "no_anatomy": {"model.anatomy_widths"},
+        "no_ef_control": {"model.ef_control"},
+    }
+
+
+def test_the_published_entry_differs_from_the_paper_preset_in_size_and_schedule_alone():
+    published = load_plan("compact", None).entries[1].design.recipe
+    sizes = {"name", "widths", "size", "frames", "blocks", "heads", "patch", "spacing_mm", "network_splits"}
+    schedules = {"optimizer", "learning_rate", "weight_decay", "batch_size", "steps", "epochs", "minutes", "warmup"}
+    rest = {key for key in differences(published, load_recipe("paper")) if key.split(".")[-1] not in sizes | schedules}
+    assert rest <= {"training.vae.augment"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_pass_from_the_top_of_the_file_through_each_base(tmp_path, encoding):
+    lines = [
+        "training: {seed: 7}",
+        "entries:",
+        "- {name: 2, based_on: 1, title: Größer, training: {losses: {image: 3}}}",
+        "- {name: 1, method: cvae, training: {losses: {image: 2, volume: 5e-1}}}",
+    ]
+    child, parent = plan_of(tmp_path, "\r\n".join(lines), encoding).entries
+    training = child.design.recipe.training
+    assert (child.title, child.design.method, parent.title) == ("Größer", "cvae", "1")
+    assert (training.seed, training.losses.image, training.losses.volume) == (7, 3, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("entires: []", "no setting entires"),
+        ("entries: []", "must be a list"),
+        ("entries: [ours]", "must be a list"),
+        ("entries: [{title: Ours}]", "name becomes a folder"),
+        ("entries: [{name: ../ours}]", "name becomes a folder"),
+        ("entries: [{name: a}, {name: A}]", "Two entries"),
+        ("entries: [{name: a, base: b}]", "no setting base"),
+        ("entries: [{name: a, based_on: b}]", "based on b"),
+        ("entries: [{name: a, based_on: b}, {name: b, based_on: a}]", "leads back"),
+        ("entries: [{name: a, method: gan}]", "a.method must be one of"),
+        ("entries: [{name: a, model: {ef: 1}}]", "model.ef;"),
+        ("entries: [{name: a, model: 3}]", "group of settings"),
+        ("entries: [{name: a, training: {seed: 1}}]", "all entries share"),
+        ("entries: [{name: a, training: {motion: {minutes: 9}}}]", "all entries share"),
+        ("entries: [{name: a, model: {vae: {blocks: 3}}}]", "all entries share"),
+        ("rival_widths: [8, 8]", "3 or more levels"),
+    ],
+)
+def test_a_faulty_list_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=rf"list\.yaml.*{cause}"):
+        plan_of(tmp_path, text)
+
+
+def test_the_command_offers_every_protocol():
+    experiment.add_arguments(parser := argparse.ArgumentParser())
+    assert [parser.parse_args(["d", "-o", "o", "--protocol", name]).protocol for name in PROTOCOLS] == list(PROTOCOLS)
