@@ -6,7 +6,7 @@ from monai.networks.blocks import DVF2DDF, Warp
 from scipy.linalg import expm
 
 from PhaseFlowCore.motion.jacobian import jacobian_determinant, unfold
-from PhaseFlowCore.motion.labels import to_labels, to_masks
+from PhaseFlowCore.motion.labels import to_labels, to_masks, to_smooth_masks
 from PhaseFlowCore.motion.search import solve_increasing
 from PhaseFlowCore.motion.warping import integrate, resize_field, warp
 
@@ -91,6 +91,13 @@ def test_unfolding_removes_every_fold_and_leaves_the_rest(strength):
 def test_labels_survive_being_masks():
     labels = np.random.default_rng(0).integers(0, 4, (3, 9, 7)).astype(np.uint8)
     assert np.array_equal(to_labels(to_masks(labels)), labels)
+    assert np.array_equal(to_labels(to_smooth_masks(labels)), labels)
+
+
+def test_smooth_masks_follow_a_contraction_of_less_than_half_a_pixel():
+    disc = 3 * (np.hypot(*linear_field(np.eye(2))[0].numpy()) < 15)[None]
+    shrunk = to_labels(warp(to_smooth_masks(disc), linear_field(0.025 * np.eye(2))))
+    assert 1 - shrunk.sum().item() / disc.sum() == pytest.approx(1 - 1 / 1.025**2, abs=0.02)
 
 
 @pytest.mark.parametrize("target", [2, 40, 90])

@@ -3,7 +3,7 @@ import pytest
 import torch
 from monai.losses import BendingEnergyLoss, DiceLoss, LocalNormalizedCrossCorrelationLoss
 
-from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, weighted_mean
+from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, overstretch, weighted_mean
 from PhaseFlowCore.training.muon import orthogonalised
 
 
@@ -39,6 +39,13 @@ def test_bending_energy_of_a_quadratic_field_is_known_and_agrees_with_monai():
     field = torch.stack([0.1 * x * x + 0.3 * x * y, 0.2 * y * y + 5 * x])[None]
     assert bending_energy(field).item() == pytest.approx((0.2**2 + 2 * 0.3**2 + 0.4**2) / 2)
     assert bending_energy(field).item() == pytest.approx(BendingEnergyLoss()(field).item())
+
+
+@pytest.mark.parametrize(("factors", "expected"), [((1, 1), 0), ((4, 0.6), 0), ((1.5, 0.2), 1 / 1.8 - 0.2)])
+def test_overstretch_counts_magnification_in_any_direction_and_spares_compression(factors, expected):
+    turn = np.array([[0.8, -0.6], [0.6, 0.8]])
+    field = np.einsum("ij,jyx->iyx", turn @ np.diag(factors) @ turn.T - np.eye(2), np.indices((8, 9))[::-1])
+    assert overstretch(torch.tensor(field)[None]).item() == pytest.approx(expected, abs=1e-4)
 
 
 def test_dice_agrees_with_monai():
