@@ -8,7 +8,6 @@ EXTRA_OF_MODULE = {
     "av": "mp4",
     "lightning_fabric": "train",
     "matplotlib": "train",
-    "sklearn": "train",
     "tensorboard": "train",
     "torch_fidelity": "perceptual",
     "torchmetrics": "train",
