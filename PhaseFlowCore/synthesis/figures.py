@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-_EF_SOURCES = {"user": "as asked", "sampled": "one random draw", "predicted": "predicted"}
+_EF_SOURCES = {"user": "as asked", "sampled": "one draw", "predicted": "predicted"}
 _HEART_RATE_SOURCES = {"user": "as asked", "input": "from the input", "assumed": "assumed"}
 
 

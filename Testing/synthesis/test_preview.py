@@ -35,7 +35,7 @@ def test_the_same_heart_saved_differently_looks_the_same(order, flipped):
 
 def test_the_ventricle_is_round_with_the_rv_on_its_left_although_pixels_are_not_square():
     views = SliceViews(known_result(small_beat(2, (110, 50, 5), (1.3, 2.6, 18.0))), 264)
-    assert views.slices == {"Base": 0, "Middle": 2, "Apex": 4}
+    assert views.slices == {"Base": 0, "Middle": 2, "Apex": 3}
     lv, rv = (where(views.picture(2, 0), colour) for colour in (LV_COLOUR, RV_COLOUR))
     height, width = np.ptp(lv, axis=0)
     assert height / width == pytest.approx(1.06, abs=0.1)

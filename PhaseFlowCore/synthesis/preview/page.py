@@ -9,7 +9,7 @@ from PhaseFlowCore.synthesis.preview.style import BACKGROUND, FAINT, MARK_COLOUR
 from PhaseFlowCore.synthesis.result import Synthesis
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
-_SIDE, _GAP, _HEADER, _CHART_SIZE = 264, 10, 42, (470, 178)
+_SIDE, _GAP, _HEADER, _CHART_SIZE = 264, 10, 42, (456, 178)
 _CHART_TOP = _HEADER + _SIDE + _GAP
 # Both are even, as H.264 needs.
 PAGE_SIZE = (3 * _SIDE + 4 * _GAP, _CHART_TOP + _CHART_SIZE[1] + _GAP)
@@ -26,8 +26,8 @@ class Page:
         for row, figure in enumerate(figures):
             baseline = _CHART_TOP + 4 + (row + 0.6) * _CHART_SIZE[1] // len(figures)
             sheet.text((left, baseline), figure.name, FAINT, 12, "ls")
-            sheet.text((left + 76, baseline), figure.value, TEXT, 16, "ls")
-            sheet.text((left + 146, baseline), figure.note, FAINT, 11, "ls")
+            sheet.text((left + 80, baseline), figure.value, TEXT, 16, "ls")
+            sheet.text((left + 158, baseline), figure.note, FAINT, 11, "ls")
         self._still = sheet.picture()
 
     def picture(self, frame: int) -> Image.Image:

@@ -7,11 +7,11 @@ from PhaseFlowCore.synthesis.preview.style import LV_COLOUR, MYOCARDIUM_COLOUR, 
 from PhaseFlowCore.synthesis.result import Synthesis
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-_LEVELS = {"Base": 0.15, "Middle": 0.5, "Apex": 0.8}
+_LEVELS = {"Base": 0.19, "Middle": 0.5, "Apex": 0.75}
 _CONTOURS = (((RV,), RV_COLOUR), ((MYOCARDIUM, LV), MYOCARDIUM_COLOUR), ((LV,), LV_COLOUR))
 _FIELD_PER_HEART = 1.4
 # A blurred mask crosses half its height on the contour.
-_LINE_OPACITY = [round(255 * min(1, max(0, 1.35 - abs(level - 127.5) / 24))) for level in range(256)]
+_LINE_OPACITY = [round(255 * min(1, max(0, 1.35 - abs(level - 127.5) / 21))) for level in range(256)]
 
 
 class SliceViews:
@@ -41,7 +41,7 @@ class SliceViews:
         labels = self._labels[:, :, slice_index, frame]
         for members, colour in _CONTOURS:
             mask = self._enlarged(255 * np.isin(labels, members), Image.Resampling.BILINEAR)
-            picture.paste(colour, mask=mask.filter(ImageFilter.GaussianBlur(2.8)).point(_LINE_OPACITY))
+            picture.paste(colour, mask=mask.filter(ImageFilter.GaussianBlur(3.2)).point(_LINE_OPACITY))
         return picture
 
     def _enlarged(self, plane: np.ndarray, resampling: Image.Resampling) -> Image.Image:
