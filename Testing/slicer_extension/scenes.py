@@ -35,7 +35,7 @@ def choose(app, image=None, name="Heart", frames=FRAMES):
 
 def synthesize(app):
     app.click("synthesizeButton")
-    assert app.ui.errorLabel.text == ""
+    assert not app.ui.errorLabel.text, app.ui.errorLabel.text
     return app.logic.result()
 
 

@@ -1,6 +1,7 @@
 """Carries out a plan."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -87,7 +88,8 @@ def _pip(worker: Worker, arguments: list[str]) -> Task[None]:
         try:
             while True:
                 next(task)
-                yield Progress("Installing: " + worker.output().strip().rpartition("\n")[2].strip()[:80])
+                news = re.findall(r"^ *((?:Collecting|Downloading|Installing) .{1,70})", worker.output(), re.MULTILINE)
+                yield Progress(news[-1].strip() if news else "Installing")
         except StopIteration as end:
             status, output = end.value, worker.output()
     worker.stop()
