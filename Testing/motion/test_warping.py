@@ -63,7 +63,7 @@ def test_a_resized_field_describes_the_same_motion():
 
 def test_the_jacobian_of_a_linear_map_is_its_determinant():
     matrix = np.array([[0.3, 0.2], [-0.4, -0.5]])
-    assert jacobian_determinant(linear_field(matrix)).numpy() == pytest.approx(1.3 * 0.5 + 0.08, abs=1e-5)
+    assert jacobian_determinant(linear_field(matrix))[INNER].numpy() == pytest.approx(1.3 * 0.5 + 0.08, abs=1e-5)
 
 
 def test_the_jacobian_agrees_with_monai():
@@ -92,6 +92,11 @@ def test_labels_survive_being_masks():
     labels = np.random.default_rng(0).integers(0, 4, (3, 9, 7)).astype(np.uint8)
     assert np.array_equal(to_labels(to_masks(labels)), labels)
     assert np.array_equal(to_labels(to_smooth_masks(labels)), labels)
+
+
+def test_soft_masks_take_the_likeliest_label():
+    probabilities = torch.randn(3, 4, 9, 7, generator=torch.Generator().manual_seed(0)).softmax(1)
+    assert torch.equal(to_labels(probabilities[:, 1:]).long(), probabilities.argmax(1))
 
 
 def test_smooth_masks_follow_a_contraction_of_less_than_half_a_pixel():

@@ -20,6 +20,13 @@ def test_the_segmenter_takes_any_size():
     assert Segmenter([8, 8, 8]).eval()(torch.rand(2, 1, 37, 50)).shape == (2, 4, 37, 50)
 
 
+def test_the_fused_segmenter_is_the_same_function():
+    network, images = Segmenter([8, 8]), torch.rand(4, 1, 16, 16)
+    network(3 * images)  # moves the batch norms' statistics off their defaults
+    expected = network.eval()(images)
+    torch.testing.assert_close(network.fused()(images), expected, atol=1e-5, rtol=0)
+
+
 def test_the_cyclic_convolution_is_a_3d_convolution_wrapped_in_time():
     layer, video = CyclicConv3d(3, 5), torch.randn(2, 4, 3, 6, 7)
     wrapped = torch.nn.functional.pad(video.transpose(1, 2), (0, 0, 0, 0, 1, 1), mode="circular")

@@ -198,6 +198,16 @@ def test_batches_shrink_when_memory_runs_out():
     assert in_batches(network, 9, torch.arange(9.0)).tolist() == list(range(0, 18, 2))
 
 
+def test_the_networks_in_mixed_precision_give_the_same_beat(heart, beating, monkeypatch):
+    """The GPU's path as far as a CPU can follow it, and in a coarser type."""
+    autocast = torch.autocast
+    monkeypatch.setattr(torch, "autocast", lambda *arguments, **options: autocast("cpu", torch.bfloat16))
+    result = Engine(device="cpu").synthesize(heart.stack, Options())
+    assert not np.array_equal(result.displacement.vectors, beating.displacement.vectors)
+    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=1)
+    assert dice(result.labels == 3, beating.labels == 3) > 0.98
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_the_gpu_agrees_with_the_cpu(heart, beating):

@@ -31,6 +31,13 @@ def test_the_prior_finds_the_groups_and_its_interval_covers_new_patients():
     assert prior.systole_log_odds(measures[0, 1]) > 0 > prior.systole_log_odds(measures[0, 0])
 
 
+def test_unknown_measures_are_left_out():
+    prior, measures = fit_prior(*population(0, 100)), population(1, 5)[0][:, 0]
+    measures[:, 5:] = np.nan
+    assert [prior.group_probabilities(m).argmax() for m in measures] == [0, 1, 2, 3, 4]
+    assert [prior.forecast(m, None).mean for m in measures] == pytest.approx(GROUP_EFS, abs=6)
+
+
 def beat(es, frames=30):
     return 100 - 50 * np.interp(np.arange(frames), [0, es, frames], [0, 1, 0])
 
