@@ -18,8 +18,8 @@ def ssim(predicted: np.ndarray, real: np.ndarray) -> float:
     """The mean over (t, rows, columns) images in [0, 1], with an 11-pixel Gaussian window."""
     if min(real.shape[1:]) < _SSIM_WINDOW:
         return float("nan")
-    images = (torch.from_numpy(array[None].astype(np.float32)) for array in (predicted, real))
-    return float(structural_similarity_index_measure(*images, data_range=1.0))  # type: ignore[arg-type,call-arg]
+    first, second = (torch.from_numpy(array[None].astype(np.float32)) for array in (predicted, real))
+    return float(structural_similarity_index_measure(first, second, data_range=1.0))  # type: ignore[arg-type]
 
 
 def curve_metrics(predicted: np.ndarray, real: np.ndarray) -> dict[str, float]:

@@ -24,7 +24,7 @@ JACOBIAN_EDGES = np.linspace(-0.5, 4, 91)
 LATENT_EDGES = np.linspace(-2, 2, 161)
 STRIP_ES = 3
 """A strip's frames are ED, two of systole, the real ES and two of diastole."""
-_STRIP_PIXELS, _STRIP_MM = 88, 132
+_STRIP_PIXELS, _STRIP_MM = 96, 144
 
 
 def predicted_trace(cycle: Cycle, prediction: Prediction) -> tuple[Trace, Scores]:
@@ -112,5 +112,5 @@ def _latents(cycle: Cycle, model: Model) -> tuple[np.ndarray, np.ndarray]:
     planes = torch.from_numpy(np.stack([images, observed], 1)).float()
     planes = resample(planes, anatomy.grid, motion_view(anatomy, config.view)).to(model.device)
     latents, anchor = (model.vae.encode(planes[None, :count, :1])[0] for count in (None, 1))
-    seen = (torch.nn.functional.adaptive_avg_pool2d(planes[:, 1:], latents.shape[-2:]) > 0.99).expand_as(latents)
+    seen = (torch.nn.functional.avg_pool2d(planes[:, 1:], config.vae.stride) > 0.99).expand_as(latents)
     return latents[seen].cpu().numpy(), (latents - anchor)[seen].cpu().numpy()

@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 from torch import nn
@@ -36,9 +37,10 @@ def load_entry(folder: ExperimentFolder, entry: Entry, device: str) -> Model:
     path, config = folder.of(entry), entry.design.recipe.model
     vae = load_weights(make_vae(config), path / STAGE_FILES["vae"]).to(device)
     network: nn.Module = load_weights(make_network(entry.design), folder.weights(entry)).to(device)
+    files = [path / name for stage, name in STAGE_FILES.items() if stage != "motion"] + [folder.weights(entry)]
     return Model(
         config=config,
-        fingerprint=hashlib.sha256(folder.weights(entry).read_bytes()).hexdigest()[:16],
+        fingerprint=hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16],
         device=device,
         segmenter=HeartSegmenter.load(path, config, device),
         templates=load_record(Templates, path / STAGE_FILES["phase"]),

@@ -1,5 +1,7 @@
 import argparse
+import re
 from functools import reduce
+from pathlib import Path
 
 import pytest
 
@@ -100,3 +102,12 @@ def test_a_faulty_list_is_refused_with_its_cause(tmp_path, text, cause):
 def test_the_command_offers_every_protocol():
     experiment.add_arguments(parser := argparse.ArgumentParser())
     assert [parser.parse_args(["d", "-o", "o", "--protocol", name]).protocol for name in PROTOCOLS] == list(PROTOCOLS)
+
+
+def test_the_manual_names_every_flag_and_entry_and_its_list_loads(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "experiment.md").read_text(encoding="utf-8")
+    experiment.add_arguments(parser := argparse.ArgumentParser())
+    flags = set(re.findall(r"--[a-z]+", parser.format_help())) - {"--help", "--output"}
+    assert flags | {entry.name for entry in load_plan("compact", None).entries} <= set(re.findall(r"`([\w-]+)", manual))
+    last = plan_of(tmp_path, re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]).entries[-1].design
+    assert (last.method, last.recipe.training.losses.bending) == ("direct_registration", 10)

@@ -150,9 +150,12 @@ def test_an_entry_is_scored_again_only_when_something_changed(experiment, cohort
     experiment([{"name": "ours"}], "--protocol", "expert_mask", data=data)
     (tmp_path / "out/entries/ours/scores-test-image_alone.npz").write_bytes(b"PK")
     experiment([{"name": "ours"}], data=data)
+    with (tmp_path / "out/entries/ours/prior.json").open("a") as prior:
+        prior.write("\n")
+    experiment([{"name": "ours"}], data=data)
     (data / "patient006" / "patient006_4d.nii.gz").unlink()
     experiment([{"name": "ours"}], data=data)
-    assert scored == [True, False, True, True, True]
+    assert scored == [True, False, True, True, True, True]
 
 
 def test_begun_work_is_never_mixed_with_other_settings_or_patients(experiment, cohort, tmp_path):

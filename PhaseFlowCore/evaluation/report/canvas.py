@@ -41,7 +41,10 @@ def colour(index: int) -> tuple[float, float, float, float]:
     return matplotlib.colormaps["tab20"]((2 * index + index // 10) % 20)
 
 
-def add_legend(figure: Figure) -> None:
+def annotated(figure: Figure, across: str, upwards: str) -> Figure:
+    """With the axis titles and the legend that its panels share."""
+    figure.supxlabel(across)
+    figure.supylabel(upwards)
     handles = {
         name: handle for axes in figure.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
@@ -51,6 +54,7 @@ def add_legend(figure: Figure) -> None:
         loc="outside upper center",
         ncols=max(1, _LEGEND_LETTERS // (8 + max(map(len, handles)))),
     )
+    return figure
 
 
 def add_mark(figure: Figure) -> None:

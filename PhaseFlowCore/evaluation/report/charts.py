@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from PhaseFlowCore.evaluation.comparison import Comparison
 from PhaseFlowCore.evaluation.findings import Case
-from PhaseFlowCore.evaluation.report.canvas import add_legend, colour, panels
+from PhaseFlowCore.evaluation.report.canvas import annotated, colour, panels
 from PhaseFlowCore.evaluation.report.tables import by_group, label
 from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, LATENT_EDGES
 from PhaseFlowCore.motion.phase import TURN
@@ -42,10 +42,7 @@ def volume_curves(comparison: Comparison) -> Figure | None:
                 width, order = (1.1, 2) if index else (2.4, 3)
                 panel.plot(_TIMES, curves.mean(0), color=colour(index), lw=width, zorder=order, label=label(found))
         panel.set_title(f"{group} (n = {len(cases)})")
-    figure.supxlabel("Share of the cycle")
-    figure.supylabel("LV volume over the real ED volume")
-    add_legend(figure)
-    return figure
+    return annotated(figure, "Share of the cycle", "LV volume over the real ED volume")
 
 
 def phase_templates(comparison: Comparison) -> Figure | None:
@@ -59,10 +56,7 @@ def phase_templates(comparison: Comparison) -> Figure | None:
             template = comparison.model.templates.phases[GROUPS.index(group)]
             panel.plot(_TIMES, template / TURN, color=colour(0), linewidth=2, label="Template")
         panel.set_title(group)
-    figure.supxlabel("Share of the cycle")
-    figure.supylabel("Phase, in turns")
-    add_legend(figure)
-    return figure
+    return annotated(figure, "Share of the cycle", "Phase, in turns")
 
 
 def bland_altman(comparison: Comparison) -> Figure | None:
@@ -80,10 +74,7 @@ def bland_altman(comparison: Comparison) -> Figure | None:
         for level, style in ((bias, "-"), (bias - reach, "--"), (bias + reach, "--")):
             panel.axhline(level, color="0.3", linestyle=style, linewidth=0.8)
         panel.set_title(f"{label(found)}\nbias {bias:+.1f}, limits {bias - reach:+.0f} to {bias + reach:+.0f}")
-    figure.supxlabel("Mean of predicted and true EF, %")
-    figure.supylabel("Predicted minus true EF")
-    add_legend(figure)
-    return figure
+    return annotated(figure, "Mean of predicted and true EF, %", "Predicted minus true EF")
 
 
 def jacobians(comparison: Comparison) -> Figure | None:
