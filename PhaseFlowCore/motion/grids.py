@@ -6,7 +6,6 @@ Planes are (n, channels, rows, columns). Points and vectors are (x, y) = (along 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -63,7 +62,7 @@ class Grid:
         return slice(start[1], stop[1]), slice(start[0], stop[0])
 
 
-def resample(planes: Tensor, source: Grid, target: Grid, *, padding: str = "zeros") -> Tensor:
+def resample(planes: Tensor, source: Grid, target: Grid) -> Tensor:
     """Bilinearly resample `planes` from `source` to `target`, averaging first where `target` is much coarser."""
     ratio = target.spacing.min() / source.spacing.max()
     if ratio > _ALIASING_RATIO:
@@ -73,10 +72,10 @@ def resample(planes: Tensor, source: Grid, target: Grid, *, padding: str = "zero
     to_unit_square = np.linalg.inv(source.axes * source.extent / 2)
     theta = to_unit_square @ np.column_stack([target.axes * target.extent / 2, target.centre - source.centre])
     points = functional.affine_grid(planes.new_tensor(theta)[None], [1, 1, *target.shape], align_corners=False)
-    return functional.grid_sample(planes, points.expand(len(planes), -1, -1, -1), "bilinear", padding, False)
+    return functional.grid_sample(planes, points.expand(len(planes), -1, -1, -1), "bilinear", "zeros", False)
 
 
 def resample_vectors(vectors: Tensor, source: Grid, target: Grid) -> Tensor:
     """Carry (n, 2, rows, columns) vectors from pixels of `source` to pixels of `target`. Zero outside `source`."""
     change = vectors.new_tensor(np.linalg.inv(target.axes) @ source.axes)
-    return resample(torch.einsum("ij,njyx->niyx", change, vectors), source, target)
+    return resample((change @ vectors.flatten(2)).view_as(vectors), source, target)

@@ -11,9 +11,11 @@ _BACK_OFF = 0.9
 
 
 def jacobian_determinant(displacement: Tensor) -> Tensor:
-    """(n, rows, columns): det(I + grad u), by central differences (one-sided at the border)."""
-    along_y, along_x = torch.gradient(displacement, dim=(2, 3))
-    return (1 + along_x[:, 0]) * (1 + along_y[:, 1]) - along_y[:, 0] * along_x[:, 1]
+    """(n, rows, columns): det(I + grad u) by central differences; 1 on the border, where fields are zero."""
+    along_x = displacement[..., 1:-1, 2:] - displacement[..., 1:-1, :-2]
+    along_y = displacement[..., 2:, 1:-1] - displacement[..., :-2, 1:-1]
+    fourfold = ((2 + along_x[:, 0]) * (2 + along_y[:, 1])).addcmul_(along_y[:, 0], along_x[:, 1], value=-1)
+    return functional.pad(fourfold / 4, (1, 1, 1, 1), value=1)
 
 
 def _blurred(planes: Tensor) -> Tensor:
@@ -22,6 +24,8 @@ def _blurred(planes: Tensor) -> Tensor:
 
 def unfold(displacement: Tensor) -> Tensor:
     """Smooth around each fold until it is gone; failing that, weaken that plane. The border is left as it is."""
+    if jacobian_determinant(displacement).min() >= _LEAST_DETERMINANT:
+        return displacement
     displacement = displacement.clone()
     planes = torch.arange(len(displacement), device=displacement.device)
     interior = functional.pad(torch.ones_like(displacement[0, 0, 1:-1, 1:-1]), (1, 1, 1, 1))

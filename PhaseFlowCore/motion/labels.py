@@ -2,9 +2,13 @@
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from PhaseFlowCore.vocabulary import LABEL_COUNT
+
+_SMOOTHING_PIXELS = 1.4
+_LEAST_LEAD = 0.02
 
 
 def to_masks(labels: np.ndarray) -> Tensor:
@@ -12,11 +16,32 @@ def to_masks(labels: np.ndarray) -> Tensor:
     return torch.from_numpy(np.stack([labels == label for label in range(1, LABEL_COUNT)], axis=1)).float()
 
 
+def to_smooth_masks(labels: np.ndarray) -> Tensor:
+    """As `to_masks`, with the pixel staircase smoothed away as far as `to_labels` still gives back `labels`.
+
+    Warped, their outlines stay smooth where tissue stretches, and answer to a motion of less than half a pixel.
+    """
+    masks = to_masks(labels)
+    hard = torch.cat([1 - masks.sum(1, keepdim=True), masks], 1)
+    soft = _blur_matrix(labels.shape[1]) @ hard @ _blur_matrix(labels.shape[2]).T
+    own = soft * hard
+    lead = own.sum(1, keepdim=True) - (soft - own).amax(1, keepdim=True)
+    return torch.lerp(soft[:, 1:], masks, (_LEAST_LEAD - lead).clamp_min(0) / (1 - lead.clamp_max(_LEAST_LEAD)))
+
+
+def _blur_matrix(length: int) -> Tensor:
+    return torch.from_numpy(gaussian_filter1d(np.eye(length, dtype=np.float32), _SMOOTHING_PIXELS, axis=0))
+
+
 def to_labels(masks: Tensor) -> Tensor:
     """(n, 3, rows, columns) soft masks to (n, rows, columns) uint8 labels; the background has what they leave."""
-    best = 1 - masks.sum(1)
-    labels = torch.zeros_like(best, dtype=torch.uint8)
-    for label, mask in enumerate(masks.unbind(1), start=1):  # far quicker on a CPU than argmax over a leading axis
-        labels.masked_fill_(mask > best, label)
-        best = torch.maximum(best, mask)
-    return labels
+    # Plain arithmetic, which a CPU runs several times quicker than comparisons or an argmax over a leading axis.
+    best = torch.maximum(masks.amax(1, keepdim=True), 1 - masks.sum(1, keepdim=True))
+    is_best = (masks - best).sign_().add_(1)
+    return is_best.mul_(torch.arange(1.0, LABEL_COUNT, device=masks.device).view(-1, 1, 1)).amax(1).to(torch.uint8)
+
+
+def dice(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two boolean masks; 1 where both are empty."""
+    size = np.count_nonzero(first) + np.count_nonzero(second)
+    return 2 * np.count_nonzero(first & second) / size if size else 1.0

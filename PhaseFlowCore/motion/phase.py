@@ -20,8 +20,13 @@ def open_phase(sizes: np.ndarray) -> np.ndarray:
 
 
 def closed_phase(sizes: np.ndarray, es: int) -> np.ndarray:
-    """The phase around the whole loop, the step from the last frame to the first included, with frame `es` at pi."""
-    systole, diastole = sizes[: es + 1], np.append(sizes[es:], sizes[0])
+    """The phase around the whole loop, the step from the last frame to the first included, with frame `es` at pi.
+
+    Only shrinking counts before `es`, and after it only growth back to the ED size. A cine that overshoots its first
+    frame would otherwise seem still to be filling when it is full.
+    """
+    systole = np.minimum.accumulate(sizes[: es + 1])
+    diastole = np.maximum.accumulate(np.append(sizes[es:], sizes[0])).clip(max=sizes[0])
     return np.concatenate([open_phase(systole)[:-1], TURN + open_phase(diastole)[:-1]]) / 2
 
 

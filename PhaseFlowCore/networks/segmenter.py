@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 
 from PhaseFlowCore.vocabulary import LABEL_COUNT
 
@@ -40,6 +41,13 @@ class Segmenter(nn.Module):
         self.head = nn.ConvTranspose2d(widths[0], LABEL_COUNT, 4, 2, 1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def fused(self) -> "Segmenter":
+        """For inference only: the same function, with each batch norm folded into its convolution."""
+        for layers in list(self.eval().modules()):
+            if isinstance(layers, nn.Sequential) and isinstance(layers[0], nn.Conv2d):
+                layers[0], layers[1] = fuse_conv_bn_eval(layers[0], layers[1]), nn.Identity()  # type: ignore[arg-type]
+        return self
+
     def forward(self, images: Tensor) -> Tensor:
         """(n, 1, rows, columns) in about [0, 1] to (n, 4, rows, columns) logits."""
         rows, columns = images.shape[-2:]
@@ -49,5 +57,5 @@ class Segmenter(nn.Module):
             skips.append(down(skips[-1]))
         features = skips.pop()
         for up, merge in zip(reversed(self.up), reversed(self.merge), strict=True):
-            features = merge(up(features) + skips.pop())
+            features = merge(up(features).add_(skips.pop()))
         return self.head(features)[..., :rows, :columns].contiguous()

@@ -1,12 +1,13 @@
 """Everything about an input that no option changes: its ED frame, anatomy and encoding."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
-from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.imaging.masks import fit_mask
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.motion.grids import Grid, resample
@@ -14,9 +15,9 @@ from PhaseFlowCore.motion.labels import to_masks
 from PhaseFlowCore.synthesis.anatomy import Anatomy
 from PhaseFlowCore.synthesis.conditions import motion_view, motion_windows, neighbours, scenes
 from PhaseFlowCore.synthesis.device import in_batches
-from PhaseFlowCore.synthesis.measures import measure
+from PhaseFlowCore.synthesis.measures import trusted_measures
 from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.synthesis.plausibility import anatomy_warnings, require_short_axis
+from PhaseFlowCore.synthesis.plausibility import anatomy_warnings, mask_warnings, require_short_axis
 from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
 from PhaseFlowCore.synthesis.slices import BRIGHTEST, Layout
 from PhaseFlowCore.vocabulary import LV
@@ -62,16 +63,17 @@ def analyse(
     layout = Layout.of(ed)
     planes = layout.planes(ed.voxels).to(model.device)
     if mask is None:
-        labels, confidence = model.segmenter.find(planes, layout.grid)
-        require_short_axis(anatomy := Anatomy(labels, layout.grid, layout.gap_mm), confidence)
+        anatomy = _segmented(model.segmenter, planes, layout)
     else:
         anatomy = Anatomy(layout.to_slices(_ed_mask(mask, ed, ed_frame)).copy(), layout.grid, layout.gap_mm)
         warnings += mask.warnings
+        with suppress(NoHeartError):  # a mask is also the way past a heart that our segmenter misses
+            warnings += mask_warnings(anatomy, _segmented(model.segmenter, planes, layout))
     if missing := int((~np.isfinite(ed.voxels)).sum()):
         warnings.append(f"{missing} voxels are NaN or infinite; where they move, their neighbours' values stand in.")
 
     progress("Encoding the image", 0.6)
-    view, measures = motion_view(anatomy, model.config.view), measure(anatomy)
+    view, measures = motion_view(anatomy, model.config.view), trusted_measures(anatomy)
     low, high = planes.new_tensor(motion_windows(planes, anatomy, model.config.view)).T[..., None, None, None]
     images = resample(((planes - low) / (high - low)).clamp(0, BRIGHTEST), layout.grid, view)
     masks = resample(to_masks(anatomy.labels).to(model.device), layout.grid, view)
@@ -102,6 +104,12 @@ def count_lv(segmenter: HeartSegmenter, cine: Cine, progress: Progress) -> np.nd
         labels, _ = segmenter.label(layout.planes(cine.voxels[..., frame]), layout.grid, pose, window, mirror=False)
         counts.append(np.count_nonzero(labels == LV))
     return np.array(counts)
+
+
+def _segmented(segmenter: HeartSegmenter, planes: Tensor, layout: Layout) -> Anatomy:
+    labels, confidence = segmenter.find(planes, layout.grid)
+    require_short_axis(anatomy := Anatomy(labels, layout.grid, layout.gap_mm), confidence)
+    return anatomy
 
 
 def _ed_mask(mask: Stack | Cine, ed: Stack, ed_frame: int | None) -> np.ndarray:

@@ -10,6 +10,8 @@ from PhaseFlowCore.motion.grids import Grid
 from PhaseFlowCore.synthesis.pose import Pose
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
+_LEAST_LENGTH_MM = 50
+_MOST_APICAL_SHARE = 0.6
 _RAY_COUNT = 24
 _RAY_RADII_MM = np.arange(0.25, 70, 0.5)
 
@@ -54,6 +56,13 @@ class Anatomy:
     def length_mm(self) -> float:
         """From the LV's most basal slice to its most apical, or a usual length where too few slices show it."""
         return float(np.ptp(self.lv_slices) * self.gap_mm) if len(self.lv_slices) > 2 else 80.0
+
+    @cached_property
+    def is_covered(self) -> bool:
+        """Whether the slices seem to hold the LV from base to apex."""
+        areas, apex = self.areas[LV], self.lv_slices[-1]
+        ends_early = apex in (0, len(areas) - 1) and areas[apex] > _MOST_APICAL_SHARE * areas.max()
+        return not ends_early and (np.ptp(self.lv_slices) + 1) * self.gap_mm >= _LEAST_LENGTH_MM
 
     def wall_thickness(self, index: int) -> np.ndarray:
         """(24,) millimetres of myocardium along rays from the middle of one slice's cavity, the first to the RV."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
+from pathlib import Path
 from threading import Lock
 
 import numpy as np
@@ -12,7 +13,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.masks import read_mask
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.model_folder import ModelPath, model_fingerprint
+from PhaseFlowCore.synthesis.model_folder import ModelPath, model_fingerprint, resolve_model
 from PhaseFlowCore.synthesis.options import Options
 from PhaseFlowCore.synthesis.result import Synthesis
 
@@ -35,7 +36,7 @@ class _Session:
 
 
 @lru_cache(maxsize=1)
-def _session(model: ModelPath, fingerprint: str, device: str) -> _Session:
+def _session(model: Path, fingerprint: str, device: str) -> _Session:
     return _Session(model, device)
 
 
@@ -84,7 +85,7 @@ def synthesize(
         mask = _from_array(mask, image.affine)
     elif isinstance(mask, str | PathLike):
         mask = read_mask(mask)
-    return _session(model, model_fingerprint(model), device).synthesize(image, mask, options)
+    return _session(resolve_model(model), model_fingerprint(model), device).synthesize(image, mask, options)
 
 
 def _geometry(spacing: Sequence[float] | None, affine: np.ndarray | None) -> np.ndarray:

@@ -16,7 +16,7 @@ _USUAL_LOG_AREAS = np.log([2000, 1800, 1400])
 _NEIGHBOUR_MM = 10.0
 _DISTANCE_SPACING_MM, _DISTANCE_SIZE = 3.0, 80
 # Motion is whole up to the first distance from the ventricles and gone at the second, so the chest stays still.
-_REACH_MM = (12.0, 34.0)
+_REACH_MM = (8.0, 28.0)
 
 
 def motion_view(anatomy: Anatomy, config: ViewConfig) -> Grid:

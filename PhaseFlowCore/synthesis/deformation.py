@@ -6,7 +6,7 @@ from torch import Tensor
 
 from PhaseFlowCore.motion.grids import Grid, resample, resample_vectors
 from PhaseFlowCore.motion.jacobian import unfold
-from PhaseFlowCore.motion.labels import to_labels, to_masks
+from PhaseFlowCore.motion.labels import to_labels, to_smooth_masks
 from PhaseFlowCore.motion.search import solve_increasing
 from PhaseFlowCore.motion.warping import integrate, resize_field, warp
 from PhaseFlowCore.synthesis.analysis import Analysis
@@ -29,12 +29,13 @@ class Deformer:
         self.grid = Grid(view.centre, np.diag(view.spacing), view.shape)
         """The view, turned back to the input's axes. The saved field lies on it."""
         self.coarse = self.grid.resized((config.view.size // config.field_stride,) * 2)
-        self.box = anatomy.grid.covering(self.grid)
+        self._region = moving_region(anatomy, config.view, self.coarse).to(device)
+        self.box = anatomy.grid.covering(_around(self._region.any(0)[0].cpu().numpy(), self.coarse))
         """The input's rows and columns that may move."""
         self._box_grid = anatomy.grid.window(*self.box)
-        self._image = analysis.planes[..., self.box[0], self.box[1]].contiguous()
-        self._masks = to_masks(anatomy.labels[..., self.box[0], self.box[1]]).to(device)
-        self._region = moving_region(anatomy, config.view, self.coarse).to(device)
+        masks = to_smooth_masks(anatomy.labels[..., self.box[0], self.box[1]]).to(device)
+        self._planes = torch.cat([analysis.planes[..., self.box[0], self.box[1]], masks], 1)
+        self._masks = self._planes[:, 1:]
         self._near_lv = nearness(anatomy, MYOCARDIUM, _LV_REACH_MM, self.coarse).to(device)
         self._ed_size = np.count_nonzero(anatomy.labels == LV)
 
@@ -71,8 +72,16 @@ class Deformer:
     def moved(self, displacement: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Within `box`, each (slices, rows, columns): the warped image, its labels, and where anything moved."""
         field = self._on_box(displacement)
-        moving = (field[:, 0] != 0) | (field[:, 1] != 0)
-        return warp(self._image, field)[:, 0], to_labels(warp(self._masks, field)), moving
+        planes = warp(self._planes, field)
+        return planes[:, 0], to_labels(planes[:, 1:]), field.abs_().sum(1).bool()
 
     def _on_box(self, displacement: Tensor) -> Tensor:
         return resample_vectors(displacement, self.grid, self._box_grid)
+
+
+def _around(mask: np.ndarray, grid: Grid) -> Grid:
+    """The part of `grid` that holds `mask`, with the margin over which interpolation spreads it."""
+    points = np.argwhere(mask)
+    return grid.window(
+        *map(slice, (points.min(0) - 2).clip(0).tolist(), (points.max(0) + 3).clip(max=mask.shape).tolist())
+    )

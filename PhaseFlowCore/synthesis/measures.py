@@ -5,15 +5,21 @@ import numpy as np
 from PhaseFlowCore.synthesis.anatomy import Anatomy
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-MEASURES = ("lv_area_mm2", "rv_area_mm2", "myocardium_area_mm2", "thickest_wall_mm", "thinnest_wall_mm")
-_FLOORS = np.array([50, 50, 50, 1, 1])
+_MID_LV = ("lv_area_mm2", "rv_area_mm2", "myocardium_area_mm2", "thickest_wall_mm", "thinnest_wall_mm")
+MEASURES = (*_MID_LV, "lv_ml", "rv_ml", "myocardium_ml")
+_FLOORS = np.array([50, 50, 50, 1, 1, 2, 2, 2])
+
+
+def trusted_measures(anatomy: Anatomy) -> np.ndarray:
+    """As `measure`, with NaN for the volumes of a heart that the stack does not cover."""
+    measures = measure(anatomy)
+    if not anatomy.is_covered:
+        measures[len(_MID_LV) :] = np.nan
+    return measures
 
 
 def measure(anatomy: Anatomy) -> np.ndarray:
-    """The logarithms of MEASURES.
-
-    They are taken over the middle of the LV. Volumes predict no better, and jump when a basal slice is in doubt.
-    """
+    """The logarithms of MEASURES. Areas and walls are those of the middle of the LV, which even one slice shows."""
     slices = anatomy.lv_slices
     positions = anatomy.depth_mm[slices] / anatomy.length_mm if len(slices) > 2 else np.full(len(slices), 0.45)
     weights = (1 - ((positions - 0.45) / 0.42) ** 4).clip(1e-3)
@@ -22,4 +28,6 @@ def measure(anatomy: Anatomy) -> np.ndarray:
     walls = ((walls + np.roll(walls, 1, 1) + np.roll(walls, -1, 1)) / 3).ravel()
     order = walls.argsort()
     shares = np.repeat(weights, len(walls) // len(slices))[order].cumsum()
-    return np.log(np.maximum([*areas, *np.interp([0.95, 0.08], shares / shares[-1], walls[order])], _FLOORS))
+    extremes = np.interp([0.95, 0.08], shares / shares[-1], walls[order])
+    volumes = anatomy.areas[[LV, RV, MYOCARDIUM]].sum(1) * anatomy.gap_mm / 1000
+    return np.log(np.maximum([*areas, *extremes, *volumes], _FLOORS))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.limits import HEART_RATE_RANGE, MAX_FRAMES
 from PhaseFlowCore.vocabulary import GROUPS
 
 DEFAULT_FRAMES = 30
 ASSUMED_HEART_RATE = 60.0
-FRAME_RANGE = (2, 500)
-HEART_RATE_RANGE = (20, 300)
+FRAME_RANGE = (2, MAX_FRAMES)
 EF_RANGE = (1, 95)
 SEED_RANGE = (0, 2**32 - 1)
 DEVICES = ("auto", "cpu", "cuda")
@@ -42,7 +42,8 @@ class Options:
             value = getattr(self, name)
             if value is None:
                 continue
-            if not isinstance(value, Integral if kind is int else Real) or not limits[0] <= kind(value) <= limits[1]:
+            is_number = isinstance(value, Integral if kind is int else Real)
+            if not is_number or not limits[0] <= value <= limits[1]:
                 noun = "a whole number" if kind is int else "a number"
                 raise InputError(f"{description} must be {noun} from {limits[0]} to {limits[1]}, not {value!r}.")
             object.__setattr__(self, name, kind(value))

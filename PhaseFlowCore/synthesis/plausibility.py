@@ -3,20 +3,20 @@
 import numpy as np
 from scipy import ndimage
 
-from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.errors import InputError, NoHeartError
+from PhaseFlowCore.motion.labels import dice
 from PhaseFlowCore.synthesis.anatomy import Anatomy
 from PhaseFlowCore.synthesis.prior import Prior
 from PhaseFlowCore.synthesis.segmentation import NO_HEART
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
-_LEAST_CONFIDENCE = 0.8
+_LEAST_CONFIDENCE = 0.84
 _LEAST_CAVITY_MM2 = 150
 _LEAST_ENCLOSURE = 0.85
 _MOST_ELONGATION = 1.7
-_LEAST_LENGTH_MM = 50
-_MOST_APICAL_SHARE = 0.6
 _MOST_STRANGENESS = 5.5
-_MOST_SYSTOLE_LOG_ODDS = 2.5
+_MOST_SYSTOLE_LOG_ODDS = 4.0
+_MASK_REFUSED_BELOW, _MASK_DOUBTED_BELOW = 0.3, 0.75
 
 
 def require_short_axis(anatomy: Anatomy, confidence: float) -> None:
@@ -41,18 +41,27 @@ def cavity_shape(labels: np.ndarray, spacing: np.ndarray) -> tuple[float, float]
     return float(np.mean(rim == MYOCARDIUM)), float(np.sqrt(wide / narrow))
 
 
+def mask_warnings(given: Anatomy, found: Anatomy) -> list[str]:
+    """A mask of another patient, or a mirrored one, can lie on the image's grid and still miss its heart."""
+    overlap = min(
+        dice(given.labels == LV, found.labels == LV), dice(given.labels >= MYOCARDIUM, found.labels >= MYOCARDIUM)
+    )
+    if overlap < _MASK_REFUSED_BELOW:
+        raise InputError("The mask does not fit: its LV lies away from the image's; give this image's own ED mask.")
+    if overlap < _MASK_DOUBTED_BELOW:
+        return [f"The mask's LV matches the image's poorly (Dice {overlap:.2f}); check its frame and slice order."]
+    return []
+
+
 def anatomy_warnings(anatomy: Anatomy, measures: np.ndarray, prior: Prior) -> list[str]:
     warnings = []
-    areas, apex = anatomy.areas[LV], anatomy.lv_slices[-1]
-    if len(areas) == 1:
+    if len(anatomy.labels) == 1:
         warnings.append("A single slice has no volumes: sizes are areas, and the EF is this slice's change of area.")
-    elif (np.ptp(anatomy.lv_slices) + 1) * anatomy.gap_mm < _LEAST_LENGTH_MM or (
-        apex in (0, len(areas) - 1) and areas[apex] > _MOST_APICAL_SHARE * areas.max()
-    ):
+    elif not anatomy.is_covered:
         warnings.append("The stack does not seem to cover the LV from base to apex, so its volumes are too small.")
     if prior.systole_log_odds(measures) > _MOST_SYSTOLE_LOG_ODDS:
-        warnings.append("The image is probably far from end-diastole (small cavities, a thick wall); check the frame.")
-    elif prior.strangeness(measures) > _MOST_STRANGENESS:
+        warnings.append("The image is probably far from end-diastole (a thick wall for its cavity); check the frame.")
+    if prior.strangeness(measures) > _MOST_STRANGENESS:
         warnings.append(
             "This heart's size or wall thickness is far outside the training range, so the predicted EF and its "
             "interval are unreliable; check the voxel spacing and the labels."

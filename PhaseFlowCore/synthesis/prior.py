@@ -38,7 +38,7 @@ class EfForecast:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """`measures` are always what `measure` returns; the first axis of the tables follows GROUPS."""
+    """`measures` are what `measure` returns, NaN where unknown; the first axis of the tables follows GROUPS."""
 
     ed_means: np.ndarray
     ed_covariance: np.ndarray
@@ -73,7 +73,7 @@ class Prior:
         """`group` is an index into GROUPS, or None to guess it."""
         probabilities = self.group_probabilities(measures) if group is None else np.eye(len(GROUPS))[group]
         # Bounded, since a given group may be far from what the anatomy suggests.
-        shifts = ((measures - self.ed_means) @ self.ef_slopes).clip(-self.ef_spreads, self.ef_spreads)
+        shifts = (np.nan_to_num(measures - self.ed_means) @ self.ef_slopes).clip(-self.ef_spreads, self.ef_spreads)
         return EfForecast(probabilities, self.ef_means + shifts, self.ef_spreads)
 
     def strangeness(self, measures: np.ndarray) -> float:
@@ -87,9 +87,12 @@ class Prior:
 
 
 def _squared_distances(measures: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    offsets = measures - means
-    return (offsets * np.linalg.solve(covariance, offsets.T).T).sum(1)
+    known = np.isfinite(measures)
+    offsets = (measures - means)[:, known]
+    return (offsets * np.linalg.solve(covariance[np.ix_(known, known)], offsets.T).T).sum(1)
 
 
 def _log_densities(measures: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    return -(_squared_distances(measures, means, covariance) + np.linalg.slogdet(covariance)[1]) / 2
+    known = np.isfinite(measures)
+    spread = np.linalg.slogdet(covariance[np.ix_(known, known)])[1]
+    return -(_squared_distances(measures, means, covariance) + spread) / 2

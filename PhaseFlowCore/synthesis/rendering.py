@@ -29,10 +29,12 @@ def render(analysis: Analysis, deformer: Deformer, cycle: Tensor, places: np.nda
     cine = np.empty((*ed.voxels.shape, frames), ed.voxels.dtype, order="F")
     labels = np.zeros(cine.shape, np.uint8, order="F")
     cine[...] = ed.voxels[..., None]
-    layout.to_slices(labels)[..., 0] = analysis.anatomy.labels
-    for frame in range(1, frames):
-        labels[..., frame] = labels[..., 0]
     cine_box, labels_box = (layout.to_slices(array)[:, deformer.box[0], deformer.box[1]] for array in (cine, labels))
+    layout.to_slices(labels)[..., 0] = analysis.anatomy.labels
+    counts = np.zeros((LABEL_COUNT, frames), int)
+    counts[1:] = _count(labels[..., 0])
+    if (still := counts[1:, :1] - _count(labels_box[..., 0])).any():  # a heart larger than the view
+        labels[..., 1:] = labels[..., :1].copy(order="F")
 
     affine = layout.affine_of(deformer.grid)
     pixel_to_ras = cycle.new_tensor(affine[:3, :2].T)
@@ -44,15 +46,18 @@ def render(analysis: Analysis, deformer: Deformer, cycle: Tensor, places: np.nda
         displacement = deformer.displacement(torch.lerp(cycle[key], cycle[key + 1], float(place - key)))
         image, moved_labels, moving = deformer.moved(displacement)
         np.copyto(cine_box[..., frame], _as_type(image, cine.dtype), where=moving.cpu().numpy())
-        labels_box[..., frame] = moved_labels.cpu().numpy()
-        vectors[frame] = (displacement.permute(0, 2, 3, 1) @ pixel_to_ras).cpu().numpy()
-        folds += int((jacobian_determinant(displacement) <= 0).sum())
+        labels_box[..., frame] = on_host = moved_labels.cpu().numpy()
+        counts[1:, frame, None] = still + _count(on_host)
+        vectors[frame] = (displacement.flatten(2).mT @ pixel_to_ras).cpu().numpy().reshape(vectors.shape[1:])
+        folds += int(np.count_nonzero(jacobian_determinant(displacement).cpu().numpy() <= 0))
 
-    counts = np.zeros((LABEL_COUNT, frames), int)
-    for label in range(1, LABEL_COUNT):
-        counts[label] = [np.count_nonzero(labels[..., frame] == label) for frame in range(frames)]
     sequence = DisplacementSequence(vectors.transpose(3, 2, 1, 0, 4), affine)
     return Frames(cine, labels, sequence, counts, folds / (vectors.size / 3))
+
+
+def _count(labels: np.ndarray) -> np.ndarray:
+    """(3, 1) voxels of each structure."""
+    return np.array([[np.count_nonzero(labels == label)] for label in range(1, LABEL_COUNT)])
 
 
 def _as_type(image: Tensor, dtype: np.dtype) -> np.ndarray:

@@ -37,7 +37,7 @@ class HeartSegmenter:
             load_weights(Segmenter(getattr(config, stage).widths), folder / STAGE_FILES[stage])
             for stage in ("locator", "segmenter")
         )
-        return cls(config, *(network.to(device) for network in networks))
+        return cls(config, *(network.fused().to(device) for network in networks))
 
     def find(self, planes: Tensor, grid: Grid) -> tuple[np.ndarray, float]:
         """(slices, rows, columns) labels of one stack, and the segmenter's mean probability for the LV's pixels."""

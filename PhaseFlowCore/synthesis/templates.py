@@ -9,6 +9,7 @@ from PhaseFlowCore.synthesis.config import PhaseConfig
 from PhaseFlowCore.vocabulary import GROUPS
 
 TEMPLATE_FRAMES = 60
+_NARROWING_POWERS = np.linspace(1, 2, 201)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,4 +45,6 @@ def mean_phase(phases: np.ndarray, weights: np.ndarray, config: PhaseConfig) -> 
     if config.template == "mean_phase":
         return np.average(phases, axis=0, weights=weights)
     curve = np.average(contraction(phases), axis=0, weights=weights)
-    return closed_phase(-curve, int(curve.argmax()))
+    # Peaks at different times average to a low, broad one. Raised to full height it is narrowed to keep its area.
+    candidates = (curve.clip(0) / curve.max()) ** _NARROWING_POWERS[:, None]
+    return closed_phase(-candidates[np.abs(candidates.sum(1) - curve.sum()).argmin()], int(curve.argmax()))

@@ -4,7 +4,7 @@ import io
 import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Protocol
@@ -47,6 +47,17 @@ class _Batches(Dataset[dict[str, Tensor]]):
         )
 
 
+class _ExactBatch(nn.Module):
+    """Takes the batch behind a function. Fabric would round any tensor that it sees, targets too, to 16 bits."""
+
+    def __init__(self, objective: nn.Module) -> None:
+        super().__init__()
+        self.objective = objective
+
+    def forward(self, batch: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        return self.objective(batch())
+
+
 def learning_rate(schedule: Schedule, share: float) -> float:
     """At `share` of the training: a linear rise, then a cosine decay."""
     rise = min(1.0, 0.01 + share / schedule.warmup) if schedule.warmup else 1.0
@@ -61,7 +72,7 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
     kind = Muon if schedule.optimizer == "muon" else torch.optim.AdamW
     trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     optimizer = kind(trainable, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
-    model, stepper = fabric.setup(objective.train(), optimizer)
+    model, stepper = fabric.setup(_ExactBatch(objective).train(), optimizer)
     step, seconds = _resume(checkpoint, objective, optimizer)
     stage, share = checkpoint.parent.name, schedule.share_done(step, seconds, len(samples))
 
@@ -73,10 +84,9 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
         while share < 1:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(schedule, share)
-            batch = fabric.to_device(next(batches))
             torch.manual_seed(hash((seed, step, fabric.global_rank)))
-            losses = model(batch)
-            if not (total := sum(losses.values())).isfinite():
+            losses = model(lambda: fabric.to_device(next(batches)))
+            if not (total := torch.stack(list(losses.values())).sum()).isfinite():
                 raise InputError(f"The {stage} loss is not finite at step {step}; lower that stage's learning rate.")
             fabric.backward(total)
             fabric.clip_gradients(model, stepper, max_norm=_GRADIENT_NORM_LIMIT, error_if_nonfinite=False)

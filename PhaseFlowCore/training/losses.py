@@ -6,6 +6,7 @@ from torch.nn import functional
 
 # Local variances below this, on images in [0, 1], are noise: flat regions then neither match nor mismatch.
 _FLAT_VARIANCE = 1e-4
+_MOST_MAGNIFICATION = 1.8
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -39,6 +40,14 @@ def bending_energy(field: Tensor) -> Tensor:
     along_x, along_y = field.diff(dim=-1), field.diff(dim=-2)
     xx, yy, xy = along_x.diff(dim=-1), along_y.diff(dim=-2), along_x.diff(dim=-2)
     return xx.square().mean() + yy.square().mean() + 2 * xy.square().mean()
+
+
+def overstretch(field: Tensor) -> Tensor:
+    """How far pull-back (n, 2, rows, columns) magnifies the image past the limit in any direction, and smears it."""
+    (xx, yx), (xy, yy) = field.diff(dim=-1)[:, :, :-1].unbind(1), field.diff(dim=-2)[..., :-1].unbind(1)
+    rotation, shear = (2 + xx + yy) ** 2 + (yx - xy) ** 2, (xx - yy) ** 2 + (yx + xy) ** 2
+    least_singular_value = ((rotation + 1e-6).sqrt() - (shear + 1e-6).sqrt()) / 2
+    return functional.relu(1 / _MOST_MAGNIFICATION - least_singular_value).mean()
 
 
 def dice_loss(predicted: Tensor, target: Tensor, weights: Tensor | float = 1.0) -> Tensor:

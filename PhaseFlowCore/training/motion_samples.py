@@ -25,6 +25,9 @@ from PhaseFlowCore.training.cycles import slice_phases
 from PhaseFlowCore.training.observations import ed_anatomy
 from PhaseFlowCore.vocabulary import LV
 
+# Model-labelled frames outnumber the experts' ES frames, which are the hardest and the only sure ones.
+_MODEL_LABEL_WEIGHT = 0.4
+
 
 @dataclass(frozen=True, eq=False)
 class _Heart:
@@ -82,8 +85,8 @@ class MotionSamples:
     def draw(self, random: Generator) -> dict[str, Tensor]:
         """For t key frames, ED first, on the view:
 
-        `images` (t, 1, s, s), where they were `observed` (t, 1, s, s), their `masks` (t, 3, s, s), which frames
-        are `labelled` (t,), `phases` (t,); and of the slice: `scene`, `conditions`, `fade`, and `lv_pixels`, the
+        `images` (t, 1, s, s), where they were `observed` (t, 1, s, s), their `masks` (t, 3, s, s), how surely
+        each is `labelled` (t,), `phases` (t,); and of the slice: `scene`, `conditions`, `fade`, and `lv_pixels`, the
         area of this heart's average LV slice.
         """
         heart, index = self._slices[random.integers(len(self))]
@@ -102,7 +105,8 @@ class MotionSamples:
         if self._augment:
             images = recontrasted(images, random, 0.5)
         ed = [0, -2, -1]
-        labelled = (keys == 0) | (keys == heart.es) | ((keys > 0) & case["whole"][index])
+        by_experts = (keys == 0) | (keys == heart.es)
+        labelled = np.where(by_experts, 1, _MODEL_LABEL_WEIGHT * ((keys > 0) & case["whole"][index]))
         field = view.resized((len(self._edge), len(self._edge)))
         return {
             "images": images[:-2],

@@ -10,7 +10,7 @@ from PhaseFlowCore.motion.warping import integrate, resize_field, warp
 from PhaseFlowCore.networks.vae import Vae
 from PhaseFlowCore.synthesis.motion_model import MotionModel, make_vae
 from PhaseFlowCore.synthesis.weight_files import weight_bytes
-from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, weighted_mean
+from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, overstretch, weighted_mean
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run
@@ -18,6 +18,7 @@ from PhaseFlowCore.training.settings import TrainingSettings
 
 # When the image losses follow the inference path, one slice in this many also trains the flow along its whole path.
 _PATH_SHARE = 4
+_LEFT_THE_PLANE = 0.3
 
 
 class MotionObjective(nn.Module):
@@ -39,7 +40,7 @@ class MotionObjective(nn.Module):
         with torch.no_grad():
             cine = self.vae.encode(batch["images"])
             anchor = self.vae.encode(batch["images"][:, :1]) + config.anchor_noise * torch.randn_like(cine)
-            seen = functional.adaptive_avg_pool2d(batch["observed"][:, :, 0], cine.shape[-2:])[:, :, None] > 0.99
+            seen = functional.avg_pool2d(batch["observed"][:, :, 0], self.model.config.vae.stride)[:, :, None] > 0.99
         rows = torch.arange(count, device=cine.device)
         along = tau = torch.rand(count, device=cine.device)
         if self.settings.image_loss_tau == "query":
@@ -62,12 +63,16 @@ class MotionObjective(nn.Module):
         ed = torch.cat([batch["images"][:, 0], batch["masks"][:, 0]], 1)[slices]
         warped_images, warped_masks = warp(ed, resize_field(displacement, images.shape[-1])).split([1, 3], 1)
         area_errors = (warped_masks[:, 2] - masks[:, 2]).sum((1, 2)).abs() / batch["lv_pixels"][slices]
+        # An RV that has left the plane counts for half: no in-plane warp can show that.
+        sureness = labelled[:, None].repeat(1, 3)
+        sureness[masks[:, 0].sum((1, 2)) < _LEFT_THE_PLANE * ed[:, 1].sum((1, 2)), 0] /= 2
         return {
             "image": 1 - weighted_mean(local_correlation(warped_images, images), observed),
             "bending": bending_energy(displacement),
+            "stretch": overstretch(displacement),
             "volume": weighted_mean(area_errors, labelled),
             "intensity": weighted_mean((warped_images - images).abs(), observed),
-            "labels": dice_loss(warped_masks, masks, observed * labelled.view(-1, 1, 1, 1)),
+            "labels": dice_loss(warped_masks, masks, observed * sureness[..., None, None]),
         }
 
 

@@ -32,9 +32,8 @@ class Muon(torch.optim.AdamW):
         thin: list[Tensor] = []
         for parameter in parameters:
             (hidden if parameter.ndim > 1 and min(parameter.shape[:2]) >= 8 else thin).append(parameter)
-        super().__init__(
-            [{"params": hidden}, {"params": thin, "weight_decay": 0.0}], lr, (0.9, 0.99), 1e-8, weight_decay
-        )
+        groups: list[dict[str, Any]] = [{"params": hidden}, {"params": thin, "weight_decay": 0.0}]
+        super().__init__(groups, lr, betas=(0.9, 0.99), weight_decay=weight_decay)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

@@ -84,8 +84,10 @@ class Patient:
 def read_patient(folder: Path) -> Patient:
     path = folder / "Info.cfg"
     text = path.read_text(encoding="utf-8-sig", errors="replace")
-    lines = re.findall(r"""^\s*(\w+)[ \t]*[:=][ \t]*["']?([^\s"'#]*)""", text, flags=re.MULTILINE)
-    entries = {key.lower(): value.upper() for key, value in lines}
+    entries: dict[str, str] = {}
+    for key, value in re.findall(r"""^\s*(ed|es|group)\s*[:=][^\S\n]*["']?([^\s"'#]*)""", text, re.I | re.M):
+        if entries.setdefault(key.lower(), value.upper()) != value.upper():
+            raise InputError(f"{path} has two values for {key}; remove one.")
     group = {"RV": "ARV"}.get(entries.get("group", ""), entries.get("group"))
     frames = [entries.get(key, "").removesuffix(".0") for key in ("ed", "es")]
     if not all(frame.isdecimal() and int(frame) > 0 for frame in frames) or int(frames[0]) == int(frames[1]):

@@ -20,6 +20,7 @@ from PhaseFlowCore.training.motion_stage import train_motion
 from PhaseFlowCore.training.phase_stage import train_phase
 from PhaseFlowCore.training.prior_stage import train_prior
 from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.training.seen_patients import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.training.segmentation_stage import train_segmentation
 from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.training.vae_stage import train_vae
@@ -71,6 +72,7 @@ def train(
             _run_stage(run, stage)
     remaining = [stage for stage in STAGE_FILES if not _is_current(run, stage)]
     if not remaining and fabric.is_global_zero:
+        write_whole(folder / SEEN_FILE, seen_patients_bytes(run.network_patients + run.development_patients, source))
         write_whole(folder / CARD_FILE, model_card(run).encode())
         shutil.rmtree(folder / "training" / "cache", ignore_errors=True)
     return remaining

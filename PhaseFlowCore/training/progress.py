@@ -20,7 +20,7 @@ def progress(label: str, start: float = 0.0, *, show: bool = True) -> Iterator[C
     if start:
         console.print(f"{label}: resuming at {start:.0%}")
     with Progress(console=console, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=1, completed=start)
+        task = bar.add_task(label, total=1)
         began = printed = time.monotonic()
 
         def report(share: float) -> None:

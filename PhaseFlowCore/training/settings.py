@@ -48,6 +48,7 @@ class LossWeights:
     volume: float
     intensity: float
     labels: float
+    stretch: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -75,23 +76,23 @@ def load_recipe(preset: str, overrides: Path | None = None, *, source: Path | No
     """A preset changed by the user's file. To fine-tune `source`, its own recipe, shortened, stands for the preset."""
     content = read_yaml(_PRESETS / f"{preset}.yaml")
     if source:
-        content = _merged(content, read_yaml(resolve_model(source) / CONFIG_FILE))
-        content = _merged(content, read_yaml(_PRESETS / "fine-tuning.yaml"))
+        content = merged(content, read_yaml(resolve_model(source) / CONFIG_FILE))
+        content = merged(content, read_yaml(_PRESETS / "fine-tuning.yaml"))
         del content["format_version"]
     if overrides is None:
         return build(Recipe, content, preset)
     changes = read_yaml(overrides)
     changes.pop("format_version", None)  # a model folder's own config.yaml is a valid recipe
     try:
-        return build(Recipe, _merged(content, changes), "config")
+        return build(Recipe, merged(content, changes), "config")
     except InputError as error:
         raise InputError(f"{overrides}: {error}") from error
 
 
-def _merged(base: Any, changes: Any) -> Any:
+def merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
-    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+    return base | {key: merged(base.get(key), value) for key, value in changes.items()}
 
 
 def training_seed(model: ModelPath) -> int:

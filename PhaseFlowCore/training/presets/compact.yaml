@@ -16,9 +16,9 @@ training:
   precision: auto
   network_splits: [train]
   image_loss_tau: query
-  losses: {kl: 1.0e-6, flow: 1.0, image: 1.0, bending: 1.0, volume: 2.0, intensity: 10.0, labels: 2.0}
+  losses: {kl: 1.0e-6, flow: 1.0, image: 1.0, bending: 1.0, volume: 2.0, intensity: 20.0, labels: 2.0, stretch: 50.0}
   locator: &schedule
     {optimizer: muon, learning_rate: 0.006, weight_decay: 0.02, batch_size: 16, steps: 1500, epochs: null, warmup: 0.03, augment: true}
   segmenter: {<<: *schedule, batch_size: 12, steps: 5000}
   vae: {<<: *schedule, learning_rate: 0.003, batch_size: 4, steps: 800}
-  motion: {<<: *schedule, learning_rate: 0.003, batch_size: 8, steps: 3500}
+  motion: {<<: *schedule, learning_rate: 0.003, batch_size: 8, steps: 1600}

@@ -17,7 +17,7 @@ training:
   precision: auto
   network_splits: [train]
   image_loss_tau: random
-  losses: {kl: 1.0e-6, flow: 1.0, image: 1.0, bending: 0.001, volume: 2.0, intensity: 0.0, labels: 0.0}
+  losses: {kl: 1.0e-6, flow: 1.0, image: 1.0, bending: 0.001, volume: 2.0, intensity: 0.0, labels: 0.0, stretch: 0.0}
   locator: &segmentation
     {optimizer: adamw, learning_rate: 0.002, weight_decay: 0.01, batch_size: 16, steps: null, epochs: 100, warmup: 0.03, augment: true}
   segmenter: *segmentation
