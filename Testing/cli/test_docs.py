@@ -1,0 +1,96 @@
+"""The manual's examples run with the shipped model, and its tables name what there is."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from PhaseFlowCore.cli.cases import SETTING_NAMES
+from PhaseFlowCore.cli.cohort_table import COLUMNS
+from PhaseFlowCore.cli.main import build_parser
+from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
+from PhaseFlowCore.imaging.nifti import write_nifti
+from Testing.cli.stand_in import small_beat
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [page.relative_to(ROOT).as_posix() for page in (*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")))]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", text_of(page), re.MULTILINE | re.DOTALL)
+
+
+def commands(block):
+    lines = re.findall(r"^(?:\S*/)?phaseflow (.*)", block.replace("\\\n", ""), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def named_in(page):
+    return set(re.findall(r"`([^`\n]+)`", text_of(page)))
+
+
+@pytest.fixture
+def example_inputs(tmp_path):
+    beat = small_beat(4, (96, 96, 10), (1.8, 1.8, 10.0))
+    ed, cine = beat.cine.frame(0), beat.cine
+    files = {"ed": ed.voxels, "patient_ed": ed.voxels, "cine": cine.voxels, "mask": beat.labels[..., 0]}
+    for name, voxels in files.items():
+        write_nifti(tmp_path / f"{name}.nii.gz", voxels, ed.affine, synthetic=False)
+    write_dicom_cine(tmp_path / "study", cine.voxels, ed, 60)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
+def test_the_commands_run(phaseflow, example_inputs, page):
+    ran = 0
+    for language, block in blocks(page):
+        if language == "csv":
+            Path("cases.csv").write_text(block)
+        for words in commands(block):
+            if words[0] in ("demo", "synthesize"):
+                done = phaseflow(*words)
+                assert done.status == 0, (words, done.err)
+                ran += 1
+    assert ran
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md", "docs/contributing.md"])
+def test_the_python_examples_run(example_inputs, tmp_path, monkeypatch, page):
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(block for language, block in blocks(page) if language == "python")
+    assert code
+    exec(compile(code, page, "exec"), {})
+
+
+def test_every_command_on_any_page_parses():
+    shown = [words for page in PAGES for _, block in blocks(page) for words in commands(block) if "--help" not in words]
+    assert shown and all(build_parser().parse_args(words).run for words in shown)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", text_of(page)):
+        linked = Path(page).parent / target if target else page
+        assert (ROOT / linked).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(linked), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_flag_and_manifest_column_is_documented(phaseflow, capsys):
+    with pytest.raises(SystemExit):
+        phaseflow("synthesize", "--help")
+    flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) - {"--help"}
+    assert flags | set(SETTING_NAMES) <= named_in("docs/command-line.md")
+
+
+def test_every_file_key_and_column_is_documented(phaseflow, example_inputs):
+    phaseflow("synthesize", "cine.nii.gz", "-o", "out", "--export", "seq.nrrd,mp4")
+    summary = json.loads(Path("out/summary.json").read_text())
+    curves = Path("out/volumes.csv").read_text().splitlines()[0].split(",")
+    assert {*summary, *summary["files"], *curves, *COLUMNS} <= named_in("docs/results-format.md")
