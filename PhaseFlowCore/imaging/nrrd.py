@@ -24,7 +24,7 @@ def write_displacement_sequence(
     path: str | PathLike[str], displacement: DisplacementSequence, times_s: Iterable[float]
 ) -> None:
     """Pull-back fields in LPS millimetres, which Slicer loads as the FromParent side of grid transforms."""
-    vectors = (displacement.vectors * LPS_TO_RAS.diagonal()[:3]).astype("<f4")
+    vectors = np.multiply(displacement.vectors, LPS_TO_RAS.diagonal()[:3], dtype="float32")
     lines = [
         "measurement frame: (1,0,0) (0,1,0) (0,0,1)",
         "displacement field type:=resampling",

@@ -22,10 +22,13 @@ def _blurred(planes: Tensor) -> Tensor:
     return functional.avg_pool2d(planes, 3, 1, 1)
 
 
-def unfold(displacement: Tensor) -> Tensor:
-    """Smooth around each fold until it is gone; failing that, weaken that plane. The border is left as it is."""
-    if jacobian_determinant(displacement).min() >= _LEAST_DETERMINANT:
-        return displacement
+def unfold(displacement: Tensor) -> tuple[Tensor, Tensor]:
+    """Smooth around each fold until it is gone; failing that, weaken that plane. The border is left as it is.
+
+    Returns the field and its Jacobian determinant.
+    """
+    if (determinant := jacobian_determinant(displacement)).min() >= _LEAST_DETERMINANT:
+        return displacement, determinant
     displacement = displacement.clone()
     planes = torch.arange(len(displacement), device=displacement.device)
     interior = functional.pad(torch.ones_like(displacement[0, 0, 1:-1, 1:-1]), (1, 1, 1, 1))
@@ -39,4 +42,4 @@ def unfold(displacement: Tensor) -> Tensor:
         else:
             field = field * _BACK_OFF
         displacement[planes] = field
-    return displacement
+    return displacement, jacobian_determinant(displacement)

@@ -13,7 +13,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.masks import read_mask
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.model_folder import ModelPath, model_fingerprint, resolve_model
+from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL, ModelPath
 from PhaseFlowCore.synthesis.options import Options
 from PhaseFlowCore.synthesis.result import Synthesis
 
@@ -36,7 +36,8 @@ class _Session:
 
 
 @lru_cache(maxsize=1)
-def _session(model: Path, fingerprint: str, device: str) -> _Session:
+def _session(model: Path, stamps: tuple[tuple[int, int], ...], device: str) -> _Session:
+    """`stamps` of the files make a model that was changed on disk load again."""
     return _Session(model, device)
 
 
@@ -85,7 +86,9 @@ def synthesize(
         mask = _from_array(mask, image.affine)
     elif isinstance(mask, str | PathLike):
         mask = read_mask(mask)
-    return _session(resolve_model(model), model_fingerprint(model), device).synthesize(image, mask, options)
+    folder = SHIPPED_MODEL if model is None else Path(model).absolute()
+    stamps = tuple((file.st_mtime_ns, file.st_size) for file in (path.stat() for path in sorted(folder.glob("*.*"))))
+    return _session(folder, stamps, device).synthesize(image, mask, options)
 
 
 def _geometry(spacing: Sequence[float] | None, affine: np.ndarray | None) -> np.ndarray:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from PhaseFlowCore.motion.grids import Grid, resample, resample_vectors
-from PhaseFlowCore.motion.jacobian import unfold
+from PhaseFlowCore.motion.jacobian import jacobian_determinant, unfold
 from PhaseFlowCore.motion.labels import to_labels, to_smooth_masks
 from PhaseFlowCore.motion.search import solve_increasing
 from PhaseFlowCore.motion.warping import integrate, resize_field, warp
@@ -59,15 +59,17 @@ class Deformer:
             return 1 + (gain - 1) * self._near_lv
 
         def ef_at(gain: float) -> float:
-            labels = to_labels(warp(self._masks, self._on_box(self.displacement(cycle[es_key] * scale(gain)))))
+            displacement, _ = self.displacement(cycle[es_key] * scale(gain))
+            labels = to_labels(warp(self._masks, self._on_box(displacement)))
             return 100 * (1 - int((labels == LV).sum()) / self._ed_size)
 
         return cycle * scale(solve_increasing(ef_at, ef, limit=_MOST_GAIN, tolerance=_EF_TOLERANCE))
 
-    def displacement(self, velocity: Tensor) -> Tensor:
+    def displacement(self, velocity: Tensor) -> tuple[Tensor, Tensor]:
+        """The field and its Jacobian determinant."""
         field = resize_field(integrate(velocity, self._config.decoder.squaring_steps), self._config.view.size)
         field[..., [0, -1], :] = field[..., [0, -1]] = 0
-        return unfold(field) if self._config.unfold else field
+        return unfold(field) if self._config.unfold else (field, jacobian_determinant(field))
 
     def moved(self, displacement: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Within `box`, each (slices, rows, columns): the warped image, its labels, and where anything moved."""

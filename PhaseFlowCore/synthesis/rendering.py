@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from PhaseFlowCore.imaging.stack import DisplacementSequence
-from PhaseFlowCore.motion.jacobian import jacobian_determinant
 from PhaseFlowCore.synthesis.analysis import Analysis, Progress
 from PhaseFlowCore.synthesis.deformation import Deformer
 from PhaseFlowCore.vocabulary import LABEL_COUNT
@@ -26,9 +25,8 @@ class Frames:
 def render(analysis: Analysis, deformer: Deformer, cycle: Tensor, places: np.ndarray, progress: Progress) -> Frames:
     """The frames at `places` between the key velocities of `cycle`. Frame 0 is the input, copied."""
     ed, layout, frames = analysis.ed, analysis.layout, len(places)
-    cine = np.empty((*ed.voxels.shape, frames), ed.voxels.dtype, order="F")
+    cine = _repeated(ed.voxels, frames)
     labels = np.zeros(cine.shape, np.uint8, order="F")
-    cine[...] = ed.voxels[..., None]
     cine_box, labels_box = (layout.to_slices(array)[:, deformer.box[0], deformer.box[1]] for array in (cine, labels))
     layout.to_slices(labels)[..., 0] = analysis.anatomy.labels
     counts = np.zeros((LABEL_COUNT, frames), int)
@@ -39,20 +37,28 @@ def render(analysis: Analysis, deformer: Deformer, cycle: Tensor, places: np.nda
     affine = layout.affine_of(deformer.grid)
     pixel_to_ras = cycle.new_tensor(affine[:3, :2].T)
     vectors = np.zeros((frames, layout.shape[0], *deformer.grid.shape, 3), np.float32)
-    folds = 0
+    on_grid, folds = torch.from_numpy(vectors).flatten(2, 3), 0
     for frame, place in enumerate(places[1:], start=1):
         progress("Warping the frames", 0.75 + 0.25 * frame / frames)
         key = min(int(place), len(cycle) - 2)
-        displacement = deformer.displacement(torch.lerp(cycle[key], cycle[key + 1], float(place - key)))
+        displacement, determinant = deformer.displacement(torch.lerp(cycle[key], cycle[key + 1], float(place - key)))
         image, moved_labels, moving = deformer.moved(displacement)
         np.copyto(cine_box[..., frame], _as_type(image, cine.dtype), where=moving.cpu().numpy())
         labels_box[..., frame] = on_host = moved_labels.cpu().numpy()
         counts[1:, frame, None] = still + _count(on_host)
-        vectors[frame] = (displacement.flatten(2).mT @ pixel_to_ras).cpu().numpy().reshape(vectors.shape[1:])
-        folds += int(np.count_nonzero(jacobian_determinant(displacement).cpu().numpy() <= 0))
+        on_grid[frame] = displacement.flatten(2).mT @ pixel_to_ras
+        folds += int(np.count_nonzero(determinant.cpu().numpy() <= 0))
 
     sequence = DisplacementSequence(vectors.transpose(3, 2, 1, 0, 4), affine)
     return Frames(cine, labels, sequence, counts, folds / (vectors.size / 3))
+
+
+def _repeated(voxels: np.ndarray, frames: int) -> np.ndarray:
+    """(x, y, z, frames), each frame together in memory. Copied as bytes, by torch, which uses every core."""
+    cine = np.empty((*voxels.shape, frames), voxels.dtype, order="F")
+    source, target = (torch.from_numpy(flat.view(np.uint8)) for flat in (voxels.flatten("F"), cine.ravel("F")))
+    target.view(frames, -1).copy_(source)
+    return cine
 
 
 def _count(labels: np.ndarray) -> np.ndarray:

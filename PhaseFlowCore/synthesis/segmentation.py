@@ -20,7 +20,7 @@ from PhaseFlowCore.synthesis.weight_files import load_weights
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 NO_HEART = "No heart was found in the image; give a short-axis cardiac MRI stack that shows the left ventricle."
-_BATCH_SLICES = 12
+_BATCH_SLICES = 6
 # A pose further than this from the locator's is outside what the segmenter mostly saw, and earns a second look.
 _POSE_TOLERANCE_MM, _POSE_TOLERANCE_RADIANS = 14, 0.45
 

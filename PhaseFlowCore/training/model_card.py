@@ -11,8 +11,8 @@ def model_card(run: Run) -> str:
 
 {SYNTHETIC_NOTICE}
 
-{"Fine-tuned" if run.source else "Trained"} by PhaseFlow {__version__} with the settings in `config.yaml`. The networks learned from \
-{len(patients)} patients, {sum(patient.model_labelled for patient in patients)} of them \
+{"Fine-tuned" if run.source else "Trained"} by PhaseFlow {__version__} with the settings in `config.yaml`.
+The networks learned from {len(patients)} patients, {sum(patient.model_labelled for patient in patients)} of them
 model-labelled. {len(run.cohort["test"])} test patients were held out.
 
 The weights carry the terms of the data that they were trained on (for ACDC, CC BY-NC-SA 4.0). Before sharing them, add

@@ -80,7 +80,8 @@ def test_unfolding_removes_every_fold_and_leaves_the_rest(strength):
     field[:, 0, 45:55, 45:55] = 0.3
     field[0, :, 12:18, 12:18] = strength * torch.randn(2, 6, 6, generator=torch.Generator().manual_seed(0))
     assert (jacobian_determinant(field) <= 0).any()
-    mended = unfold(field)
+    mended, determinant = unfold(field)
+    assert torch.equal(determinant, jacobian_determinant(mended))
     assert (jacobian_determinant(mended) > 0).all()
     assert torch.equal(mended[1], field[1])
     assert not mended[..., [0, -1], :].any() and not mended[..., [0, -1]].any()

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from PhaseFlowCore import InputError
+from PhaseFlowCore import InputError, synthesize
 from PhaseFlowCore.synthesis.model import Model
 from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE, SHIPPED_MODEL, STAGE_FILES, model_fingerprint
 
@@ -34,6 +34,12 @@ def test_weights_of_another_network_are_refused(folder):
     assert model_fingerprint(folder) != model_fingerprint(None)
     with pytest.raises(InputError, match="of another model"):
         Model.load(folder, "cpu")
+
+
+def test_the_api_notices_a_model_that_changed_on_disk(folder, heart):
+    assert synthesize(heart.stack, model=folder, frames=2).summary["model"]["name"] == "compact"
+    (folder / CONFIG_FILE).write_text((folder / CONFIG_FILE).read_text().replace("name: compact", "name: mine"))
+    assert synthesize(heart.stack, model=folder, frames=2).summary["model"]["name"] == "mine"
 
 
 def test_a_newer_format_is_refused(folder):
