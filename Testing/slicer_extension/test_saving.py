@@ -22,7 +22,7 @@ def reopen(app, path):
     assert app.scene.WriteToMRB(str(path))
     worker, app.logic._worker = app.logic._worker, None
     app.scene.Clear()
-    assert app.scene.ReadFromMRB(str(path), True)
+    assert app.scene.ReadFromMRB(str(path), False)  # as Add Data does, and a file dropped on the window
     app.logic._worker = worker
     app.settle()
 
@@ -64,6 +64,28 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     ui.efSlider.value = 30
     app.settle()
     assert app.logic.result() == result and result.summary["ef_percent"] == pytest.approx(30, abs=1)
+
+
+def test_a_scene_reopens_on_the_result_that_was_shown(app, tmp_path):
+    scenes.choose(app, frames=2)
+    app.ui.keepEarlierCheckBox.checked = True
+    scenes.synthesize(app)
+    name = scenes.synthesize(app).browser.GetName()
+    reopen(app, tmp_path / "scene.mrb")
+    assert app.logic.result().browser.GetName() == app.ui.resultSelector.currentNode().GetName() == name
+
+
+def test_adding_a_scene_file_keeps_the_choices(app):
+    volume, mask = scenes.choose(app), Nodes.addNode("vtkMRMLSegmentationNode", "Corrected")
+    app.ui.maskSelector.setCurrentNode(mask)
+    app.ui.efSlider.value = 20
+    app.scene.StartState(app.scene.ImportState)
+    Nodes.addNode("vtkMRMLScalarVolumeNode", "From the file")
+    app.scene.EndState(app.scene.ImportState)
+    app.settle()
+    choices = app.logic.choices()
+    assert (choices.input, choices.mask, choices.ef) == (volume, mask, 20)
+    assert (app.ui.inputSelector.currentNode(), app.ui.maskSelector.currentNode()) == (volume, mask)
 
 
 def test_a_scene_from_a_newer_version_is_left_alone_and_says_so(app):

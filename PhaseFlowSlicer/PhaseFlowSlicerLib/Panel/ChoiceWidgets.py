@@ -43,8 +43,9 @@ class ChoiceWidgets:
         def bindOptional(name: str, box: Any) -> None:
             bind(box, "valueChanged(int)", name, lambda value: None if value == box.minimum else value)
 
-        bind(ui.inputSelector, "currentNodeChanged(vtkMRMLNode*)", "input")
-        bind(ui.maskSelector, "currentNodeChanged(vtkMRMLNode*)", "mask")
+        # Not currentNodeChanged: a selector also emits that when its node goes, and after any scene has been loaded.
+        bind(ui.inputSelector, "nodeActivated(vtkMRMLNode*)", "input")
+        bind(ui.maskSelector, "nodeActivated(vtkMRMLNode*)", "mask")
         bind(ui.efSlider, "valueChanged(double)", "ef", round)
         bind(ui.predictEfCheckBox, "toggled(bool)", "ef", lambda predict: None if predict else round(ui.efSlider.value))
         bind(ui.pathologyComboBox, "currentIndexChanged(int)", "pathology", _PATHOLOGIES.__getitem__)

@@ -18,8 +18,6 @@ from PhaseFlowSlicerLib.Panel.ChoiceWidgets import ChoiceWidgets, isOffered
 from PhaseFlowSlicerLib.Panel.ResultWidgets import ResultWidgets
 from PhaseFlowSlicerLib.Panel.Runner import Runner
 
-_FIRST, _LAST = 100.0, -100.0
-
 
 class Panel(slicer.util.VTKObservationMixin):
     def __init__(self, logic: Logic) -> None:
@@ -30,7 +28,6 @@ class Panel(slicer.util.VTKObservationMixin):
         for selector in (ui.inputSelector, ui.maskSelector, ui.resultSelector):
             selector.setMRMLScene(scene)
         self._refreshing = False
-        self._removalsUnderWay = 0
         self._parameterNode: Any = None
         self._refreshTimer = qt.QTimer()
         self._refreshTimer.setSingleShot(True)
@@ -45,12 +42,10 @@ class Panel(slicer.util.VTKObservationMixin):
         ui.cancelButton.connect("clicked()", self.runner.cancel)
         ui.correctMaskButton.connect("clicked()", self._onCorrectMask)
         ui.exportButton.connect("clicked()", self._onExport)
-        ui.resultSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._onResultSelected)
+        ui.resultSelector.connect("nodeActivated(vtkMRMLNode*)", self._onResultSelected)
 
         self.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
-        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._onRemovingNode, priority=_FIRST)
-        self.addObserver(scene, scene.NodeRemovedEvent, self._onRemovedNode, priority=_LAST)
-        for event in (scene.NodeAddedEvent, scene.EndBatchProcessEvent):
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
             self.addObserver(scene, event, self._refreshSoon)
         self._refresh()
 
@@ -71,8 +66,8 @@ class Panel(slicer.util.VTKObservationMixin):
         self.logic.stopWorker()
 
     def _isUsersChange(self) -> bool:
-        """Selectors also jump by themselves, to a neighbour, when their node goes or a scene loads."""
-        return not (self._refreshing or self._removalsUnderWay or Application.scene().IsBatchProcessing())
+        """Widgets emit the same signals when they are redrawn."""
+        return not (self._refreshing or Application.scene().IsBatchProcessing())
 
     def _isSceneNewer(self) -> bool:
         nodes = (self.logic.getParameterNode(), *(result.browser for result in Result.all()))
@@ -113,13 +108,6 @@ class Panel(slicer.util.VTKObservationMixin):
         self.runner.cancel()
         self.runner.say()
         self.logic.stopWorker()
-
-    def _onRemovingNode(self, *_event: Any) -> None:
-        self._removalsUnderWay += 1
-
-    def _onRemovedNode(self, *_event: Any) -> None:
-        self._removalsUnderWay -= 1
-        self._refreshSoon()
 
     def _refreshSoon(self, *_event: Any) -> None:
         self._refreshTimer.start()

@@ -72,9 +72,13 @@ class qMRMLSortFilterProxyModel(QObject):
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the original, it jumps to a neighbour, and says so, when its current node leaves the scene."""
+    """Like the original, it jumps to a neighbour when its node leaves the scene, and starts afresh after an import.
+
+    Both emit currentNodeChanged. nodeActivated is for a pick, by the user or by setCurrentNode.
+    """
 
     currentNodeChanged = Signal(object)
+    nodeActivated = Signal(object)
     nodeTypes = stored("QStringList", "nodeTypes", [])
     hideChildNodeTypes = stored("QStringList", "hideChildNodeTypes", [])
     noneDisplay = stored(str, "noneDisplay", "None")
@@ -87,6 +91,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._scene, self._observations = None, []
         self._box.currentIndexChanged.connect(lambda _: self.currentNodeChanged.emit(self.currentNode()))
+        self._box.activated.connect(lambda _: self.nodeActivated.emit(self.currentNode()))
         in_a_row(self, self._box)
 
     def setMRMLScene(self, scene):
@@ -96,6 +101,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         events = (scene.NodeAddedEvent, scene.NodeRemovedEvent) if scene else ()
         self._observations = [scene.AddObserver(event, lambda *_: self._update()) for event in events]
         if scene:
+            self._observations.append(scene.AddObserver(scene.EndImportEvent, lambda *_: self._rebuild()))
             self._box.addItems([self.noneDisplay] * self.noneEnabled)
             self._update()
 
@@ -108,7 +114,10 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setCurrentNode(self, node):
         self._update()
         index = self._box.findData(node.GetID()) if node else -1
+        picked = index not in (-1, self._box.currentIndex())
         self._box.setCurrentIndex(max(index, 0) if self.noneEnabled else index)
+        if picked:
+            self._box.activated.emit(index)
 
     def nodeCount(self):
         return self._box.count() - self.noneEnabled
@@ -116,7 +125,13 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def nodeFromIndex(self, index):
         return self._scene.GetNodeByID(self._box.itemData(index + self.noneEnabled))
 
+    def _rebuild(self):
+        self._box.model().removeRows(self.noneEnabled, self.nodeCount())
+        self._update()
+
     def _update(self):
+        if self._scene.IsImporting():
+            return
         nodes = {node.GetID(): node for node in self._scene.GetNodes() if self._accepts(node)}
         for index in reversed(range(self.noneEnabled, self._box.count())):
             if node := nodes.pop(self._box.itemData(index), None):
