@@ -18,39 +18,21 @@ from PhaseFlowCore.synthesis.engine import Engine
 from PhaseFlowCore.synthesis.model import Model
 from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
 from PhaseFlowCore.synthesis.motion_model import MotionModel, make_vae
-from PhaseFlowCore.synthesis.prior import Prior
-from PhaseFlowCore.synthesis.records import load_record
-from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
-from PhaseFlowCore.synthesis.templates import Templates
 from PhaseFlowCore.synthesis.weight_files import load_weights
-
-
-class _EngineOf(Engine):
-    """The product's engine, around a model that need not be the product's."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.device, self.device_reason, self._last = model, model.device, "", None
 
 
 def load_entry(folder: ExperimentFolder, entry: Entry, device: str) -> Model:
     """A model whose `motion` is the entry's network, which may give changes of the image in place of fields."""
     path, config = folder.of(entry), entry.design.recipe.model
-    vae = load_weights(make_vae(config), path / STAGE_FILES["vae"]).to(device)
-    network: nn.Module = load_weights(make_network(entry.design), folder.weights(entry)).to(device)
+    network: nn.Module = load_weights(make_network(entry.design), folder.weights(entry))
+    if isinstance(network, LatentFlow):
+        network = DecodedFlow(network, load_weights(make_vae(config), path / STAGE_FILES["vae"]))
     files = [path / name for stage, name in STAGE_FILES.items() if stage != "motion"] + [folder.weights(entry)]
-    return Model(
-        config=config,
-        fingerprint=hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16],
-        device=device,
-        segmenter=HeartSegmenter.load(path, config, device),
-        templates=load_record(Templates, path / STAGE_FILES["phase"]),
-        prior=load_record(Prior, path / STAGE_FILES["prior"]),
-        vae=vae,
-        motion=cast(MotionModel, DecodedFlow(network, vae) if isinstance(network, LatentFlow) else network),
-    )
+    fingerprint = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
+    return Model.around(cast(MotionModel, network), path, config, fingerprint, device)
 
 
 def contestant(entry: Entry, model: Model, protocol: Protocol) -> Method:
     if isinstance(model.motion, MotionModel):
-        return Method(entry.name, entry.title, partial(protocol.predict, _EngineOf(model)))
+        return Method(entry.name, entry.title, partial(protocol.predict, Engine(model)))
     return Method(entry.name, entry.title, partial(predict_painted, model, protocol), segmented=True)

@@ -46,6 +46,19 @@ class _Image:
         return 2 - int(np.argmin(shape[::-1]))
 
 
+def same_image(first: _Image | None, second: _Image | None) -> bool:
+    """Whether both are there, and equal in everything that a synthesis takes from them."""
+    return (
+        first is not None
+        and second is not None
+        and (first.heart_rate, first.warnings) == (second.heart_rate, second.warnings)
+        and first.dicom_source is second.dicom_source
+        and first.voxels.dtype == second.voxels.dtype
+        and np.array_equal(first.affine, second.affine)
+        and np.array_equal(first.voxels, second.voxels, equal_nan=first.voxels.dtype.kind == "f")
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Stack(_Image):
     """One 3D image. `voxels` is (x, y, z) in the file's own axis order, type and intensity units."""

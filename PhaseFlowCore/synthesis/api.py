@@ -6,18 +6,20 @@ from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.masks import read_mask
-from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
 from PhaseFlowCore.synthesis.engine import Engine
 from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL, ModelPath
 from PhaseFlowCore.synthesis.options import Options
 from PhaseFlowCore.synthesis.result import Synthesis
 
 Image = Stack | Cine
+AnyImage = TypeVar("AnyImage", bound=Image)
 
 
 class _Session:
@@ -30,9 +32,10 @@ class _Session:
 
     def synthesize(self, image: Image, mask: Image | None, options: Options) -> Synthesis:
         with self._lock:
-            self._image, self._mask = _snapshot(image, self._image), mask and _snapshot(mask, self._mask)
+            self._image = self._image if self._image and same_image(self._image, image) else _copy(image)
+            self._mask = self._mask if same_image(self._mask, mask) else mask and _copy(mask)
             result = self._engine.synthesize(self._image, options, mask=self._mask)
-        return replace(result, ed=_snapshot(result.ed, None))  # type: ignore[arg-type]
+        return replace(result, ed=_copy(result.ed))
 
 
 @lru_cache(maxsize=1)
@@ -107,15 +110,5 @@ def _from_array(voxels: np.ndarray, affine: np.ndarray) -> Image:
     return Stack(voxels[..., None] if voxels.ndim == 2 else voxels[..., 0] if voxels.ndim == 4 else voxels, affine)
 
 
-def _snapshot(image: Image, last: Image | None) -> Image:
-    """`last` if it equals `image`, else a copy of `image`."""
-    if (
-        last is not None
-        and (last.voxels.dtype, last.heart_rate, last.warnings)
-        == (image.voxels.dtype, image.heart_rate, image.warnings)
-        and last.dicom_source is image.dicom_source
-        and np.array_equal(last.affine, image.affine)
-        and np.array_equal(last.voxels, image.voxels, equal_nan=True)
-    ):
-        return last
+def _copy(image: AnyImage) -> AnyImage:
     return replace(image, voxels=image.voxels.copy(order="K"), affine=image.affine.copy())

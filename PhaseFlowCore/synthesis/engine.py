@@ -28,9 +28,10 @@ class _Prepared:
 
 
 class Engine:
-    def __init__(self, model: ModelPath = None, device: str = "auto") -> None:
-        self.device, self.device_reason = choose_device(device)
-        self.model = Model.load(model, self.device)
+    def __init__(self, model: ModelPath | Model = None, device: str = "auto") -> None:
+        """A `model` that is already loaded stays on its own device."""
+        self.device, self.device_reason = choose_device(model.device if isinstance(model, Model) else device)
+        self.model = model if isinstance(model, Model) else Model.load(model, self.device)
         self._last: _Prepared | None = None
 
     @torch.inference_mode()

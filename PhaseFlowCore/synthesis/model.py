@@ -1,6 +1,7 @@
 """A model folder, loaded."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from PhaseFlowCore.networks.vae import Vae
 from PhaseFlowCore.synthesis.config import ModelConfig
@@ -33,14 +34,21 @@ class Model:
     @classmethod
     def load(cls, folder: ModelPath, device: str) -> "Model":
         path = resolve_model(folder)
-        config, files = read_model_config(path), {stage: path / name for stage, name in STAGE_FILES.items()}
+        config = read_model_config(path)
+        motion = load_weights(MotionModel(config), path / STAGE_FILES["motion"])
+        return cls.around(motion, path, config, model_fingerprint(path), device)
+
+    @classmethod
+    def around(cls, motion: MotionModel, path: Path, config: ModelConfig, fingerprint: str, device: str) -> "Model":
+        """`motion` with the other stages of the folder `path`."""
+        files = {stage: path / name for stage, name in STAGE_FILES.items()}
         return cls(
             config=config,
-            fingerprint=model_fingerprint(path),
+            fingerprint=fingerprint,
             device=device,
             segmenter=HeartSegmenter.load(path, config, device),
             templates=load_record(Templates, files["phase"]),
             prior=load_record(Prior, files["prior"]),
             vae=load_weights(make_vae(config), files["vae"]).to(device),
-            motion=load_weights(MotionModel(config), files["motion"]).to(device),
+            motion=motion.to(device),
         )

@@ -10,8 +10,10 @@ import pytest
 from PhaseFlowCore.cli.cases import SETTING_NAMES
 from PhaseFlowCore.cli.cohort_table import COLUMNS
 from PhaseFlowCore.cli.main import build_parser
+from PhaseFlowCore.experiment.entries import load_plan
 from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.training.settings import load_recipe
 from Testing.cli.stand_in import small_beat
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -70,6 +72,14 @@ def test_the_python_examples_run(example_inputs, tmp_path, monkeypatch, page):
 def test_every_command_on_any_page_parses():
     shown = [words for page in PAGES for _, block in blocks(page) for words in commands(block) if "--help" not in words]
     assert shown and all(build_parser().parse_args(words).run for words in shown)
+
+
+def test_the_settings_shown_are_valid(tmp_path):
+    for page in ("training", "experiment"):
+        [settings] = [block for language, block in blocks(f"docs/{page}.md") if language == "yaml"]
+        (tmp_path / page).write_text(settings)
+    assert load_recipe("compact", tmp_path / "training").model.name == "my-site"
+    assert load_plan("compact", tmp_path / "experiment").entries[-1].design.recipe.training.losses.bending == 10
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -5,9 +5,7 @@ import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
 from PhaseFlowCore.synthesis.options import Options
 from PhaseFlowCore.synthesis.result import Synthesis
 from PhaseFlowSlicerLib.Worker.Server import Report
@@ -28,8 +26,8 @@ class Actions:
     ) -> Synthesis:
         engine = self._engine(model, device)
         # Given the same objects again, the engine reuses its segmentation and encoding.
-        self._image = self._image if _same(self._image, image) else image
-        self._mask = self._mask if _same(self._mask, mask) else mask
+        self._image = self._image if same_image(self._image, image) else image
+        self._mask = self._mask if same_image(self._mask, mask) else mask
         return engine.synthesize(self._image, options, mask=self._mask, progress=self._report)
 
     def read(self, path: str) -> Stack | Cine:
@@ -67,13 +65,3 @@ class Actions:
                 raise ImportError("torch is installed but does not load") from error
             self._engines = {key: Engine(model=model, device=device)}
         return self._engines[key]
-
-
-def _same(old: Stack | Cine | None, new: Stack | Cine | None) -> bool:
-    return (
-        old is not None
-        and new is not None
-        and (old.heart_rate, old.warnings, old.voxels.dtype) == (new.heart_rate, new.warnings, new.voxels.dtype)
-        and np.array_equal(old.affine, new.affine)
-        and np.array_equal(old.voxels, new.voxels, equal_nan=old.voxels.dtype.kind == "f")
-    )
