@@ -108,7 +108,7 @@ def count_lv(segmenter: HeartSegmenter, cine: Cine, progress: Progress) -> np.nd
 
 def _segmented(segmenter: HeartSegmenter, planes: Tensor, layout: Layout) -> Anatomy:
     labels, confidence = segmenter.find(planes, layout.grid)
-    require_short_axis(anatomy := Anatomy(labels, layout.grid, layout.gap_mm), confidence)
+    require_short_axis(anatomy := Anatomy(labels, layout.grid, layout.gap_mm), confidence, planes[:, 0].cpu().numpy())
     return anatomy
 
 

@@ -8,10 +8,12 @@ from PhaseFlowCore.motion.labels import dice
 from PhaseFlowCore.synthesis.anatomy import Anatomy
 from PhaseFlowCore.synthesis.prior import Prior
 from PhaseFlowCore.synthesis.segmentation import NO_HEART
-from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _LEAST_CONFIDENCE = 0.84
 _LEAST_CAVITY_MM2 = 150
+# Of the LV's contrast to its wall. Real RVs have a third or more, trabeculae included.
+_LEAST_RV_CONTRAST = 0.15
 _LEAST_ENCLOSURE = 0.85
 _MOST_ELONGATION = 1.7
 _MOST_STRANGENESS = 5.5
@@ -19,10 +21,15 @@ _MOST_SYSTOLE_LOG_ODDS = 4.0
 _MASK_REFUSED_BELOW, _MASK_DOUBTED_BELOW = 0.3, 0.75
 
 
-def require_short_axis(anatomy: Anatomy, confidence: float) -> None:
-    """A short-axis LV is, in most of its larger slices, a round cavity in a closed ring of muscle."""
+def require_short_axis(anatomy: Anatomy, confidence: float, image: np.ndarray) -> None:
+    """A short-axis LV is, in most of its larger slices, a round cavity in a closed ring of muscle.
+
+    `image` is shaped like the labels. A bladder has such a ring too, but no second pool of blood beside it.
+    """
     areas = anatomy.areas[LV]
     if confidence < _LEAST_CONFIDENCE or areas.max() < _LEAST_CAVITY_MM2:
+        raise NoHeartError(NO_HEART)
+    if anatomy.is_covered and _rv_is_dark(anatomy.labels, image):
         raise NoHeartError(NO_HEART)
     shapes = [cavity_shape(plane, anatomy.grid.spacing) for plane in anatomy.labels[areas > areas.max() / 2]]
     enclosure, elongation = np.median(shapes, axis=0)
@@ -31,6 +38,13 @@ def require_short_axis(anatomy: Anatomy, confidence: float) -> None:
             "No short-axis heart was found: the left ventricle is not a ring here, as in a long-axis view or "
             "another part of the body; give the short-axis stack."
         )
+
+
+def _rv_is_dark(labels: np.ndarray, image: np.ndarray) -> bool:
+    rv, muscle, lv = (image[labels == label] for label in (RV, MYOCARDIUM, LV))
+    if rv.size < lv.size / 2 or not muscle.size:  # a field cropped to the LV shows too little of it to judge
+        return False
+    return bool(np.median(rv) - np.median(muscle) < _LEAST_RV_CONTRAST * (np.median(lv) - np.median(muscle)))
 
 
 def cavity_shape(labels: np.ndarray, spacing: np.ndarray) -> tuple[float, float]:

@@ -7,7 +7,6 @@ from PhaseFlowCore.synthesis.device import choose_device
 
 
 def start_fabric(device: str, precision: str, *, devices: int = 1, nodes: int = 1) -> Fabric:
-    torch.set_flush_denormal(True)  # vanishing gradients would slow a CPU severalfold
     accelerator, reason = choose_device(device)
     precision = _fastest_precision(accelerator) if precision == "auto" else precision
     fabric = Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes, precision=precision)  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Protocol
@@ -80,7 +81,7 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
     batches = _batches(fabric, samples, schedule, seed, step)
     saved_at = time.monotonic()
     began = saved_at - seconds
-    with progress(stage, share, show=fabric.is_global_zero) as report:
+    with _denormals_flushed(), progress(stage, share, show=fabric.is_global_zero) as report:
         while share < 1:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(schedule, share)
@@ -106,6 +107,16 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
         log.close()
     objective.eval()
     return step
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Vanishing gradients would slow a CPU down. The setting holds for the whole thread, so it is undone."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _save(checkpoint: Path, objective: nn.Module, optimizer: Optimizer, step: int, seconds: float) -> None:
