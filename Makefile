@@ -24,8 +24,8 @@ format: $(VENV)/.dev ## sort imports and format the code
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.runtime ## time each stage; BENCH_FLAGS go to the benchmark
-	$(BIN)/python Testing/benchmarks/benchmark.py $(BENCH_FLAGS)
+bench: $(VENV)/.runtime ## time each stage, and check the speed targets
+	$(BIN)/python Testing/benchmarks/benchmark.py
 
 extension: ## build the Slicer extension's archives, in dist
 	$(PYTHON) PhaseFlowSlicer/Packaging/BuildArchives.py dist
