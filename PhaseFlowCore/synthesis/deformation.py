@@ -10,8 +10,8 @@ from PhaseFlowCore.motion.labels import to_labels, to_smooth_masks
 from PhaseFlowCore.motion.search import solve_increasing
 from PhaseFlowCore.motion.warping import integrate, resize_field, warp
 from PhaseFlowCore.synthesis.analysis import Analysis
-from PhaseFlowCore.synthesis.conditions import moving_region, nearness
 from PhaseFlowCore.synthesis.config import ModelConfig
+from PhaseFlowCore.synthesis.regions import moving_region, nearness
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
 # The EF is met by scaling the field this near the LV only, so that a weak LV does not stall a healthy RV.

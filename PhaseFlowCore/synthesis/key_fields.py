@@ -7,10 +7,11 @@ from torch import Tensor
 from PhaseFlowCore.motion.phase import TURN, linear_phase, phase_at
 from PhaseFlowCore.synthesis.analysis import Analysis
 from PhaseFlowCore.synthesis.beat import Beat
-from PhaseFlowCore.synthesis.conditions import edge_fade, slice_conditions
+from PhaseFlowCore.synthesis.conditions import slice_conditions
 from PhaseFlowCore.synthesis.config import ViewConfig
 from PhaseFlowCore.synthesis.device import in_batches
 from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.synthesis.regions import edge_fade
 
 _BATCH_FRAMES = 96
 

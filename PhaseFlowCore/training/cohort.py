@@ -12,8 +12,6 @@ from PhaseFlowCore.training.mnms import read_mnms
 from PhaseFlowCore.training.patient import Patient, read_patient
 from PhaseFlowCore.vocabulary import GROUPS
 
-__all__ = ["SPLITS", "Patient", "labelled_folders", "read_cohort"]
-
 SPLITS = ("train", "val", "test")
 _HELD_OUT_SHARES = {"test": 0.2, "val": 0.1}
 

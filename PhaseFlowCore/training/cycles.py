@@ -12,7 +12,7 @@ from PhaseFlowCore.synthesis.anatomy import Anatomy
 from PhaseFlowCore.synthesis.config import PhaseConfig
 from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
 from PhaseFlowCore.synthesis.slices import Layout, finite
-from PhaseFlowCore.training.cohort import Patient
+from PhaseFlowCore.training.patient import Patient
 from PhaseFlowCore.vocabulary import LV
 
 # A slice whose LV changes by less than this share of the largest slice's change has no phase of its own.

@@ -10,15 +10,9 @@ from torch import Tensor
 from PhaseFlowCore.motion.grids import Grid, resample
 from PhaseFlowCore.motion.labels import to_masks
 from PhaseFlowCore.motion.phase import TURN, linear_phase
-from PhaseFlowCore.synthesis.conditions import (
-    edge_fade,
-    motion_view,
-    moving_region,
-    neighbours,
-    scenes,
-    slice_conditions,
-)
+from PhaseFlowCore.synthesis.conditions import motion_view, neighbours, scenes, slice_conditions
 from PhaseFlowCore.synthesis.config import ModelConfig, ViewConfig
+from PhaseFlowCore.synthesis.regions import edge_fade, moving_region
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
 from PhaseFlowCore.training.cache import CachedArrays
 from PhaseFlowCore.training.cycles import slice_phases

@@ -16,8 +16,8 @@ from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
 from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
 from PhaseFlowCore.synthesis.slices import BRIGHTEST
 from PhaseFlowCore.training.cache import CachedArrays
-from PhaseFlowCore.training.cohort import Patient
 from PhaseFlowCore.training.cycles import Cycle, observe_cycle
+from PhaseFlowCore.training.patient import Patient
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.vocabulary import LV, RV
 

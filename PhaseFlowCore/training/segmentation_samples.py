@@ -14,7 +14,7 @@ from PhaseFlowCore.synthesis.pose import Pose
 from PhaseFlowCore.synthesis.slices import Layout, apply_window, intensity_window, window_within
 from PhaseFlowCore.training.augmentation import degraded, jittered, partial_field, recontrasted, smooth_noise
 from PhaseFlowCore.training.cache import CachedArrays
-from PhaseFlowCore.training.cohort import Patient
+from PhaseFlowCore.training.patient import Patient
 
 # The segmenter is fully convolutional, and learns quicker from the middle of its view, where the heart is.
 _PATCH_SHARE = 0.8
