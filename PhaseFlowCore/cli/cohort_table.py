@@ -1,12 +1,14 @@
 """cohort.csv: each case's figures, warnings or error."""
 
 import csv
+import io
 import re
 from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.synthesis.result_folder import SUMMARY, check_free
+from PhaseFlowCore.whole_files import write_whole
 
 _FROM_SUMMARY = (
     *("edv_ml", "esv_ml", "ef_percent", "ef_low", "ef_high", "ef_source", "measured_ef_percent"),
@@ -35,16 +37,11 @@ class CohortTable:
 
     def write(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.path.with_name(f".{self.path.name}.partial")
-        try:
-            # Excel reads UTF-8 only after a byte-order mark.
-            with partial.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-                table = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
-                table.writeheader()
-                table.writerows(self._rows.values())
-            partial.replace(self.path)
-        finally:
-            partial.unlink(missing_ok=True)
+        table = csv.DictWriter(text := io.StringIO(), COLUMNS, extrasaction="ignore")
+        table.writeheader()
+        table.writerows(self._rows.values())
+        # Excel reads UTF-8 only after a byte-order mark.
+        write_whole(self.path, text.getvalue().encode("utf-8-sig", errors="backslashreplace"))
 
     def _add(self, name: str, source: Path, **cells: Any) -> None:
         row = {column: _cell(value) for column, value in {"case": name, "input": str(source), **cells}.items()}

@@ -19,7 +19,8 @@ def nearness(anatomy: Anatomy, least_label: int, reach_mm: tuple[float, float], 
     coarse = Grid.square(anatomy.pose.centre, _DISTANCE_SPACING_MM, _DISTANCE_SIZE)
     rows, columns = anatomy.grid.covering(coarse)
     mask = to_masks(anatomy.labels[:, rows, columns])[:, least_label - 1 :].sum(1, keepdim=True)
-    outside = resample(mask, anatomy.grid.window(rows, columns), coarse)[:, 0].numpy() < 0.2
+    shares = resample(mask, anatomy.grid.window(rows, columns), coarse)[:, 0].numpy()
+    outside = shares < 0.2 * shares.max()
     distance = ndimage.distance_transform_edt(outside, (anatomy.gap_mm, _DISTANCE_SPACING_MM, _DISTANCE_SPACING_MM))
     return resample(_falling(torch.from_numpy(distance).float()[:, None], *reach_mm), coarse, grid)
 

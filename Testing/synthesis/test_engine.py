@@ -152,6 +152,12 @@ def test_a_given_mask_is_the_first_frames_labels(heart):
     assert np.array_equal(synthesize(heart.stack, mask=heart.labels, frames=2).labels[..., 0], heart.labels)
 
 
+def test_a_mask_without_an_rv_is_enough(heart, tmp_path):
+    result = synthesize(heart.stack, mask=heart.labels * (heart.labels > 1), ef=40, frames=3)
+    result.save(tmp_path / "result")
+    assert result.summary["ef_percent"] == pytest.approx(40, abs=1) and not result.curves.rv.any()
+
+
 def test_an_array_changed_in_place_is_not_mistaken_for_the_last_one(heart):
     voxels = heart.stack.voxels.copy()
     first = synthesize(voxels, spacing=heart.stack.spacing, frames=2)
