@@ -7,10 +7,10 @@ from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.version import __version__
 
 if TYPE_CHECKING:
+    from PhaseFlowCore.engine.api import synthesize
     from PhaseFlowCore.imaging.reading import read_stack
     from PhaseFlowCore.imaging.stack import Cine, Stack
-    from PhaseFlowCore.synthesis.api import synthesize
-    from PhaseFlowCore.synthesis.result import Synthesis
+    from PhaseFlowCore.results.synthesis import Synthesis
 
 __all__ = ["Cine", "InputError", "NoHeartError", "Stack", "Synthesis", "__version__", "read_stack", "synthesize"]
 
@@ -18,9 +18,9 @@ __all__ = ["Cine", "InputError", "NoHeartError", "Stack", "Synthesis", "__versio
 _HOME_MODULES = {
     "Cine": "imaging.stack",
     "Stack": "imaging.stack",
-    "Synthesis": "synthesis.result",
+    "Synthesis": "results.synthesis",
     "read_stack": "imaging.reading",
-    "synthesize": "synthesis.api",
+    "synthesize": "engine.api",
 }
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from PhaseFlowCore.cli.case_names import case_names
-from PhaseFlowCore.cli.cases import Case
 from PhaseFlowCore.cli.cohort_table import CohortTable
 from PhaseFlowCore.cli.report import print_case
 from PhaseFlowCore.cli.runner import EngineError, Runner
 from PhaseFlowCore.cli.status import BAD_INPUT, DONE, FAILED, is_disk_full
+from PhaseFlowCore.cohorts.case_names import case_names
+from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.result_folder import SUMMARY, check_free
+from PhaseFlowCore.results.folder import SUMMARY, check_free
 from PhaseFlowCore.whole_files import write_whole
 
 _FROM_SUMMARY = (

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from PhaseFlowCore.cli.flags import add_run_flags, user_path
-from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

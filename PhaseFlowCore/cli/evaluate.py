@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PhaseFlowCore.cli.flags import user_path
-from PhaseFlowCore.synthesis.options import DEVICES
+from PhaseFlowCore.options import DEVICES
 
 if TYPE_CHECKING:
     from PhaseFlowCore.evaluation.comparison import Comparison
@@ -33,9 +33,9 @@ def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from PhaseFlowCore.engine.engine import Engine
     from PhaseFlowCore.evaluation.evaluate import evaluate
     from PhaseFlowCore.evaluation.files import check_evaluation_folder
-    from PhaseFlowCore.synthesis.engine import Engine
 
     check_evaluation_folder(arguments.output)
     engine = Engine(arguments.model, arguments.device)

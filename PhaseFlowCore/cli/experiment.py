@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     from PhaseFlowCore.experiment.entries import load_plan
     from PhaseFlowCore.experiment.folder import ExperimentFolder
     from PhaseFlowCore.experiment.train import train_experiment
-    from PhaseFlowCore.synthesis.device import choose_device
+    from PhaseFlowCore.model.device import choose_device
     from PhaseFlowCore.training.launch import start_fabric
 
     check_evaluation_folder(arguments.output)

@@ -4,8 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
-from PhaseFlowCore.synthesis.exports import EXPORTS
-from PhaseFlowCore.synthesis.options import DEVICES
+from PhaseFlowCore.options import DEVICES
+from PhaseFlowCore.results.exports import EXPORTS
 
 
 def user_path(text: str) -> Path:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from PhaseFlowCore.cli.runner import Outcome
-from PhaseFlowCore.synthesis.figures import main_figures
+from PhaseFlowCore.figures.headlines import main_figures
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
 

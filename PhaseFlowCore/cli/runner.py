@@ -9,22 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from PhaseFlowCore.cli.cases import Case, parse_settings
+from PhaseFlowCore.cohorts.cases import Case, parse_settings
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.imaging.masks import read_mask
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.synthesis.exports import checked_exports
-from PhaseFlowCore.synthesis.model_folder import model_fingerprint
-from PhaseFlowCore.synthesis.options import Options
-from PhaseFlowCore.synthesis.result_files import Writer
-from PhaseFlowCore.synthesis.result_folder import saved_summary
-from PhaseFlowCore.synthesis.saving import check_destination, fingerprint_of, save
+from PhaseFlowCore.model.folder import model_fingerprint
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.results.exports import checked_exports
+from PhaseFlowCore.results.folder import saved_summary
+from PhaseFlowCore.results.saving import check_destination, fingerprint_of, save
+from PhaseFlowCore.results.writers import Writer
 from PhaseFlowCore.version import __version__
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.synthesis.engine import Engine
+    from PhaseFlowCore.engine.engine import Engine
 
 
 class EngineError(InputError):
@@ -46,7 +46,7 @@ class Runner:
     @cached_property
     def engine(self) -> "Engine":
         """Loaded on first use: refusing a file or keeping a result needs no torch."""
-        from PhaseFlowCore.synthesis.engine import Engine
+        from PhaseFlowCore.engine.engine import Engine
 
         try:
             engine = Engine(model=self._model, device=self._device)

@@ -6,10 +6,10 @@ One input writes into DIR. Several, or a CSV manifest, write into DIR/<name>/ an
 import argparse
 import re
 
-from PhaseFlowCore.cli.cases import Case, parse_settings
 from PhaseFlowCore.cli.flags import add_run_flags, user_path
-from PhaseFlowCore.cli.manifest import is_manifest, read_manifest
-from PhaseFlowCore.synthesis.options import ASSUMED_HEART_RATE, DEFAULT_FRAMES
+from PhaseFlowCore.cohorts.cases import Case, parse_settings
+from PhaseFlowCore.cohorts.manifest import is_manifest, read_manifest
+from PhaseFlowCore.options import ASSUMED_HEART_RATE, DEFAULT_FRAMES
 from PhaseFlowCore.vocabulary import GROUPS
 
 _CASE_FLAGS = {

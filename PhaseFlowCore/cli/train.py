@@ -3,8 +3,8 @@
 import argparse
 
 from PhaseFlowCore.cli.flags import user_path
-from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL, STAGE_FILES
-from PhaseFlowCore.synthesis.options import DEVICES
+from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
+from PhaseFlowCore.options import DEVICES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

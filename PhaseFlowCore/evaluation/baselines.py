@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.evaluation.scoring import score_curve, score_ef, score_frames
 from PhaseFlowCore.evaluation.subjects import Method, Prediction, Subject
+from PhaseFlowCore.heart.volumes import ejection_fraction
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.motion.phase import contraction, phase_at
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.model.phase import contraction, phase_at
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _TITLES = {
@@ -26,7 +27,7 @@ def _volume_features(labels: Stack) -> np.ndarray:
 
 def _example(patient: Patient) -> tuple[np.ndarray, float]:
     ed, es = patient.labels(patient.ed), patient.labels(patient.es)
-    return _volume_features(ed), 100 * (1 - np.sum(es.voxels == LV) / max(1, np.sum(ed.voxels == LV)))
+    return _volume_features(ed), ejection_fraction(np.sum(ed.voxels == LV), np.sum(es.voxels == LV))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 from PhaseFlowCore.evaluation.findings import Findings
 from PhaseFlowCore.evaluation.statistics import paired_tests, summarise_scores
-from PhaseFlowCore.synthesis.model import Model
+from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.cohort import SPLITS, read_cohort
+from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.cohorts.seen_patients import count_seen
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.baselines import plain_baselines
 from PhaseFlowCore.evaluation.comparison import Comparison
@@ -12,12 +16,8 @@ from PhaseFlowCore.evaluation.findings import examine
 from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, Backbones
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.subjects import Method
-from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.synthesis.model_folder import ModelPath, resolve_model
-from PhaseFlowCore.training.cohort import SPLITS, read_cohort
-from PhaseFlowCore.training.patient import Patient
-from PhaseFlowCore.training.seen_patients import count_seen
+from PhaseFlowCore.model.folder import ModelPath, resolve_model
+from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.training.settings import training_seed
 from PhaseFlowCore.vocabulary import GROUPS
 

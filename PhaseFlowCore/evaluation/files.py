@@ -10,8 +10,8 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.comparison import Comparison
 from PhaseFlowCore.evaluation.report.page import report_page
 from PhaseFlowCore.evaluation.report.tables import score_tables
+from PhaseFlowCore.results.folder import SUMMARY, check_free
 from PhaseFlowCore.spreadsheet import cell
-from PhaseFlowCore.synthesis.result_folder import SUMMARY, check_free
 from PhaseFlowCore.whole_files import write_whole
 
 FORMAT_VERSION = 1

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.evaluation.perceptual import Backbones, PerceptualTally
 from PhaseFlowCore.evaluation.scoring import Scores, observed_sequences
 from PhaseFlowCore.evaluation.subjects import Method, Subject
 from PhaseFlowCore.evaluation.traces import Trace, predicted_trace, real_trace
-from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.training.progress import tracked
 
 
@@ -40,7 +41,7 @@ def examine(
     findings = [Findings(method.name, method.title, method.segmented) for method in methods]
     tallies = [PerceptualTally(backbones) if backbones else None for _ in methods]
     for patient in tracked(patients, "evaluating", len(patients)):
-        subject = Subject.of(patient, model.segmenter)
+        subject = Subject.of(patient, HeartSegmenter.of(model))
         trace, scores = real_trace(subject.cycle, patient.group, model)
         real.cases.append(Case(patient.name, patient.group, scores, trace))
         for method, found, tally in zip(methods, findings, tallies, strict=True):

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torchmetrics.functional.image import structural_similarity_index_measure
 
+from PhaseFlowCore.heart.volumes import ejection_fraction
+
 # Identical images would otherwise have an infinite PSNR, and rule every mean that they enter.
 _LEAST_SQUARED_ERROR = 1e-10
 _SSIM_WINDOW = 11
@@ -25,7 +27,7 @@ def ssim(predicted: np.ndarray, real: np.ndarray) -> float:
 def curve_metrics(predicted: np.ndarray, real: np.ndarray) -> dict[str, float]:
     """The paper's four physiological metrics, of (t,) LV volumes from ED on. A flat curve has no correlation."""
     spread = np.sum((real - real.mean()) ** 2)
-    predicted_ef, real_ef = (100 * np.ptp(curve) / max(curve.max(), 1e-9) for curve in (predicted, real))
+    predicted_ef, real_ef = (ejection_fraction(curve.max(), curve.min()) for curve in (predicted, real))
     return {
         "curve_ef_error": abs(predicted_ef - real_ef),
         "curve_correlation": np.corrcoef(predicted, real)[0, 1] if np.ptp(predicted) and spread else np.nan,

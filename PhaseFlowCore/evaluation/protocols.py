@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.scoring import score_synthesis
 from PhaseFlowCore.evaluation.subjects import Prediction, Subject
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.options import Options
 from PhaseFlowCore.vocabulary import GROUPS, LV
 
 
@@ -33,7 +33,7 @@ class Protocol:
         if (options := self.options(subject)) is None:
             return None
         cycle, result = subject.cycle, engine.synthesize(subject.image, options, mask=self.mask(subject))
-        cine, labels = (np.moveaxis(cycle.layout.to_slices(array), 3, 1) for array in (result.cine, result.labels))
+        cine, labels = (cycle.layout.to_table(array) for array in (result.cine, result.labels))
         lv_pixels = np.count_nonzero(labels[cycle.whole] == LV, axis=(0, 2, 3))
         return Prediction(score_synthesis(cycle, subject.patient.group, result), cine, lv_pixels, result.displacement)
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from PhaseFlowCore.evaluation.metrics import curve_metrics, psnr, ssim
-from PhaseFlowCore.motion.labels import dice
-from PhaseFlowCore.synthesis.result import Synthesis
-from PhaseFlowCore.synthesis.summary import ejection_fraction
-from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.geometry.masks import dice
+from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.heart.volumes import curve_ejection_fraction
+from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV
 
 Scores = dict[str, float]
@@ -14,9 +14,9 @@ _STRUCTURES = {"rv": RV, "myocardium": MYOCARDIUM, "lv": LV}
 _BOX_MARGIN_MM = 10
 
 
-def score_synthesis(cycle: Cycle, group: str, result: Synthesis) -> Scores:
+def score_synthesis(cycle: Study, group: str, result: Synthesis) -> Scores:
     """`result` has the cycle's frame count if there is a cine; `group` is the true one."""
-    cine, labels = (np.moveaxis(cycle.layout.to_slices(array), 3, 1) for array in (result.cine, result.labels))
+    cine, labels = (cycle.layout.to_table(array) for array in (result.cine, result.labels))
     summary = result.summary
     scores = score_frames(cycle, cine, labels) | {"folded_fraction": summary["folded_fraction"]}
     if summary["pathology_source"] == "predicted" and group in GROUPS:
@@ -27,12 +27,12 @@ def score_synthesis(cycle: Cycle, group: str, result: Synthesis) -> Scores:
     return scores
 
 
-def score_frames(cycle: Cycle, cine: np.ndarray, labels: np.ndarray) -> Scores:
+def score_frames(cycle: Study, cine: np.ndarray, labels: np.ndarray) -> Scores:
     sizes = {name: np.count_nonzero(labels == label, axis=(2, 3)) for name, label in _STRUCTURES.items()}
     lv, rv, myocardium = (sizes[name].sum(0) for name in ("lv", "rv", "myocardium"))
     es = int(lv.argmin())
-    scores = score_ef(cycle, ejection_fraction(lv)) | {
-        "rv_ef_error": abs(ejection_fraction(rv[[0, es]]) - cycle.ejection_fraction(RV)),
+    scores = score_ef(cycle, curve_ejection_fraction(lv)) | {
+        "rv_ef_error": abs(curve_ejection_fraction(rv[[0, es]]) - cycle.ejection_fraction(RV)),
         "myocardium_drift_percent": 100 * np.abs(myocardium / max(1, myocardium[0]) - 1).max(),
         "es_gain_db": _es_gain_db(cycle, cine[:, es]),
         "frame_0_exact": float(np.array_equal(cine[:, 0].astype(np.float32), cycle.images[:, 0])),
@@ -45,17 +45,17 @@ def score_frames(cycle: Cycle, cine: np.ndarray, labels: np.ndarray) -> Scores:
     return scores
 
 
-def score_ef(cycle: Cycle, ef: float) -> Scores:
+def score_ef(cycle: Study, ef: float) -> Scores:
     true_ef = cycle.ejection_fraction(LV)
     return {"true_ef": true_ef, "ef": ef, "ef_error": abs(ef - true_ef), "ef_bias": ef - true_ef}
 
 
-def score_curve(cycle: Cycle, lv_pixels: np.ndarray) -> Scores:
+def score_curve(cycle: Study, lv_pixels: np.ndarray) -> Scores:
     """`lv_pixels` (t,) are summed over the slices in which the real LV was observed whole."""
     return curve_metrics(lv_pixels, cycle.areas.sum(0)) | {"curve_slices": float(cycle.whole.sum())}
 
 
-def observed_sequences(cycle: Cycle, cine: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def observed_sequences(cycle: Study, cine: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each recorded slice, predicted and real (t, rows, columns) frames after ED, within what was observed.
 
     Both are scaled so that the real sequence spans [0, 1].
@@ -70,7 +70,7 @@ def observed_sequences(cycle: Cycle, cine: np.ndarray) -> list[tuple[np.ndarray,
     return sequences
 
 
-def _image_scores(cycle: Cycle, cine: np.ndarray) -> Scores:
+def _image_scores(cycle: Study, cine: np.ndarray) -> Scores:
     sequences = observed_sequences(cycle, cine)
     if not sequences:
         return {}
@@ -80,7 +80,7 @@ def _image_scores(cycle: Cycle, cine: np.ndarray) -> Scores:
     }
 
 
-def _es_gain_db(cycle: Cycle, predicted: np.ndarray) -> float:
+def _es_gain_db(cycle: Study, predicted: np.ndarray) -> float:
     """How much closer than ED the `predicted` ES image is to the real one, in a box around the experts' ED labels."""
     heart = np.argwhere(cycle.labels[:, 0])
     margin = np.rint([0, *(_BOX_MARGIN_MM / cycle.layout.grid.spacing[::-1])]).astype(int)

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.evaluation.scoring import Scores
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
-from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
-from PhaseFlowCore.training.cycles import Cycle, observe_cycle
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.training.cycles import observe_cycle
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
     patient: Patient
-    cycle: Cycle
+    cycle: Study
     image: Stack
     """At ED, as is the experts' `mask`."""
     mask: Stack

@@ -6,15 +6,16 @@ from scipy import ndimage
 
 from PhaseFlowCore.evaluation.scoring import Scores
 from PhaseFlowCore.evaluation.subjects import Prediction
+from PhaseFlowCore.geometry.folds import jacobian_determinant
+from PhaseFlowCore.geometry.grids import Grid, resample
+from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.heart.windowing import apply_window
 from PhaseFlowCore.imaging.stack import DisplacementSequence
-from PhaseFlowCore.motion.grids import Grid, resample
-from PhaseFlowCore.motion.jacobian import jacobian_determinant
-from PhaseFlowCore.motion.phase import TURN, linear_phase, resample_cycle
-from PhaseFlowCore.synthesis.conditions import motion_view, motion_windows
-from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.synthesis.slices import BRIGHTEST
-from PhaseFlowCore.synthesis.templates import TEMPLATE_FRAMES
-from PhaseFlowCore.training.cycles import Cycle, slice_phases
+from PhaseFlowCore.model.loaded import Model
+from PhaseFlowCore.model.phase import TURN, linear_phase, resample_cycle
+from PhaseFlowCore.model.templates import TEMPLATE_FRAMES
+from PhaseFlowCore.motion.slicewise.conditions import motion_view, motion_windows
+from PhaseFlowCore.training.cycles import slice_phases
 from PhaseFlowCore.training.motion_samples import key_frames
 from PhaseFlowCore.training.phase_stage import example_phases
 from PhaseFlowCore.vocabulary import GROUPS
@@ -27,7 +28,7 @@ STRIP_ES = 3
 _STRIP_PIXELS, _STRIP_MM = 96, 144
 
 
-def predicted_trace(cycle: Cycle, prediction: Prediction) -> tuple[Trace, Scores]:
+def predicted_trace(cycle: Study, prediction: Prediction) -> tuple[Trace, Scores]:
     """`curve` as a share of the real ED size, `strip`, its `magnitude` in mm, and counts of `jacobians`."""
     trace, scores = {}, {}
     if prediction.displacement is not None:
@@ -44,7 +45,7 @@ def predicted_trace(cycle: Cycle, prediction: Prediction) -> tuple[Trace, Scores
     return trace, {name: float(value) for name, value in scores.items()}
 
 
-def real_trace(cycle: Cycle, group: str, model: Model) -> tuple[Trace, Scores]:
+def real_trace(cycle: Study, group: str, model: Model) -> tuple[Trace, Scores]:
     """The real `curve`, `phase` and `strip`, and counts of the values of the `latents` and of their `changes`."""
     if not cycle.areas[:, 0].any():
         return {}, {}
@@ -75,7 +76,7 @@ def _counts(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return torch.histc(torch.from_numpy(values).clamp(edges[0], edges[-1]), len(edges) - 1, edges[0], edges[-1]).numpy()
 
 
-def _strip_place(cycle: Cycle) -> tuple[int, np.ndarray, Grid]:
+def _strip_place(cycle: Study) -> tuple[int, np.ndarray, Grid]:
     """The slice, the frames and the grid that are shown: the observed slice nearest to the middle of the LV."""
     anatomy, whole, count = cycle.anatomy, np.flatnonzero(cycle.whole), cycle.images.shape[1]
     index = whole[np.abs(anatomy.depth_mm[whole] / anatomy.length_mm - 0.4).argmin()]
@@ -83,7 +84,7 @@ def _strip_place(cycle: Cycle) -> tuple[int, np.ndarray, Grid]:
     return int(index), frames, anatomy.pose.view(_STRIP_MM / _STRIP_PIXELS, _STRIP_PIXELS)
 
 
-def _strip(cycle: Cycle, cine: np.ndarray) -> np.ndarray:
+def _strip(cycle: Study, cine: np.ndarray) -> np.ndarray:
     """(frames, rows, columns), with the real ED's window as [0, 1]."""
     index, frames, view = _strip_place(cycle)
     planes = np.concatenate([cycle.images[index, :1], cine[index, frames]], dtype=np.float32)
@@ -92,7 +93,7 @@ def _strip(cycle: Cycle, cine: np.ndarray) -> np.ndarray:
     return ((np.array(shown) - low) / max(high - low, 1e-9)).clip(0, 1).astype(np.float16)
 
 
-def _magnitudes(cycle: Cycle, displacement: DisplacementSequence) -> np.ndarray:
+def _magnitudes(cycle: Study, displacement: DisplacementSequence) -> np.ndarray:
     index, frames, view = _strip_place(cycle)
     to_field = np.linalg.inv(displacement.affine) @ cycle.layout.affine_of(view)
     rows, columns = np.indices(view.shape)
@@ -102,12 +103,12 @@ def _magnitudes(cycle: Cycle, displacement: DisplacementSequence) -> np.ndarray:
 
 
 @torch.inference_mode()
-def _latents(cycle: Cycle, model: Model) -> tuple[np.ndarray, np.ndarray]:
+def _latents(cycle: Study, model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Of the strip's slice, where it was observed: the real key frames' latents, and those minus the still anchor."""
     config, anatomy, (index, _, _) = model.config, cycle.anatomy, _strip_place(cycle)
     keys, _ = key_frames(slice_phases(cycle.areas, cycle.es, config.phase)[index], cycle.es, config.view)
-    low, high = motion_windows(torch.from_numpy(cycle.images[:, :1]), anatomy, config.view)[index]
-    images = ((cycle.images[index, keys.clip(0)] - low) / (high - low)).clip(0, BRIGHTEST)
+    window = motion_windows(torch.from_numpy(cycle.images[:, :1]), anatomy, config.view)[index]
+    images = apply_window(torch.from_numpy(cycle.images[index, keys.clip(0)]), window).numpy()
     observed = cycle.observed[index, keys.clip(0)] & (keys > 0)[:, None, None]
     planes = torch.from_numpy(np.stack([images, observed], 1)).float()
     planes = resample(planes, anatomy.grid, motion_view(anatomy, config.view)).to(model.device)

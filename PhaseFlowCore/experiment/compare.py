@@ -4,6 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.cohorts.seen_patients import count_seen
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.comparison import Comparison
 from PhaseFlowCore.evaluation.evaluate import held_out
@@ -14,9 +17,6 @@ from PhaseFlowCore.experiment.contestants import contestant, load_entry
 from PhaseFlowCore.experiment.entries import Entry
 from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.experiment.saved_findings import load_findings, save_findings
-from PhaseFlowCore.training.cohort import read_cohort
-from PhaseFlowCore.training.patient import Patient
-from PhaseFlowCore.training.seen_patients import count_seen
 from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 

@@ -7,6 +7,7 @@ from typing import cast
 
 from torch import nn
 
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.protocols import Protocol
 from PhaseFlowCore.evaluation.subjects import Method
 from PhaseFlowCore.experiment.entries import Entry
@@ -14,11 +15,10 @@ from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.experiment.methods import make_network
 from PhaseFlowCore.experiment.painted import predict_painted
 from PhaseFlowCore.experiment.rivals.vae_decoder import DecodedFlow, LatentFlow
-from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
-from PhaseFlowCore.synthesis.motion_model import MotionModel, make_vae
-from PhaseFlowCore.synthesis.weight_files import load_weights
+from PhaseFlowCore.model.folder import STAGE_FILES
+from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
+from PhaseFlowCore.model.loaded import Model
+from PhaseFlowCore.model.weight_files import load_weights
 
 
 def load_entry(folder: ExperimentFolder, entry: Entry, device: str) -> Model:

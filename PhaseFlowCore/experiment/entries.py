@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE
-from PhaseFlowCore.synthesis.schema import build, read_yaml, require_positive
+from PhaseFlowCore.model.folder import CONFIG_FILE
+from PhaseFlowCore.model.schema import build, read_yaml, require_positive
 from PhaseFlowCore.training.settings import Recipe, load_recipe, merged
 
 Method = Literal["phaseflow", "vae_decoder", "direct_registration", "convlstm", "cvae", "diffusion"]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.experiment.entries import Design, Entry, Plan, plain
-from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
-from PhaseFlowCore.synthesis.result_folder import check_free
-from PhaseFlowCore.synthesis.schema import build, read_yaml
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.model.folder import STAGE_FILES
+from PhaseFlowCore.model.schema import build, read_yaml
+from PhaseFlowCore.results.folder import check_free
 from PhaseFlowCore.whole_files import write_whole
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from PhaseFlowCore.experiment.rivals.diffusion import VideoDiffusion
 from PhaseFlowCore.experiment.rivals.direct_registration import DirectObjective, DirectRegistration
 from PhaseFlowCore.experiment.rivals.frames import FrameMaker, FrameObjective
 from PhaseFlowCore.experiment.rivals.vae_decoder import LatentFlow, LatentObjective
+from PhaseFlowCore.model.latent_flow import MotionModel
 from PhaseFlowCore.networks.vae import Vae
-from PhaseFlowCore.synthesis.motion_model import MotionModel
 from PhaseFlowCore.training.motion_stage import MotionObjective
 
 _ON_LATENTS: dict[str, tuple[type[MotionModel], type[MotionObjective]]] = {

@@ -3,16 +3,18 @@
 import numpy as np
 import torch
 
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.protocols import Protocol
 from PhaseFlowCore.evaluation.scoring import score_curve, score_frames
 from PhaseFlowCore.evaluation.subjects import Prediction, Subject
-from PhaseFlowCore.motion.grids import resample
-from PhaseFlowCore.synthesis.analysis import Analysis, analyse
-from PhaseFlowCore.synthesis.beat import choose_beat
-from PhaseFlowCore.synthesis.conditions import motion_windows
-from PhaseFlowCore.synthesis.key_fields import frame_places, key_velocities
-from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.synthesis.options import DEFAULT_FRAMES
+from PhaseFlowCore.geometry.grids import resample
+from PhaseFlowCore.heart.anchor import Anchor
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.model.loaded import Model
+from PhaseFlowCore.motion.beat import choose_beat
+from PhaseFlowCore.motion.slicewise.conditions import motion_view, motion_windows
+from PhaseFlowCore.motion.slicewise.key_fields import KeyFrames, frame_places
+from PhaseFlowCore.options import DEFAULT_FRAMES
 from PhaseFlowCore.vocabulary import LV
 
 
@@ -21,9 +23,9 @@ def predict_painted(model: Model, protocol: Protocol, subject: Subject) -> Predi
     """The key frames are segmented. Images and LV sizes between them are interpolated, as the product's fields are."""
     if (options := protocol.options(subject)) is None:
         return None
-    analysis = analyse(model, subject.image, protocol.mask(subject), None, lambda stage, share: None)
+    analysis = Engine(model).prepare(subject.image, options, mask=protocol.mask(subject)).anchor
     beat = choose_beat(model, analysis.measures, options)
-    keys, labels = _key_frames(model, analysis, key_velocities(model, analysis, beat))
+    keys, labels = _key_frames(model, analysis, KeyFrames(model, analysis).run(model.motion, beat))
     sizes = np.count_nonzero(labels == LV, axis=(2, 3))
     es_key = 1 + int(sizes.sum(0)[1:].argmin())
     _, places = frame_places(beat.template, options.frames or DEFAULT_FRAMES, es_key, model.config.view)
@@ -36,14 +38,16 @@ def predict_painted(model: Model, protocol: Protocol, subject: Subject) -> Predi
     return Prediction(scores, cine, lv_pixels)
 
 
-def _key_frames(model: Model, analysis: Analysis, changes: torch.Tensor) -> tuple[torch.Tensor, np.ndarray]:
+def _key_frames(model: Model, analysis: Anchor, changes: torch.Tensor) -> tuple[torch.Tensor, np.ndarray]:
     """Images and labels, (slices, keys, rows, columns) on the input's grid, ED first.
 
     The changes are added to the original voxels, so that a method loses no sharpness to the view's coarser pixels.
     """
     ed, anatomy, grid = analysis.planes, analysis.anatomy, analysis.layout.grid
     spans = ed.new_tensor(np.diff(motion_windows(ed, anatomy, model.config.view)))[..., None, None]
-    keys = torch.cat([ed, ed + spans * resample(changes[:, :, 0], analysis.view, grid)], 1)
-    window = model.segmenter.window(ed, grid, anatomy.pose)
-    labels = [model.segmenter.label(key, grid, anatomy.pose, window, mirror=False)[0] for key in keys.split(1, 1)]
+    keys = torch.cat([ed, ed + spans * resample(changes[:, :, 0], motion_view(anatomy, model.config.view), grid)], 1)
+    window = HeartSegmenter.of(model).window(ed, grid, anatomy.pose)
+    labels = [
+        HeartSegmenter.of(model).label(key, grid, anatomy.pose, window, mirror=False)[0] for key in keys.split(1, 1)
+    ]
     return keys, np.stack(labels, 1)

@@ -9,20 +9,20 @@ from pathlib import Path
 import yaml
 from lightning_fabric import Fabric
 
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.experiment.entries import Entry, Plan, plain
 from PhaseFlowCore.experiment.folder import DESIGN_FILE, ExperimentFolder, patient_names
 from PhaseFlowCore.experiment.methods import make_network, make_objective
-from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE, FORMAT_VERSION, STAGE_FILES
-from PhaseFlowCore.synthesis.motion_model import make_vae
-from PhaseFlowCore.synthesis.weight_files import weight_bytes
-from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.model.folder import CONFIG_FILE, FORMAT_VERSION, STAGE_FILES
+from PhaseFlowCore.model.latent_flow import make_vae
+from PhaseFlowCore.model.weight_files import weight_bytes
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.phase_stage import train_phase
 from PhaseFlowCore.training.pipeline import train
 from PhaseFlowCore.training.run import Run
-from PhaseFlowCore.training.seen_patients import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.training.settings import load_recipe
 from PhaseFlowCore.whole_files import write_whole
 

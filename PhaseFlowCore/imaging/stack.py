@@ -1,6 +1,6 @@
 """Images with their place in the patient."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,10 @@ class _Image:
     """What the user should know about how the file was read. Never holds patient identifiers."""
     dicom_source: Any = field(default=None, repr=False)
     """What a derived DICOM series must copy from its source; None for other formats."""
+    synthetic: bool = False
+    """The file says that PhaseFlow made some of it, so nothing measured on it describes a patient."""
+    height_cm: float | None = None
+    weight_kg: float | None = None
 
     _AXES: ClassVar[str]
 
@@ -63,12 +67,22 @@ def same_image(first: _Image | None, second: _Image | None) -> bool:
 class Stack(_Image):
     """One 3D image. `voxels` is (x, y, z) in the file's own axis order, type and intensity units."""
 
+    trigger_ms: float | None = None
+    """How long after the R wave it was acquired, where the file states it."""
+
     _AXES = "xyz"
 
 
 @dataclass(frozen=True, eq=False)
 class Cine(_Image):
     """One cycle of 3D images, evenly spaced in time. `voxels` is (x, y, z, t)."""
+
+    acquired: np.ndarray | None = None
+    """(slices, t) bool, slices along `slice_axis`; None if all were. The other cells hold a stand-in."""
+    covers: float | None = None
+    """The share of the cycle that the frames span, where the file shows that they stop short of it."""
+    frame_interval_s: float | None = None
+    """Where the file states it. It holds also where the frames are not one cycle, as without an ECG."""
 
     _AXES = "xyzt"
 
@@ -78,7 +92,8 @@ class Cine(_Image):
 
     def frame(self, index: int) -> Stack:
         source = self.dicom_source and self.dicom_source.frame(index)
-        return Stack(self.voxels[..., index], self.affine, self.heart_rate, self.warnings, source)
+        shared = {field.name: getattr(self, field.name) for field in fields(_Image)}
+        return replace(Stack(**shared | {"voxels": shared["voxels"][..., index]}), dicom_source=source)
 
 
 @dataclass(frozen=True, eq=False)

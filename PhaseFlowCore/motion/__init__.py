@@ -1,1 +1,1 @@
-"""Pure functions on motion: phase, integration, warping, Jacobians. No files."""
+"""From what was acquired to the motion of the whole beat."""

@@ -6,8 +6,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from PhaseFlowCore.motion.grids import Grid
-from PhaseFlowCore.synthesis.slices import BRIGHTEST
+from PhaseFlowCore.geometry.grids import Grid
+from PhaseFlowCore.heart.windowing import BRIGHTEST
 
 
 def jittered(view: Grid, random: Generator, *, turn: float, zoom: float, shift_mm: float) -> Grid:

@@ -1,77 +1,45 @@
 """One patient's real cycle: the frames that were observed, with the experts' labels at ED and ES and ours between."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
-import torch
-from scipy import ndimage
 
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.motion.phase import closed_phase, linear_phase, open_phase, smoothed
-from PhaseFlowCore.synthesis.anatomy import Anatomy
-from PhaseFlowCore.synthesis.config import PhaseConfig
-from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
-from PhaseFlowCore.synthesis.slices import Layout, finite
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.heart.labelling import label_frames
+from PhaseFlowCore.heart.layout import Layout, finite
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.model.config import PhaseConfig
+from PhaseFlowCore.model.phase import closed_phase, linear_phase, open_phase, smoothed
 from PhaseFlowCore.vocabulary import LV
 
 # A slice whose LV changes by less than this share of the largest slice's change has no phase of its own.
 _OWN_PHASE_SHARE = 0.4
 
 
-@dataclass(frozen=True, eq=False)
-class Cycle:
-    """Arrays are (slices, t, rows, columns) from ED on. A patient without a cine has two frames, ED and ES."""
-
-    layout: Layout
-    es: int
-    images: np.ndarray
-    """The ED image where a frame was not observed."""
-    observed: np.ndarray
-    labels: np.ndarray
-    """The experts' at ED and ES; model-labelled in the other frames of the `whole` slices."""
-    whole: np.ndarray
-    """(slices,): the LV cavity was observed, uncut, in every frame."""
-    areas: np.ndarray
-    """(slices, t) LV pixels by the segmenter alone, ED and ES too, so that the curve has no step. 0 unless `whole`."""
-
-    @property
-    def anatomy(self) -> Anatomy:
-        return Anatomy(self.labels[:, 0], self.layout.grid, self.layout.gap_mm)
-
-    def ejection_fraction(self, label: int) -> float:
-        """In percent, from the experts' labels of the whole heart."""
-        at_ed, at_es = (np.count_nonzero(self.labels[:, frame] == label) for frame in (0, self.es))
-        return 100 * (1 - at_es / at_ed) if at_ed else 0.0
-
-
-def observe_cycle(patient: Patient, segmenter: HeartSegmenter) -> Cycle:
+def observe_cycle(patient: Patient, segmenter: HeartSegmenter) -> Study:
+    """From ED on, with the ED image where nothing was observed. A patient without a cine has two frames, ED and ES."""
     layout = Layout.of(ed := patient.image(patient.ed))
     recording = patient.recording()
     voxels, seen = recording or (np.repeat(ed.voxels[..., None], 2, 3), np.zeros((*ed.voxels.shape, 2), bool))
-    images, observed = (np.moveaxis(layout.to_slices(array), 3, 1).copy() for array in (finite(voxels), seen))
+    images, observed = (layout.to_table(array).copy() for array in (finite(voxels), seen))
     es = (patient.es - patient.ed) % images.shape[1] if recording else 1
     labels = np.zeros(images.shape, np.uint8)
     labels[:, 0] = layout.to_slices(patient.labels(patient.ed).voxels)
     if not (labels[:, 0] == LV).any():
         raise InputError(f"The ED labels in {patient.folder} hold no LV cavity; it must have the label 3.")
 
-    cavity = ndimage.binary_dilation(labels[:, 0] == LV, np.ones((1, 3, 3), bool))
-    whole = cavity.any((1, 2)) & ~(cavity & ~observed.all(1)).any((1, 2))
-    if whole.any():
-        anatomy, planes = Anatomy(labels[:, 0].copy(), layout.grid, layout.gap_mm), torch.from_numpy(images[:, :, None])
-        window = segmenter.window(planes[:, 0], layout.grid, anatomy.pose)
-        for frame in range(images.shape[1]):
-            labels[whole, frame], _ = segmenter.label(
-                planes[whole, frame], layout.grid, anatomy.pose, window, mirror=False
-            )
-    areas = np.count_nonzero(labels == LV, axis=(2, 3)) * whole[:, None]
-
+    times = np.arange(images.shape[1]) / images.shape[1]
+    study = Study(layout, images, np.asarray(observed.any((2, 3))), times, labels, es=es, recorded=observed)
+    if study.whole.any():
+        labels = label_frames(study, segmenter, study.anatomy.pose, study.whole)
+    areas = np.count_nonzero(labels == LV, axis=(2, 3)) * study.whole[:, None]
     for frame, number in ((0, patient.ed), (es, patient.es)):
         images[:, frame] = layout.planes(patient.image(number).voxels)[:, 0]
         labels[:, frame] = layout.to_slices(patient.labels(number).voxels)
         observed[:, frame] = True
-    return Cycle(layout, es, images, observed, labels, whole, areas)
+    return replace(study, acquired=np.asarray(observed.any((2, 3))), labels=labels, lv_areas=areas)
 
 
 def heart_phase(areas: np.ndarray, es: int, config: PhaseConfig) -> np.ndarray:

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.cohort import labelled_folders
+from PhaseFlowCore.cohorts.mnms import read_mnms
+from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.heart.layout import Layout
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, read_stack
 from PhaseFlowCore.imaging.stack import Cine
-from PhaseFlowCore.synthesis.analysis import analyse
-from PhaseFlowCore.synthesis.model import Model
-from PhaseFlowCore.synthesis.slices import Layout
-from PhaseFlowCore.training.cohort import labelled_folders
-from PhaseFlowCore.training.mnms import read_mnms
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.model.loaded import Model
+from PhaseFlowCore.options import Options
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.vocabulary import GROUPS
 from PhaseFlowCore.whole_files import write_whole
@@ -56,17 +58,17 @@ def _label(model: Model, path: Path, folder: Path) -> dict[str, str | int]:
     cine = read_stack(path)
     if not isinstance(cine, Cine):
         raise InputError("It has one frame, and motion is learned from whole cines.")
-    at_ed = analyse(model, cine, None, None, lambda stage, share: None)
+    at_ed = Engine(model).prepare(cine, Options())
     assert at_ed.ed_frame is not None and at_ed.measured_lv is not None  # as for every cine
     ed, es = at_ed.ed_frame, (at_ed.ed_frame + 1 + int(at_ed.measured_lv[1:].argmin())) % cine.frame_count
     layout = Layout.of(cine.frame(ed))
-    es_labels, _ = model.segmenter.find(layout.planes(cine.voxels[..., es]), layout.grid)
+    es_labels, _ = HeartSegmenter.of(model).find(layout.planes(cine.voxels[..., es]), layout.grid)
 
     folder.mkdir(parents=True, exist_ok=True)
     files = {"4d": cine.voxels}
-    for frame, slices in ((ed, at_ed.anatomy.labels), (es, es_labels)):
+    for frame, slices in ((ed, at_ed.anchor.anatomy.labels), (es, es_labels)):
         layout.to_slices(labels := np.zeros(cine.voxels.shape[:3], np.uint8))[...] = slices
         files |= {f"frame{frame + 1:02d}": cine.voxels[..., frame], f"frame{frame + 1:02d}_gt": labels}
     for suffix, voxels in files.items():
         write_nifti(folder / f"{folder.name}_{suffix}.nii.gz", voxels, cine.affine, synthetic=False)
-    return {"group": GROUPS[model.prior.group_probabilities(at_ed.measures).argmax()], "ed": ed, "es": es}
+    return {"group": GROUPS[model.prior.group_probabilities(at_ed.anchor.measures).argmax()], "ed": ed, "es": es}

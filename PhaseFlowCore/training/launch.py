@@ -3,7 +3,7 @@
 import torch
 from lightning_fabric import Fabric
 
-from PhaseFlowCore.synthesis.device import choose_device
+from PhaseFlowCore.model.device import choose_device
 
 
 def start_fabric(device: str, precision: str, *, devices: int = 1, nodes: int = 1) -> Fabric:

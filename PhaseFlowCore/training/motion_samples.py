@@ -7,14 +7,14 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from PhaseFlowCore.motion.grids import Grid, resample
-from PhaseFlowCore.motion.labels import to_masks
-from PhaseFlowCore.motion.phase import TURN, linear_phase
-from PhaseFlowCore.synthesis.conditions import motion_view, neighbours, scenes, slice_conditions
-from PhaseFlowCore.synthesis.config import ModelConfig, ViewConfig
-from PhaseFlowCore.synthesis.regions import edge_fade, moving_region
+from PhaseFlowCore.cohorts.cache import CachedArrays
+from PhaseFlowCore.geometry.grids import Grid, resample
+from PhaseFlowCore.geometry.masks import to_masks
+from PhaseFlowCore.model.config import ModelConfig, ViewConfig
+from PhaseFlowCore.model.phase import TURN, linear_phase
+from PhaseFlowCore.motion.slicewise.conditions import motion_view, neighbours, scenes, slice_conditions
+from PhaseFlowCore.motion.slicewise.regions import edge_fade, moving_region
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
-from PhaseFlowCore.training.cache import CachedArrays
 from PhaseFlowCore.training.cycles import slice_phases
 from PhaseFlowCore.training.observations import ed_anatomy
 from PhaseFlowCore.vocabulary import LV

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from PhaseFlowCore.motion.warping import integrate, resize_field, warp
+from PhaseFlowCore.geometry.planar import integrate, resize_field, warp
+from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
+from PhaseFlowCore.model.weight_files import weight_bytes
 from PhaseFlowCore.networks.vae import Vae
-from PhaseFlowCore.synthesis.motion_model import MotionModel, make_vae
-from PhaseFlowCore.synthesis.weight_files import weight_bytes
 from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, overstretch, weighted_mean
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations

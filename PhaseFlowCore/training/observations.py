@@ -6,18 +6,19 @@ from functools import partial
 import numpy as np
 import torch
 
+from PhaseFlowCore.cohorts.cache import CachedArrays
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import NoHeartError
-from PhaseFlowCore.motion.grids import Grid
-from PhaseFlowCore.synthesis.anatomy import Anatomy
-from PhaseFlowCore.synthesis.conditions import motion_view, motion_windows
-from PhaseFlowCore.synthesis.config import ViewConfig
-from PhaseFlowCore.synthesis.measures import measure
-from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
-from PhaseFlowCore.synthesis.segmentation import HeartSegmenter
-from PhaseFlowCore.synthesis.slices import BRIGHTEST
-from PhaseFlowCore.training.cache import CachedArrays
-from PhaseFlowCore.training.cycles import Cycle, observe_cycle
-from PhaseFlowCore.training.patient import Patient
+from PhaseFlowCore.geometry.grids import Grid
+from PhaseFlowCore.heart.anatomy import Anatomy
+from PhaseFlowCore.heart.measures import measure
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.heart.windowing import apply_window
+from PhaseFlowCore.model.config import ViewConfig
+from PhaseFlowCore.model.folder import STAGE_FILES
+from PhaseFlowCore.motion.slicewise.conditions import motion_view, motion_windows
+from PhaseFlowCore.training.cycles import observe_cycle
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.vocabulary import LV, RV
 
@@ -43,9 +44,10 @@ def _observe(patient: Patient, segmenter: HeartSegmenter, config: ViewConfig) ->
     view = motion_view(anatomy, config)
     rows, columns = anatomy.grid.covering(Grid(view.centre, view.axes * _MARGIN, view.shape))
     kept = anatomy.grid.window(rows, columns)
-    low, high = motion_windows(torch.from_numpy(cycle.images[:, :1]), anatomy, config).T[..., None, None, None]
+    images = torch.from_numpy(cycle.images)
+    windows = motion_windows(images[:, :1], anatomy, config)
     return {
-        "images": ((cycle.images[..., rows, columns] - low) / (high - low)).clip(0, BRIGHTEST).astype(np.float16),
+        "images": apply_window(images[..., rows, columns], windows).half().numpy(),
         "labels": cycle.labels[..., rows, columns],
         "observed": cycle.observed[..., rows, columns],
         "geometry": np.array([*kept.centre, *kept.spacing, anatomy.gap_mm]),
@@ -57,7 +59,7 @@ def _observe(patient: Patient, segmenter: HeartSegmenter, config: ViewConfig) ->
     }
 
 
-def _own_measures(cycle: Cycle, segmenter: HeartSegmenter, frame: int) -> np.ndarray:
+def _own_measures(cycle: Study, segmenter: HeartSegmenter, frame: int) -> np.ndarray:
     """Measured on our own segmentation, as at inference; on the experts' only where ours finds nothing."""
     grid = cycle.layout.grid
     try:

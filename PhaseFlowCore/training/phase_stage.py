@@ -3,11 +3,11 @@
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.motion.phase import phase_at, smoothed
-from PhaseFlowCore.synthesis.config import PhaseConfig
-from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
-from PhaseFlowCore.synthesis.records import load_record, record_bytes
-from PhaseFlowCore.synthesis.templates import TEMPLATE_FRAMES, Templates, mean_phase
+from PhaseFlowCore.model.config import PhaseConfig
+from PhaseFlowCore.model.folder import STAGE_FILES
+from PhaseFlowCore.model.phase import phase_at, smoothed
+from PhaseFlowCore.model.records import load_record, record_bytes
+from PhaseFlowCore.model.templates import TEMPLATE_FRAMES, Templates, mean_phase
 from PhaseFlowCore.training.cycles import heart_phase
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run

@@ -11,16 +11,16 @@ from pathlib import Path
 import yaml
 from lightning_fabric import Fabric
 
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.model_folder import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, STAGE_FILES
-from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.model.folder import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, STAGE_FILES
 from PhaseFlowCore.training.labelling import label_cines
 from PhaseFlowCore.training.model_card import model_card
 from PhaseFlowCore.training.motion_stage import train_motion
 from PhaseFlowCore.training.phase_stage import train_phase
 from PhaseFlowCore.training.prior_stage import train_prior
 from PhaseFlowCore.training.run import Run
-from PhaseFlowCore.training.seen_patients import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.training.segmentation_stage import train_segmentation
 from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.training.vae_stage import train_vae

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.prior import EfForecast, Prior
-from PhaseFlowCore.synthesis.records import record_bytes
+from PhaseFlowCore.model.prior import EfForecast, Prior
+from PhaseFlowCore.model.records import record_bytes
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.vocabulary import GROUPS

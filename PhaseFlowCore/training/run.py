@@ -10,11 +10,11 @@ import torch
 from lightning_fabric import Fabric
 from torch import nn
 
-from PhaseFlowCore.synthesis.model_folder import STAGE_FILES
-from PhaseFlowCore.synthesis.weight_files import Network, load_weights
-from PhaseFlowCore.training.cache import CachedArrays
+from PhaseFlowCore.cohorts.cache import CachedArrays
+from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.model.folder import STAGE_FILES
+from PhaseFlowCore.model.weight_files import Network, load_weights
 from PhaseFlowCore.training.loop import Samples, fit
-from PhaseFlowCore.training.patient import Patient
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.vocabulary import GROUPS

@@ -5,16 +5,17 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from PhaseFlowCore.cohorts.cache import CachedArrays
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.motion.grids import Grid, resample
-from PhaseFlowCore.motion.labels import to_masks
-from PhaseFlowCore.motion.warping import warp
-from PhaseFlowCore.synthesis.config import SegmenterConfig
-from PhaseFlowCore.synthesis.pose import Pose
-from PhaseFlowCore.synthesis.slices import Layout, apply_window, intensity_window, window_within
+from PhaseFlowCore.geometry.grids import Grid, resample
+from PhaseFlowCore.geometry.masks import to_masks
+from PhaseFlowCore.geometry.planar import warp
+from PhaseFlowCore.heart.layout import Layout
+from PhaseFlowCore.heart.pose import Pose
+from PhaseFlowCore.heart.windowing import apply_window, intensity_window, window_within
+from PhaseFlowCore.model.config import SegmenterConfig
 from PhaseFlowCore.training.augmentation import degraded, jittered, partial_field, recontrasted, smooth_noise
-from PhaseFlowCore.training.cache import CachedArrays
-from PhaseFlowCore.training.patient import Patient
 
 # The segmenter is fully convolutional, and learns quicker from the middle of its view, where the heart is.
 _PATCH_SHARE = 0.8

@@ -4,8 +4,8 @@ from functools import partial
 
 from torch import Tensor, nn
 
+from PhaseFlowCore.model.weight_files import weight_bytes
 from PhaseFlowCore.networks.segmenter import Segmenter
-from PhaseFlowCore.synthesis.weight_files import weight_bytes
 from PhaseFlowCore.training.losses import segmentation_losses
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.training.segmentation_samples import SegmentationSamples, prepare_labelled_slices

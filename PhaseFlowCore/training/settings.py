@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.config import ModelConfig
-from PhaseFlowCore.synthesis.model_folder import CONFIG_FILE, ModelPath, resolve_model
-from PhaseFlowCore.synthesis.schema import build, read_yaml, require_positive
+from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.folder import CONFIG_FILE, ModelPath, resolve_model
+from PhaseFlowCore.model.schema import build, read_yaml, require_positive
 
 _PRESETS = Path(__file__).parent / "presets"
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from PhaseFlowCore.model.latent_flow import make_vae
+from PhaseFlowCore.model.weight_files import weight_bytes
 from PhaseFlowCore.networks.vae import LATENT_SPREAD, Vae
-from PhaseFlowCore.synthesis.motion_model import make_vae
-from PhaseFlowCore.synthesis.weight_files import weight_bytes
 from PhaseFlowCore.training.losses import weighted_mean
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations

@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.options import Options
 from PhaseFlowSlicerLib import SceneFormat
 
 _NODE_CHOICES = ("input", "mask")

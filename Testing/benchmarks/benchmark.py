@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from PhaseFlowCore import read_stack, synthesize
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.phantom import make_phantom
-from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.motion_model import MotionModel, make_vae
-from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
+from PhaseFlowCore.options import Options
 from PhaseFlowCore.training.settings import load_recipe
 
 FRAMES = 30

@@ -9,10 +9,11 @@ import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore import NoHeartError, read_stack
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.metrics import curve_metrics
-from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.options import Options
-from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.options import Options
 from PhaseFlowCore.training.cycles import observe_cycle
 from PhaseFlowCore.vocabulary import LV
 
@@ -64,7 +65,10 @@ def degraded_validation(engine, data):
     rows = {name: [] for name in DEGRADATIONS}
     for patient in read_cohort(data / "acdc", 42)["val"]:
         stack, labels = patient.image(patient.ed), patient.labels(patient.ed).voxels
-        cycle, edv = observe_cycle(patient, engine.model.segmenter), (labels == LV).sum() * stack.voxel_volume_ml
+        cycle, edv = (
+            observe_cycle(patient, HeartSegmenter.of(engine.model)),
+            (labels == LV).sum() * stack.voxel_volume_ml,
+        )
         real = edv * whole_heart_curve(cycle)
         for name, degrade in DEGRADATIONS.items():
             try:

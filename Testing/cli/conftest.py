@@ -7,7 +7,7 @@ from PhaseFlowCore.cli import runner
 from PhaseFlowCore.cli.main import main
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.synthesis import result_files
+from PhaseFlowCore.results import writers
 from Testing.cli.stand_in import known_result, small_beat
 
 
@@ -43,9 +43,9 @@ def engine(monkeypatch):
                 raise NoHeartError("The image shows no heart; give a short-axis stack.")
             return known_result(options=options, warnings=self.warnings)
 
-    monkeypatch.setitem(sys.modules, "PhaseFlowCore.synthesis.engine", SimpleNamespace(Engine=StandInEngine))
+    monkeypatch.setitem(sys.modules, "PhaseFlowCore.engine.engine", SimpleNamespace(Engine=StandInEngine))
     monkeypatch.setattr(runner, "model_fingerprint", str)
-    monkeypatch.setattr(result_files, "write_gif", lambda path, result: path.write_text("no picture"))
+    monkeypatch.setattr(writers, "write_gif", lambda path, result: path.write_text("no picture"))
     return StandInEngine
 
 

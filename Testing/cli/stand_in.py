@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from PhaseFlowCore.figures.curves import Curves
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.stack import DisplacementSequence
-from PhaseFlowCore.synthesis.options import Options
-from PhaseFlowCore.synthesis.result import Curves, Synthesis
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 

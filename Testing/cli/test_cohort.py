@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from PhaseFlowCore.cli.case_names import case_names
-from PhaseFlowCore.cli.cases import Case
+from PhaseFlowCore.cohorts.case_names import case_names
+from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.errors import InputError
 
 

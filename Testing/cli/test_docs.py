@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from PhaseFlowCore.cli.cases import SETTING_NAMES
 from PhaseFlowCore.cli.cohort_table import COLUMNS
 from PhaseFlowCore.cli.main import build_parser
+from PhaseFlowCore.cohorts.cases import SETTING_NAMES
 from PhaseFlowCore.experiment.entries import load_plan
 from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti

@@ -1,9 +1,9 @@
 import pytest
 
-from PhaseFlowCore.cli.cases import parse_settings
-from PhaseFlowCore.cli.manifest import read_manifest
+from PhaseFlowCore.cohorts.cases import parse_settings
+from PhaseFlowCore.cohorts.manifest import read_manifest
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.options import Options
 
 
 @pytest.fixture

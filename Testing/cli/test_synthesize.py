@@ -7,7 +7,7 @@ import pytest
 from PhaseFlowCore.cli import runner
 from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.synthesis.options import Options
+from PhaseFlowCore.options import Options
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 from Testing.cli.stand_in import small_beat
 

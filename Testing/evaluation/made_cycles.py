@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from PhaseFlowCore.synthesis.slices import Layout
-from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.heart.layout import Layout
+from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.vocabulary import LV
 from Testing.cohorts import ES, phantom_patient
 
@@ -15,7 +15,16 @@ def true_cycle(index=0):
     areas = np.count_nonzero(labels == LV, axis=(2, 3))
     whole = areas[:, 0] > 0
     observed = np.ones(images.shape, bool)
-    return Cycle(layout, ES, images.astype(np.float32), observed, labels, whole, areas * whole[:, None])
+    return Study(
+        layout,
+        images.astype(np.float32),
+        observed.all((2, 3)),
+        np.arange(5) / 5,
+        labels,
+        es=ES,
+        recorded=observed,
+        lv_areas=areas * whole[:, None],
+    )
 
 
 def true_ef(index):

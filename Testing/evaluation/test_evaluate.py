@@ -12,6 +12,9 @@ import pytest
 from PIL import Image
 
 from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, seen_patients_bytes
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.evaluation import files
 from PhaseFlowCore.evaluation.baselines import plain_baselines
@@ -21,10 +24,7 @@ from PhaseFlowCore.evaluation.findings import examine
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.report.page import report_page
 from PhaseFlowCore.evaluation.subjects import Method
-from PhaseFlowCore.synthesis.engine import Engine
-from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL
-from PhaseFlowCore.training.cohort import read_cohort
-from PhaseFlowCore.training.seen_patients import SEEN_FILE, seen_patients_bytes
+from PhaseFlowCore.model.folder import SHIPPED_MODEL
 from Testing.cohorts import write_mnms_case, write_phantom_cohort
 from Testing.evaluation.made_cycles import true_ef
 from Testing.evaluation.stand_ins import plain_backbones

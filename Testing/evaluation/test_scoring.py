@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from PhaseFlowCore.cohorts.cohort import read_cohort
 from PhaseFlowCore.evaluation.baselines import plain_baselines
 from PhaseFlowCore.evaluation.scoring import score_frames
 from PhaseFlowCore.evaluation.subjects import Prediction, Subject
 from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, STRIP_ES, determinants, predicted_trace
+from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.imaging.stack import DisplacementSequence
-from PhaseFlowCore.motion.grids import Grid
-from PhaseFlowCore.motion.phase import linear_phase
-from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.model.phase import linear_phase
 from PhaseFlowCore.vocabulary import LV
 from Testing.cohorts import ES, FRAMES, write_phantom_cohort
 from Testing.evaluation.made_cycles import true_cycle, true_ef
@@ -59,8 +59,8 @@ def test_curves_count_only_the_slices_observed_whole_and_the_ef_counts_all():
 
 def test_a_patient_without_a_cine_has_an_ef_and_no_curve():
     full = true_cycle()
-    pair = {name: getattr(full, name)[:, [0, ES]] for name in ("images", "observed", "labels")}
-    cycle = replace(full, es=1, whole=np.zeros_like(full.whole), areas=0 * full.areas[:, :2], **pair)
+    pair = {name: getattr(full, name)[:, [0, ES]] for name in ("images", "recorded", "acquired", "labels")}
+    cycle = replace(full, es=1, lv_areas=0 * full.areas[:, :2], **pair)
     scores = score_frames(cycle, full.images, full.labels)
     assert scores["ef_error"] == pytest.approx(0)
     assert not {"volume_mae", "psnr_db"} & set(scores)

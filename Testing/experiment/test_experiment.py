@@ -10,16 +10,17 @@ import torch
 import yaml
 
 from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.subjects import Subject
 from PhaseFlowCore.experiment import compare
 from PhaseFlowCore.experiment.painted import predict_painted
-from PhaseFlowCore.motion.grids import resample
-from PhaseFlowCore.motion.phase import contraction, linear_phase
-from PhaseFlowCore.synthesis.conditions import motion_view, motion_windows
-from PhaseFlowCore.synthesis.engine import Engine
+from PhaseFlowCore.geometry.grids import resample
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.model.phase import contraction, linear_phase
+from PhaseFlowCore.motion.slicewise.conditions import motion_view, motion_windows
 from PhaseFlowCore.training import loop
-from PhaseFlowCore.training.cohort import read_cohort
 from Testing.cohorts import ES, TINY, write_phantom_cohort
 
 NAMES = ["ours", "published", "a1", "a2", "a3", "a4", "direct_registration", "convlstm", "cvae", "diffusion"]
@@ -97,7 +98,7 @@ def test_an_entry_of_the_method_is_a_model_folder(whole):
 
 def test_a_painter_that_paints_the_real_es_gets_the_real_ef(cohort):
     model = Engine(device="cpu").model
-    subject = Subject.of(read_cohort(cohort, 0)["test"][0], model.segmenter)
+    subject = Subject.of(read_cohort(cohort, 0)["test"][0], HeartSegmenter.of(model))
     images, anatomy, view = torch.from_numpy(subject.cycle.images), subject.cycle.anatomy, model.config.view
     change = resample(images[:, [ES]] - images[:, :1], anatomy.grid, motion_view(anatomy, view))
     change /= np.ptp(motion_windows(images[:, :1], anatomy, view)[0])

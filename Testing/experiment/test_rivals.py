@@ -4,8 +4,7 @@ import yaml
 
 from PhaseFlowCore.experiment.entries import load_plan
 from PhaseFlowCore.experiment.methods import make_network, make_objective
-from PhaseFlowCore.synthesis.conditions import condition_count
-from PhaseFlowCore.synthesis.motion_model import make_vae
+from PhaseFlowCore.model.latent_flow import condition_count, make_vae
 from PhaseFlowCore.training.muon import Muon
 
 SMALL = {

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.networks.blocks import Attention, CyclicConv3d
 from PhaseFlowCore.networks.segmenter import Segmenter
-from PhaseFlowCore.synthesis.model import Model
 
 
 @pytest.fixture(scope="module")

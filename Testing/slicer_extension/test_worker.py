@@ -3,16 +3,12 @@
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PhaseFlowSlicerLib import Tasks
 from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Worker import Client, Protocol
-from PhaseFlowSlicerLib.Worker.Actions import Actions
+from PhaseFlowSlicerLib.Worker import Client
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.synthesis.options import Options
 from Testing.slicer_extension import scenes
 
 
@@ -100,23 +96,6 @@ def test_a_resting_worker_ends_with_the_scene_or_when_idle_and_is_replaced(app, 
     app.until(lambda: second._process.poll() == 0 and not second.folder.exists(), limit_s=60)
     assert read_a_missing_file() is not second
     app.logic.stopWorker()
-
-
-def test_an_equal_image_reaches_the_engine_as_the_same_object(tmp_path):
-    class Engine:
-        def synthesize(self, image, options, mask, progress):
-            return image
-
-    def sent(voxels):
-        Protocol.send(tmp_path / "message.npz", {"image": Stack(voxels, np.eye(4), 70.0, ("Note.",))})
-        return actions.synthesize(Protocol.receive(tmp_path / "message.npz")["image"], None, Options(), None, "cpu")
-
-    actions, voxels = Actions(lambda *_: None), np.array([[[1.0, np.nan]]])
-    actions._engine = lambda *_: Engine()
-    first = sent(voxels)
-    assert (first.heart_rate, first.warnings) == (70, ("Note.",))
-    assert sent(voxels.copy()) is first
-    assert sent(voxels + 1) is not first
 
 
 def test_scripts_get_bad_options_as_an_input_error(app):

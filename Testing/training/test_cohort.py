@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.patient import read_patient
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.training.cohort import read_cohort
-from PhaseFlowCore.training.patient import read_patient
 from Testing.cohorts import write_mnms_case, write_phantom_cohort
 
 

@@ -13,15 +13,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from PhaseFlowCore import synthesize
 from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.seen_patients import count_seen
 from PhaseFlowCore.evaluation.metrics import psnr
+from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.motion.labels import dice
-from PhaseFlowCore.synthesis.model_folder import SHIPPED_MODEL, STAGE_FILES
-from PhaseFlowCore.training.cohort import read_cohort
+from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run
-from PhaseFlowCore.training.seen_patients import count_seen
 from PhaseFlowCore.training.settings import load_recipe
 from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, write_mnms_case, write_phantom_cohort
 

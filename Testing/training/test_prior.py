@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from PhaseFlowCore.motion.phase import closed_phase, contraction
-from PhaseFlowCore.synthesis.config import PhaseConfig, ViewConfig
-from PhaseFlowCore.synthesis.measures import MEASURES
+from PhaseFlowCore.model.config import PhaseConfig, ViewConfig
+from PhaseFlowCore.model.phase import closed_phase, contraction
+from PhaseFlowCore.model.prior import MEASURES
 from PhaseFlowCore.training.cycles import slice_phases
 from PhaseFlowCore.training.motion_samples import key_frames
 from PhaseFlowCore.training.phase_stage import example_phases, fit_templates

@@ -9,8 +9,8 @@ from PhaseFlowCore.evaluation.findings import Case
 from PhaseFlowCore.evaluation.report.canvas import annotated, colour, panels
 from PhaseFlowCore.evaluation.report.tables import by_group, label
 from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, LATENT_EDGES
-from PhaseFlowCore.motion.phase import TURN
-from PhaseFlowCore.synthesis.templates import TEMPLATE_FRAMES
+from PhaseFlowCore.model.phase import TURN
+from PhaseFlowCore.model.templates import TEMPLATE_FRAMES
 from PhaseFlowCore.vocabulary import GROUPS
 
 _TIMES = np.arange(TEMPLATE_FRAMES) / TEMPLATE_FRAMES

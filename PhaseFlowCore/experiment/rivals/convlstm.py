@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from PhaseFlowCore.experiment.rivals.frames import EMBEDDING, FrameMaker, Painter
-from PhaseFlowCore.synthesis.config import ModelConfig
+from PhaseFlowCore.model.config import ModelConfig
 
 
 class ConvLstm(FrameMaker):

@@ -14,8 +14,8 @@ from PhaseFlowCore.experiment.rivals.frames import (
     for_each_frame,
     frame_error,
 )
+from PhaseFlowCore.model.config import ModelConfig
 from PhaseFlowCore.networks.blocks import ResidualBlock
-from PhaseFlowCore.synthesis.config import ModelConfig
 
 _CODE = 16
 # Ten nats cost about 1% of the error of repeating ED. At ten times this weight the code goes unused.

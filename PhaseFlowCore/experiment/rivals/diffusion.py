@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from PhaseFlowCore.experiment.rivals.frames import CHANGE_SPREAD, EMBEDDING, FrameMaker, for_each_frame
+from PhaseFlowCore.model.config import ModelConfig
 from PhaseFlowCore.networks.blocks import ResidualBlock, channels_last, zeroed
 from PhaseFlowCore.networks.velocity_unet import mlp
-from PhaseFlowCore.synthesis.config import ModelConfig
 from PhaseFlowCore.training.losses import weighted_mean
 
 _PATCH = 4

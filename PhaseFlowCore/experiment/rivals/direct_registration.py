@@ -5,11 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from PhaseFlowCore.experiment.rivals.frames import EMBEDDING, for_each_frame
+from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.latent_flow import MotionModel, condition_count
 from PhaseFlowCore.networks.blocks import ResidualBlock, group_norm
 from PhaseFlowCore.networks.velocity_unet import mlp
-from PhaseFlowCore.synthesis.conditions import condition_count
-from PhaseFlowCore.synthesis.config import ModelConfig
-from PhaseFlowCore.synthesis.motion_model import MotionModel
 from PhaseFlowCore.training.motion_stage import MotionObjective
 
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.latent_flow import condition_count
 from PhaseFlowCore.networks.anatomy_encoder import AnatomyEncoder
 from PhaseFlowCore.networks.blocks import channels_last
 from PhaseFlowCore.networks.velocity_unet import mlp
-from PhaseFlowCore.synthesis.conditions import condition_count
-from PhaseFlowCore.synthesis.config import ModelConfig
 from PhaseFlowCore.training.losses import weighted_mean
 
 EMBEDDING = 64

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
+from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.latent_flow import MotionModel
 from PhaseFlowCore.networks.vae import Vae
-from PhaseFlowCore.synthesis.config import ModelConfig
-from PhaseFlowCore.synthesis.motion_model import MotionModel
 from PhaseFlowCore.training.motion_stage import MotionObjective
 
 

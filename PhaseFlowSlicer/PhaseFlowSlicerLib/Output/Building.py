@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from PhaseFlowCore.imaging.stack import Cine
-from PhaseFlowCore.synthesis.result import Synthesis
+from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Input.SliceSequences import nearestFrames
 from PhaseFlowSlicerLib.Input.Source import Source

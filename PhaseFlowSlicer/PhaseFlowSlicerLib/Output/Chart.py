@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import slicer
 
-from PhaseFlowCore.synthesis.result import Curves
+from PhaseFlowCore.figures.curves import Curves
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Nodes
 from PhaseFlowSlicerLib.Output import Tables

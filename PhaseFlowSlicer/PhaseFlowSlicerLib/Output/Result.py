@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.synthesis.result import Synthesis
+from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Output import Chart, Segments, Tables
@@ -29,8 +29,8 @@ class Result:
         return [Result(browser) for browser in browsers if browser.GetAttribute(SceneFormat.VERSION_ATTRIBUTE)]
 
     @property
-    def summary(self) -> dict[str, Any]:
-        return dict(json.loads(self.browser.GetAttribute(SceneFormat.SUMMARY_ATTRIBUTE)))
+    def summary(self) -> Any:
+        return json.loads(self.browser.GetAttribute(SceneFormat.SUMMARY_ATTRIBUTE))
 
     @property
     def sourceInstanceUIDs(self) -> list[str]:

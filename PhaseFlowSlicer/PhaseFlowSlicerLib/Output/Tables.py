@@ -6,7 +6,7 @@ import numpy as np
 import slicer
 from vtk.util import numpy_support
 
-from PhaseFlowCore.synthesis.result import Curves
+from PhaseFlowCore.figures.curves import Curves
 
 TIME = "Time (s)"
 _PHASE = "Phase (rad)"

@@ -5,7 +5,7 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from PhaseFlowCore.synthesis.options import DEVICES, EF_RANGE, FRAME_RANGE, HEART_RATE_RANGE
+from PhaseFlowCore.options import DEVICES, EF_RANGE, FRAME_RANGE, HEART_RATE_RANGE
 from PhaseFlowCore.vocabulary import GROUPS
 from PhaseFlowSlicerLib import Nodes, SceneFormat
 from PhaseFlowSlicerLib.Choices import Choices

@@ -3,32 +3,26 @@
 import runpy
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
-from PhaseFlowCore.synthesis.options import Options
-from PhaseFlowCore.synthesis.result import Synthesis
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowSlicerLib.Worker.Server import Report
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.synthesis.engine import Engine
+    from PhaseFlowCore.engine.session import Session
 
 
 class Actions:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._engines: dict[tuple[str, str], Engine] = {}
-        self._image: Any = None
-        self._mask: Any = None
+        self._session: Session | None = None
 
     def synthesize(
         self, image: Stack | Cine, mask: Stack | None, options: Options, model: str | None, device: str
     ) -> Synthesis:
-        engine = self._engine(model, device)
-        # Given the same objects again, the engine reuses its segmentation and encoding.
-        self._image = self._image if same_image(self._image, image) else image
-        self._mask = self._mask if same_image(self._mask, mask) else mask
-        return engine.synthesize(self._image, options, mask=self._mask, progress=self._report)
+        return self._started().synthesize(image, options, mask=mask, model=model, device=device, progress=self._report)
 
     def read(self, path: str) -> Stack | Cine:
         self._report("Reading the file", None)
@@ -53,15 +47,12 @@ class Actions:
             return int(end.code or 0)
         return 0
 
-    def _engine(self, model: str | None, device: str) -> "Engine":
-        from PhaseFlowCore.synthesis.model_folder import model_fingerprint
-
-        key = (model_fingerprint(model), device)
-        if key not in self._engines:
+    def _started(self) -> "Session":
+        if self._session is None:
             self._report("Loading the model", None)
             try:
-                from PhaseFlowCore.synthesis.engine import Engine
+                from PhaseFlowCore.engine.session import Session
             except OSError as error:  # how torch reports a library that does not load
                 raise ImportError("torch is installed but does not load") from error
-            self._engines = {key: Engine(model=model, device=device)}
-        return self._engines[key]
+            self._session = Session()
+        return self._session

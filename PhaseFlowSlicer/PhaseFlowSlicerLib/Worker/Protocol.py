@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from PhaseFlowCore.figures.curves import Curves
 from PhaseFlowCore.imaging.stack import Cine, DisplacementSequence, Stack
-from PhaseFlowCore.synthesis.options import Options
-from PhaseFlowCore.synthesis.result import Curves, Synthesis
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.results.synthesis import Synthesis
 
 REQUEST, REPLY, PROGRESS, LEASE, OUTPUT = "request.npz", "reply.npz", "progress.jsonl", "lease", "output.log"
 

@@ -1,0 +1,1 @@
+"""Many patients: their layouts on disk, manifests, splits and the cache."""

@@ -1,0 +1,53 @@
+"""One input with its settings, as typed in flags or in a manifest."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PhaseFlowCore.options import Options
+
+SETTING_NAMES = (*(field.name for field in fields(Options)), "mask", "series")
+
+_UNITS = {"ef": "%", "heart_rate": "bpm"}
+# Three decimals could be a thousands separator, except in the two settings that stay below a thousand.
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:[.,]00?)?")
+_DECIMAL_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(?:e[+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    settings: Mapping[str, str]
+    """Text by SETTING_NAMES. It is parsed when the case runs, so that a bad value fails only this case."""
+    name: str | None = None
+    """The result folder's name, where a manifest gives one."""
+    fault: str | None = None
+    """Why its row in the manifest cannot be used."""
+
+
+class Settings(NamedTuple):
+    options: Options
+    mask: Path | None
+    series: str | None
+
+
+def parse_settings(texts: Mapping[str, str]) -> Settings:
+    options = {name: _value(name, text) for name, text in texts.items() if name not in ("mask", "series")}
+    mask = Path(os.path.expanduser(texts["mask"])) if "mask" in texts else None
+    # pandas writes series 5 as 5.0 in a column that has empty cells.
+    series = re.sub(r"^(\d+)\.0$", r"\1", texts["series"]) if "series" in texts else None
+    return Settings(Options(**options), mask, series)
+
+
+def _value(name: str, text: str) -> Any:
+    """A number where the text is one; else the text, for Options to take or to refuse."""
+    number = unicodedata.normalize("NFKC", text).strip().lower().removesuffix(_UNITS.get(name, "")).strip()
+    if whole := _WHOLE_NUMBER.fullmatch(number):
+        return int(whole[1])
+    if name in _UNITS and _DECIMAL_NUMBER.fullmatch(number):
+        return float(number.replace(",", "."))
+    return text

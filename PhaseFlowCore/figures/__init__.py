@@ -1,0 +1,1 @@
+"""What is counted on a heartbeat: curves, volumes and the summary. No torch."""

@@ -1,0 +1,1 @@
+"""What was acquired of one heart: the study, its labels, its anatomy, and the checks on it."""

@@ -1,0 +1,25 @@
+"""An acquired stack with its anatomy: what a method sets in motion."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from PhaseFlowCore.heart.anatomy import Anatomy
+from PhaseFlowCore.heart.layout import Layout
+from PhaseFlowCore.heart.measures import trusted_measures
+from PhaseFlowCore.imaging.stack import Stack
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    stack: Stack
+    layout: Layout
+    planes: Tensor
+    """(slices, 1, rows, columns): the image, on the model's device."""
+    anatomy: Anatomy
+
+    @cached_property
+    def measures(self) -> np.ndarray:
+        return trusted_measures(self.anatomy)

@@ -1,0 +1,110 @@
+"""Find the heart in the whole field, then label it in a view around it."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.geometry.grids import Grid, resample
+from PhaseFlowCore.geometry.masks import to_labels
+from PhaseFlowCore.heart.pose import Pose
+from PhaseFlowCore.heart.windowing import Window, intensity_window, look, window_within
+from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.device import in_batches
+from PhaseFlowCore.model.loaded import Model, load_segmenter
+from PhaseFlowCore.networks.segmenter import Segmenter
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+
+NO_HEART = "No heart was found in the image; give a short-axis cardiac MRI stack that shows the left ventricle."
+_BATCH_SLICES = 6
+# A pose further than this from the locator's is outside what the segmenter mostly saw, and earns a second look.
+_POSE_TOLERANCE_MM, _POSE_TOLERANCE_RADIANS = 14, 0.45
+
+
+class HeartSegmenter:
+    """Planes are float32 (slices, 1, rows, columns) on `grid`, in any intensity units."""
+
+    def __init__(self, config: ModelConfig, locator: Segmenter, segmenter: Segmenter) -> None:
+        self._config, self._locator, self._segmenter = config, locator, segmenter
+
+    @classmethod
+    def load(cls, folder: Path, config: ModelConfig, device: str | torch.device) -> "HeartSegmenter":
+        return cls(config, *(load_segmenter(folder, config, stage).to(device) for stage in ("locator", "segmenter")))
+
+    @classmethod
+    def of(cls, model: Model) -> "HeartSegmenter":
+        return cls(model.config, model.locator, model.segmenter)
+
+    def find(self, planes: Tensor, grid: Grid) -> tuple[np.ndarray, float]:
+        """(slices, rows, columns) labels of one stack, and the segmenter's mean probability for the LV's pixels."""
+        pose = self.locate(planes, grid)
+        for _ in range(2):
+            labels, confidence = self.label(planes, grid, pose, self.window(planes, grid, pose), mirror=True)
+            if not (labels == LV).any():
+                raise NoHeartError(NO_HEART)
+            found = Pose.of(labels, grid)
+            turn = abs(np.angle(np.exp(1j * (found.angle - pose.angle))))
+            if np.linalg.norm(found.centre - pose.centre) < _POSE_TOLERANCE_MM and turn < _POSE_TOLERANCE_RADIANS:
+                break
+            pose = found
+        return labels, confidence
+
+    def locate(self, planes: Tensor, grid: Grid) -> Pose:
+        spacing = self._config.locator.spacing_mm
+        columns, rows = np.ceil(grid.extent * grid.spacing / spacing).astype(int).tolist()
+        field = Grid(grid.centre, spacing * np.eye(2), (rows, columns))
+        window = intensity_window(planes.cpu().numpy())
+        masks = self._masks(self._locator, look(planes, grid, field, window), mirror=False)
+        labels = main_parts(to_labels(masks).cpu().numpy())
+        if not (labels >= MYOCARDIUM).any():
+            raise NoHeartError(NO_HEART)
+        return Pose.of(labels, field)
+
+    def window(self, planes: Tensor, grid: Grid, pose: Pose) -> Window:
+        return window_within(planes, grid, self._view(pose))
+
+    def label(
+        self, planes: Tensor, grid: Grid, pose: Pose, window: Window, *, mirror: bool
+    ) -> tuple[np.ndarray, float]:
+        """As `find`, for a known pose. `mirror` averages with the mirror image: twice the time, and a little better."""
+        view = self._view(pose)
+        masks = self._masks(self._segmenter, look(planes, grid, view, window), mirror=mirror)
+        rows, columns = grid.covering(view)
+        masks = resample(masks, view, grid.window(rows, columns))
+        labels = np.zeros((len(planes), *grid.shape), np.uint8)
+        labels[:, rows, columns] = inside = main_parts(to_labels(masks).cpu().numpy())
+        left = inside >= MYOCARDIUM
+        confidence = masks[:, 1:].amax(1).cpu().numpy()[left].mean() if left.any() else 0.0
+        return labels, float(confidence)
+
+    def _view(self, pose: Pose) -> Grid:
+        return pose.view(self._config.segmenter.spacing_mm, self._config.segmenter.size)
+
+    @staticmethod
+    def _masks(network: Segmenter, images: Tensor, *, mirror: bool) -> Tensor:
+        def probabilities(batch: Tensor) -> Tensor:
+            upright = network(batch).float().softmax(1)
+            return (upright + network(batch.flip(2)).float().softmax(1).flip(2)) / 2 if mirror else upright
+
+        return in_batches(probabilities, _BATCH_SLICES, images.to(next(network.parameters()).device))[:, 1:]
+
+
+def main_parts(labels: np.ndarray) -> np.ndarray:
+    """(slices, rows, columns) labels without the stray islands that lie apart from each ventricle."""
+    left = _main_part(labels >= MYOCARDIUM, weights=1 + 3 * (labels == LV))
+    heart = _main_part(left | (labels == RV), weights=1 + 100 * left)
+    return labels * (left | _main_part(heart & (labels == RV), weights=None))
+
+
+def _main_part(mask: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The heaviest connected part, and any sizeable one in line with it that a blank slice has cut off."""
+    parts, count = ndimage.label(mask)
+    if count < 2:
+        return mask
+    sizes = np.bincount(parts[mask], None if weights is None else weights[mask])
+    in_line = np.zeros(count + 1, bool)
+    in_line[parts[:, (parts == sizes.argmax()).any(0)]] = True
+    return (in_line & (sizes > 0.15 * sizes.max()))[parts]

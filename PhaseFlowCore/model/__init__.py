@@ -1,0 +1,1 @@
+"""A model folder: its configuration, networks, prior and timing."""

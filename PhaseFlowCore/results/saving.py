@@ -1,0 +1,74 @@
+"""Save a synthesis: decide whether it may take the folder, then write its files there. No torch."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.results.exports import checked_exports
+from PhaseFlowCore.results.folder import SUMMARY, changed_files, check_free, file_sizes, saved_summary, staging
+from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.results.writers import Writer, writers
+
+FORMAT_VERSION = 1
+
+
+def fingerprint_of(*parts: Any) -> str:
+    """A hash of arrays and of anything that JSON can hold."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype.str}{part.shape}".encode())
+            digest.update(np.asfortranarray(part).T.data)
+        else:
+            digest.update(json.dumps(part, sort_keys=True).encode())
+    return digest.hexdigest()[:32]
+
+
+def check_destination(folder: Path, fingerprint: str, exports: Iterable[str], overwrite: bool) -> dict[str, Any] | None:
+    """Refuse a folder that the result must not take. Returns the same result's summary, if that is there unedited."""
+    check_free(folder, [SUMMARY, *writers(exports)])
+    saved = saved_summary(folder)
+    if saved is None:
+        return None
+    if saved["fingerprint"] != fingerprint:
+        cause = "holds a result made from another input, options or model"
+    elif changed := changed_files(folder, saved):
+        cause = f"holds a result whose {changed[0]} has changed since it was saved"
+    else:
+        return saved
+    if overwrite:
+        return None
+    raise InputError(f"{folder} {cause}; choose another folder, or replace it with --overwrite (overwrite=True).")
+
+
+def save(
+    result: Result,
+    folder: Path,
+    *,
+    overwrite: bool,
+    exports: Iterable[str],
+    fingerprint: str | None = None,
+    more_files: Mapping[str, Writer] | None = None,
+) -> dict[str, Any]:
+    """Returns the saved summary. `fingerprint` stands for what the result was made from."""
+    exports = checked_exports(exports)
+    if fingerprint is None:
+        settings = result.summary["options"], result.summary["model"]
+        fingerprint = fingerprint_of(result.ed.voxels, result.ed.affine, result.labels[..., 0], settings)
+    if same := check_destination(folder, fingerprint, exports, overwrite):
+        exports = checked_exports([*exports, *same["exports"]])
+    files = {**writers(exports), **(more_files or {})}
+    with staging(folder) as partial:
+        # Most of the time goes into compression, which runs outside the GIL.
+        with ThreadPoolExecutor(max_workers=4) as pool:
+            list(pool.map(lambda name: files[name](partial / name, result), files))
+        record = {"fingerprint": fingerprint, "exports": list(exports), "files": file_sizes(partial)}
+        summary = {"format_version": FORMAT_VERSION, **result.summary, **record}
+        (partial / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    return summary

@@ -1,1 +1,0 @@
-"""The model folder, anatomy, the engine and its result."""

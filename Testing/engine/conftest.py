@@ -1,0 +1,20 @@
+import pytest
+
+from PhaseFlowCore.engine.engine import Engine
+from PhaseFlowCore.imaging.phantom import make_phantom
+from PhaseFlowCore.options import Options
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return Engine(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def heart():
+    return make_phantom(size=(150, 136, 10), spacing=(1.7, 1.9, 10))
+
+
+@pytest.fixture(scope="session")
+def beating(engine, heart):
+    return engine.synthesize(heart.stack, Options())

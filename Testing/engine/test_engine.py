@@ -1,0 +1,237 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+from PhaseFlowCore import InputError, Stack, synthesize
+from PhaseFlowCore.engine import engine as engine_module
+from PhaseFlowCore.engine.engine import Engine
+from PhaseFlowCore.engine.session import Session
+from PhaseFlowCore.geometry.masks import dice
+from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.model.device import choose_device, in_batches
+from PhaseFlowCore.options import Options
+
+
+def pulled_back(result, frame):
+    """The reference path: plain float64 resampling of ED through the saved field, in the patient's millimetres."""
+    ed, field = result.ed, result.displacement
+    index = np.indices(ed.voxels.shape).reshape(3, -1)
+    points = ed.affine[:3, :3] @ index + ed.affine[:3, 3:]
+    on_grid = np.linalg.solve(field.affine[:3, :3], points - field.affine[:3, 3:])
+    vectors = [
+        ndimage.map_coordinates(field.vectors[..., frame, axis], on_grid, order=1, mode="nearest") for axis in range(3)
+    ]
+    source = index + np.linalg.solve(ed.affine[:3, :3], vectors)
+    return ndimage.map_coordinates(ed.voxels.astype(float), source, order=1, mode="nearest").reshape(ed.voxels.shape)
+
+
+def test_frame_0_is_the_input_in_its_own_grid_and_type(beating, heart):
+    assert beating.cine.shape == beating.labels.shape == (*heart.stack.voxels.shape, 30)
+    assert beating.cine.dtype == heart.stack.voxels.dtype
+    assert np.array_equal(beating.cine[..., 0], heart.stack.voxels)
+
+
+def test_the_heart_is_found_and_labelled(beating, heart):
+    assert min(dice(beating.labels[..., 0] == label, heart.labels == label) for label in (1, 2, 3)) > 0.86
+    assert beating.summary["warnings"] == []
+
+
+def test_each_frame_is_ed_pulled_back_through_the_saved_field(beating):
+    for frame in (3, beating.summary["es_frame"], 29):
+        assert np.abs(pulled_back(beating, frame) - beating.cine[..., frame]).max() < 0.6  # rounding to integers
+
+
+def test_the_field_is_zero_at_ed_and_at_its_border_and_never_folds(beating):
+    vectors = beating.displacement.vectors
+    assert not (vectors[..., 0, :].any() or vectors[[0, -1]].any() or vectors[:, [0, -1]].any())
+    in_voxels = vectors @ np.linalg.inv(beating.displacement.affine[:3, :3]).T
+    jacobians = np.stack(np.gradient(in_voxels, axis=(0, 1, 2)), -1) + np.eye(3)
+    assert np.linalg.det(jacobians).min() > 0
+    assert beating.summary["folded_fraction"] == 0
+
+
+def test_the_wall_thickens_and_the_chest_stays_still(beating, heart):
+    middle = beating.labels[:, :, 4]
+    ed, es = (ndimage.distance_transform_edt(middle[..., t] == 2).max() for t in (0, beating.summary["es_frame"]))
+    assert es > 1.2 * ed
+    far = ndimage.distance_transform_edt(heart.labels == 0, heart.stack.spacing) > 45
+    assert far.mean() > 0.4
+    assert (beating.cine[far] == heart.stack.voxels[far][:, None]).all()
+
+
+def test_the_loop_closes_with_an_ordinary_step(beating):
+    steps = np.abs(np.diff(beating.curves.lv, append=beating.curves.lv[0]))
+    assert steps[-1] < steps[:-1].max()
+
+
+def test_the_figures_are_voxel_counts_of_the_labels(beating, heart):
+    lv = (beating.labels == 3).sum((0, 1, 2)) * heart.stack.voxel_volume_ml
+    summary = json.loads(json.dumps(beating.summary, allow_nan=False))
+    assert beating.curves.lv == pytest.approx(lv)
+    assert (summary["edv_ml"], summary["esv_ml"], summary["es_frame"]) == pytest.approx(
+        (lv[0], lv.min(), lv.argmin()), abs=1e-3
+    )
+    assert summary["ef_percent"] == pytest.approx(100 * (1 - lv.min() / lv[0]), abs=1e-3)
+    assert summary["ef_interval"][0] < summary["ef_percent"] < summary["ef_interval"][1]
+    assert 100 * (1 - beating.curves.lv_band.min(1) / lv[0]) == pytest.approx(summary["ef_interval"][::-1], abs=0.1)
+    assert (summary["heart_rate_bpm"], summary["heart_rate_source"]) == (60, "assumed")
+
+
+@pytest.mark.parametrize("frames", [2, 7, 45])
+def test_frames_and_heart_rate_sample_the_same_beat(engine, heart, beating, frames):
+    result = engine.synthesize(heart.stack, Options(frames=frames, heart_rate=80))
+    assert result.curves.time_s == pytest.approx(np.arange(frames) * 0.75 / frames)
+    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=0.3)
+
+
+def test_only_an_option_changed_reuses_what_was_prepared_and_equals_a_cold_run(engine, heart, monkeypatch):
+    cold, session = engine.synthesize(heart.stack, options := Options(ef=35, frames=5)), Session()
+    session.synthesize(heart.stack, Options(frames=2), device="cpu")
+    monkeypatch.setattr(engine_module, "prepare", None)
+    warm = session.synthesize(replace(heart.stack, voxels=heart.stack.voxels.copy()), options, device="cpu")
+    assert np.array_equal(warm.cine, cold.cine) and warm.summary == cold.summary
+
+
+def test_the_callers_torch_settings_change_nothing_and_are_left_as_they_were(heart, beating):
+    state = torch.get_rng_state()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu", torch.bfloat16):
+            result = Session().synthesize(heart.stack, Options(), device="cpu")
+            assert torch.is_autocast_enabled("cpu") and torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert np.array_equal(result.cine, beating.cine) and torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize(("order", "flipped"), [((0, 1, 2), (2,)), ((1, 0, 2), (0,)), ((2, 1, 0), (0, 1, 2))])
+def test_a_rearranged_copy_gives_the_same_beat_rearranged(engine, heart, beating, order, flipped):
+    voxels = np.flip(heart.stack.voxels, flipped).transpose(order)
+    result = engine.synthesize(Stack(voxels, np.diag([*heart.stack.spacing[list(order)], 1])), Options())
+    expected = np.flip(beating.labels, flipped).transpose(*order, 3)
+    assert np.mean(result.labels != expected) < 1e-4
+    assert np.abs(pulled_back(result, 10) - result.cine[..., 10]).max() < 0.6
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "float64", ">i2"])
+def test_any_voxel_type_comes_back_within_its_range(heart, dtype):
+    top = np.iinfo(dtype).max if dtype != "float64" else 1e-6
+    voxels = ((heart.stack.voxels / np.percentile(heart.stack.voxels, 98)).clip(0, 1) * top).astype(dtype)
+    cine = synthesize(voxels, spacing=heart.stack.spacing, frames=2).cine
+    assert cine.dtype == voxels.dtype and np.array_equal(cine[..., 0], voxels)
+    assert np.mean(cine[..., 1] != voxels) > 0.05
+    assert ndimage.minimum_filter(cine[..., 1], (3, 3, 1)).max() > 0.999 * top
+
+
+def test_nans_stay_in_frame_0_and_do_not_spread(engine, heart, beating):
+    voxels = heart.stack.voxels.astype(np.float32)
+    voxels[tuple(np.argwhere(heart.labels == 2)[::500].T)] = np.nan
+    voxels[5, 5, 5] = 1e9
+    result = engine.synthesize(replace(heart.stack, voxels=voxels), Options(frames=2))
+    assert np.array_equal(result.cine[..., 0], voxels, equal_nan=True)
+    assert np.isfinite(result.cine[..., 1]).all()
+    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=2)
+    assert "NaN" in result.summary["warnings"][0]
+
+
+def test_a_cine_is_read_at_its_largest_frame_and_nothing_else_reaches_the_model(engine):
+    phantom = make_phantom_cine(frames=5, size=(96, 96, 10), spacing=(2, 2, 10))
+    cine = replace(phantom.cine, voxels=np.roll(phantom.cine.voxels, 3, 3), heart_rate=75)
+    result, true_lv = engine.synthesize(cine, Options()), (phantom.labels == 3).sum((0, 1, 2))
+    assert (result.summary["ed_frame"], result.summary["frames"], result.summary["heart_rate_bpm"]) == (3, 5, 75)
+    assert result.summary["measured_ef_percent"] == pytest.approx(100 * (1 - true_lv.min() / true_lv[0]), abs=6)
+    assert result.curves.measured_lv.argmin() == 2
+    assert np.array_equal(result.cine, engine.synthesize(cine.frame(3), Options(frames=5)).cine)
+
+    at_es = engine.synthesize(cine, Options(ed_frame=0))
+    assert np.array_equal(at_es.cine[..., 0], cine.voxels[..., 0])
+    assert "far from end-diastole" in at_es.summary["warnings"][0]
+    with pytest.raises(InputError, match="no frame 5"):
+        engine.synthesize(cine, Options(ed_frame=5))
+
+
+def test_a_single_slice_has_areas_and_no_volumes(heart):
+    summary = synthesize(heart.stack.voxels[:, :, 4], spacing=heart.stack.spacing, frames=4).summary
+    assert summary["edv_ml"] is None and "no volumes" in summary["warnings"][0]
+    assert summary["ed_area_cm2"] == pytest.approx((heart.labels[:, :, 4] == 3).sum() * 1.7 * 1.9 / 100, rel=0.08)
+    assert 0 < summary["es_area_cm2"] < 0.7 * summary["ed_area_cm2"]
+
+
+def test_a_given_mask_is_the_first_frames_labels(heart):
+    assert np.array_equal(synthesize(heart.stack, mask=heart.labels, frames=2).labels[..., 0], heart.labels)
+
+
+def test_a_mask_without_an_rv_is_enough(heart, tmp_path):
+    result = synthesize(heart.stack, mask=heart.labels * (heart.labels > 1), ef=40, frames=3)
+    result.save(tmp_path / "result")
+    assert result.summary["ef_percent"] == pytest.approx(40, abs=1) and not result.curves.rv.any()
+
+
+def test_an_array_changed_in_place_is_not_mistaken_for_the_last_one(heart):
+    voxels = heart.stack.voxels.copy()
+    first = synthesize(voxels, spacing=heart.stack.spacing, frames=2)
+    voxels[:, :, :2] = 0
+    assert synthesize(voxels, spacing=heart.stack.spacing, frames=2).summary["edv_ml"] < 0.9 * first.summary["edv_ml"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "needs either spacing"),
+        ({"spacing": (1, 0, 1)}, "three positive"),
+        ({"spacing": (0.0015, 0.0015, 0.01)}, "check the voxel spacing"),
+        ({"spacing": (2, 2, 10), "ef": 0.35}, "EF in percent must be"),
+        ({"spacing": (2, 2, 10), "ef": float("nan")}, "EF in percent must be"),
+        ({"spacing": (2, 2, 10), "frames": 2.5}, "whole number"),
+        ({"spacing": (2, 2, 10), "pathology": "flu"}, "one of NOR"),
+        ({"spacing": (2, 2, 10), "device": "tpu"}, "one of auto"),
+    ],
+)
+def test_bad_arguments_are_named(heart, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        synthesize(heart.stack.voxels, **arguments)
+
+
+def test_a_gpu_that_is_visible_but_unusable_gives_way_to_the_cpu(monkeypatch):
+    def fail(*arguments, **options):
+        raise RuntimeError("CUDA error: no kernel image is available\nmore")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    device, reason = choose_device("auto")
+    assert device == "cpu" and "no kernel image" in reason
+    with pytest.raises(InputError, match="cannot use it"):
+        choose_device("cuda")
+
+
+def test_batches_shrink_when_memory_runs_out():
+    def network(batch):
+        if len(batch) > 2:
+            raise torch.cuda.OutOfMemoryError
+        return 2 * batch
+
+    assert in_batches(network, 9, torch.arange(9.0)).tolist() == list(range(0, 18, 2))
+
+
+def test_the_networks_in_mixed_precision_give_the_same_beat(heart, beating, monkeypatch):
+    """The GPU's path as far as a CPU can follow it, and in a coarser type."""
+    autocast = torch.autocast
+    monkeypatch.setattr(torch, "autocast", lambda *given, **options: autocast("cpu", torch.bfloat16, len(given) > 1))
+    result = Engine(device="cpu").synthesize(heart.stack, Options())
+    assert not np.array_equal(result.displacement.vectors, beating.displacement.vectors)
+    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=1)
+    assert dice(result.labels == 3, beating.labels == 3) > 0.98
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_the_gpu_agrees_with_the_cpu(heart, beating):
+    result = Engine(device="cuda").synthesize(heart.stack, Options())
+    assert (result.summary["device"], result.summary["folded_fraction"]) == ("cuda", 0)
+    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=1)
+    assert dice(result.labels == 3, beating.labels == 3) > 0.98
+    assert np.abs(pulled_back(result, 10) - result.cine[..., 10]).max() < 0.6
