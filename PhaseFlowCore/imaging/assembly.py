@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import numpy as np
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.limits import check_size, sizes_text
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Its own inverse. DICOM and Slicer's NRRD files are LPS; NIfTI and every affine in memory are RAS."""
 
-ALREADY_SYNTHETIC = "The input is itself marked as synthetic, so nothing measured on it describes a patient."
+ALREADY_SYNTHETIC = Notice(
+    "synthetic_input", "The input is itself marked as synthetic, so nothing measured on it describes a patient."
+)
 
 _PLAUSIBLE_SPACING_MM = (0.05, 200)
 
@@ -56,11 +60,14 @@ def assemble(
     voxels: np.ndarray,
     affine: np.ndarray,
     *,
-    heart_rate: float | None = None,
     warnings: Sequence[str] = (),
-    dicom_source: Any = None,
+    synthetic: bool = False,
+    **stated: Any,
 ) -> Stack | Cine:
-    """`voxels` is (x, y, z) or (x, y, z, t); `affine` goes to RAS millimetres, as far as the header says."""
+    """`voxels` is (x, y, z) or (x, y, z, t); `affine` goes to RAS millimetres, as far as the header says.
+
+    `stated` are further fields of a Stack or a Cine; those of the other kind are passed over.
+    """
     if voxels.dtype.kind not in "iuf":
         raise InputError("it holds colour or complex values; export the grey magnitude image.")
     voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
@@ -68,12 +75,17 @@ def assemble(
     # Headers omit or mistake their unit, but no MRI has voxels a thousand times too small or too large.
     if spacing.size and spacing.max() < _PLAUSIBLE_SPACING_MM[0]:
         affine = np.diag([1000, 1000, 1000, 1]) @ affine
-        warnings = (*warnings, "The voxel spacing makes sense only in metres, so it was read as metres.")
+        warnings = (
+            *warnings,
+            Notice("spacing_unit", "The voxel spacing makes sense only in metres, so it was read as metres."),
+        )
     elif spacing.size and spacing.min() > _PLAUSIBLE_SPACING_MM[1]:
         affine = np.diag([0.001, 0.001, 0.001, 1]) @ affine
-        warnings = (*warnings, "The voxel spacing is a thousand times too large, so it was scaled to millimetres.")
+        scaled = "The voxel spacing is a thousand times too large, so it was scaled to millimetres."
+        warnings = (*warnings, Notice("spacing_unit", scaled))
     kind = Cine if voxels.ndim == 4 else Stack
-    return kind(voxels, affine, heart_rate, tuple(warnings), dicom_source)
+    stated = {field.name: stated[field.name] for field in fields(kind) if field.name in stated}
+    return kind(voxels, affine, warnings=(*warnings, *[ALREADY_SYNTHETIC] * synthetic), synthetic=synthetic, **stated)
 
 
 def storable(voxels: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, LPS_TO_RAS, assemble, decoding, image_shape, storable
+from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, assemble, decoding, image_shape, storable
 from PhaseFlowCore.imaging.limits import heart_rate_of_cycle, sizes_text
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
@@ -37,9 +37,8 @@ def read_nifti(path: Path) -> Stack | Cine:
             voxels = np.asarray(ArrayProxy(file, header, mmap=False)).reshape(shape, order="F")
             file.read(1)  # gzip verifies its checksum only on reaching the end.
         affine, warnings = _geometry(header, shape)
-    if SYNTHETIC_MARK.encode() in header["descrip"].item():
-        warnings.append(ALREADY_SYNTHETIC)
-    return assemble(voxels, affine, heart_rate=_heart_rate(header, shape), warnings=warnings)
+    synthetic = SYNTHETIC_MARK.encode() in header["descrip"].item()
+    return assemble(voxels, affine, heart_rate=_heart_rate(header, shape), warnings=warnings, synthetic=synthetic)
 
 
 def write_nifti(

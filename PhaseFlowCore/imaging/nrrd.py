@@ -14,14 +14,19 @@ _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
 def write_volume_sequence(
-    path: str | PathLike[str], voxels: np.ndarray, affine: np.ndarray, times_s: Iterable[float]
+    path: str | PathLike[str],
+    voxels: np.ndarray,
+    affine: np.ndarray,
+    times_s: Iterable[float],
+    *,
+    synthetic: bool = True,
 ) -> None:
     """`voxels` is (x, y, z, t); `affine` goes to RAS millimetres."""
-    _write_sequence(path, storable(voxels), affine, times_s, ["DataNodeClassName:=vtkMRMLScalarVolumeNode"])
+    _write_sequence(path, storable(voxels), affine, times_s, ["DataNodeClassName:=vtkMRMLScalarVolumeNode"], synthetic)
 
 
 def write_displacement_sequence(
-    path: str | PathLike[str], displacement: DisplacementSequence, times_s: Iterable[float]
+    path: str | PathLike[str], displacement: DisplacementSequence, times_s: Iterable[float], *, synthetic: bool = True
 ) -> None:
     """Pull-back fields in LPS millimetres, which Slicer loads as the FromParent side of grid transforms."""
     vectors = np.multiply(displacement.vectors, LPS_TO_RAS.diagonal()[:3], dtype="float32")
@@ -30,11 +35,16 @@ def write_displacement_sequence(
         "displacement field type:=resampling",
         "intent_code:=1006",
     ]
-    _write_sequence(path, np.moveaxis(vectors, -1, 0), displacement.affine, times_s, lines)
+    _write_sequence(path, np.moveaxis(vectors, -1, 0), displacement.affine, times_s, lines, synthetic)
 
 
 def _write_sequence(
-    path: str | PathLike[str], values: np.ndarray, affine: np.ndarray, times_s: Iterable[float], lines: list[str]
+    path: str | PathLike[str],
+    values: np.ndarray,
+    affine: np.ndarray,
+    times_s: Iterable[float],
+    lines: list[str],
+    synthetic: bool,
 ) -> None:
     """`values` is (x, y, z, t) or (component, x, y, z, t)."""
     component_axes = values.ndim - 4
@@ -53,7 +63,7 @@ def _write_sequence(
         "endian: little",
         "encoding: gzip",
         f"space origin: {origin}",
-        f"content: {SYNTHETIC_MARK}",
+        *[f"content: {SYNTHETIC_MARK}"] * synthetic,
         *lines,
         # Slicer numbers this axis 3 even when a component axis comes first.
         "axis 3 index type:=numeric",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, assemble, decoding, image_shape
+from PhaseFlowCore.imaging.assembly import assemble, decoding, image_shape
 from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
@@ -33,9 +33,9 @@ def read_nrrd(path: Path) -> tuple[Stack | Cine, Header]:
         others = [axis for axis in range(len(sizes)) if axis not in spatial]
         shape = image_shape([*[*sizes[spatial], 1][:3], *sizes[others]])
         voxels = nrrd.read_data(header, file, str(path)).transpose(*spatial, *others).reshape(shape)
-    warnings = [ALREADY_SYNTHETIC] if SYNTHETIC_MARK in header.get("content", "") else []
+    synthetic = SYNTHETIC_MARK in header.get("content", "")
     heart_rate = _heart_rate(header, max(others, key=lambda axis: sizes[axis])) if len(shape) == 4 else None
-    return assemble(voxels, affine, heart_rate=heart_rate, warnings=warnings), header
+    return assemble(voxels, affine, heart_rate=heart_rate, synthetic=synthetic), header
 
 
 def _geometry(header: Header, kinds: list[str]) -> tuple[list[int], np.ndarray]:

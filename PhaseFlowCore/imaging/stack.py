@@ -7,6 +7,8 @@ import numpy as np
 
 from PhaseFlowCore.errors import InputError
 
+_NARROWEST_SLICE_MM = 40
+
 
 @dataclass(frozen=True, eq=False)
 class _Image:
@@ -23,6 +25,8 @@ class _Image:
     """The file says that PhaseFlow made some of it, so nothing measured on it describes a patient."""
     height_cm: float | None = None
     weight_kg: float | None = None
+    chosen_slice_axis: int | None = field(default=None, kw_only=True)
+    """Overrules the guess of `slice_axis`, where the voxels have shown better."""
 
     _AXES: ClassVar[str]
 
@@ -44,22 +48,39 @@ class _Image:
     @property
     def slice_axis(self) -> int:
         """The array axis that steps from slice to slice: of length 1, or clearly the coarsest, or else the shortest."""
+        return self.candidate_slice_axes[0]
+
+    @property
+    def candidate_slice_axes(self) -> list[int]:
+        """The likeliest first. There are several only where no axis is clearly the coarsest: `chosen_slice_axis`
+        then says which to use."""
         shape, spacing = self.voxels.shape[:3], self.spacing
+        if self.chosen_slice_axis is not None:
+            return [self.chosen_slice_axis]
         if min(shape) > 1 and spacing.max() > 1.5 * np.median(spacing):
-            return int(spacing.argmax())
-        return 2 - int(np.argmin(shape[::-1]))
+            return [int(spacing.argmax())]
+        by_length = sorted((2, 1, 0), key=lambda axis: shape[axis])
+        # A short axis that is a slice's side would leave no room for a heart.
+        is_thin = min(shape) == 1 or shape[by_length[0]] * spacing[by_length[0]] < _NARROWEST_SLICE_MM
+        return by_length[:1] if is_thin else by_length
 
 
 def same_image(first: _Image | None, second: _Image | None) -> bool:
-    """Whether both are there, and equal in everything that a synthesis takes from them."""
+    """Whether both are there, and equal in every field."""
+    if first is None or second is None or type(first) is not type(second):
+        return False
     return (
-        first is not None
-        and second is not None
-        and (first.heart_rate, first.warnings) == (second.heart_rate, second.warnings)
-        and first.dicom_source is second.dicom_source
+        first.dicom_source is second.dicom_source
         and first.voxels.dtype == second.voxels.dtype
-        and np.array_equal(first.affine, second.affine)
-        and np.array_equal(first.voxels, second.voxels, equal_nan=first.voxels.dtype.kind == "f")
+        and all(_equal(getattr(first, field.name), getattr(second, field.name)) for field in reversed(fields(first)))
+    )
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
+    return first is second or (
+        not isinstance(first, np.ndarray) and not isinstance(second, np.ndarray) and first == second
     )
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, LPS_TO_RAS, assemble
+from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, assemble
 from PhaseFlowCore.imaging.dicom.choice import choose_stack
 from PhaseFlowCore.imaging.dicom.files import find_planes, lenient
 from PhaseFlowCore.imaging.dicom.grid import lay_on_grid
@@ -26,7 +26,12 @@ def read_dicom(path: Path, series: str) -> Stack | Cine:
         warnings.append(f"Slices that were acquired more than once were taken from their last acquisition: {repeated}.")
     if path.is_file() and len(planes) == 1:
         warnings.append("This DICOM file holds one image; give its folder to read the whole stack.")
-    if is_synthetic(stack[0].first):
-        warnings.append(ALREADY_SYNTHETIC)
     voxels = grid.voxels if grid.voxels.shape[3] > 1 else grid.voxels[..., 0]
-    return assemble(voxels, LPS_TO_RAS @ grid.affine, heart_rate=heart_rate, warnings=warnings, dicom_source=source)
+    return assemble(
+        voxels,
+        LPS_TO_RAS @ grid.affine,
+        heart_rate=heart_rate,
+        warnings=warnings,
+        dicom_source=source,
+        synthetic=is_synthetic(stack[0].first),
+    )
