@@ -1,6 +1,7 @@
 """Inputs as Slicer's loaders leave them, and short ways to drive the panel."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import slicer
@@ -37,6 +38,13 @@ def synthesize(app):
     app.click("synthesizeButton")
     assert not app.ui.errorLabel.text, app.ui.errorLabel.text
     return app.logic.result()
+
+
+def export(app, parent):
+    app.dialogs.path = str(parent)
+    app.click("exportButton")
+    assert app.ui.errorLabel.text == ""
+    return Path(app.ui.statusLabel.text.removeprefix("Exported to "))
 
 
 def voxels(volume):

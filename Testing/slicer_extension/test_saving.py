@@ -1,7 +1,6 @@
 """Saved scenes and exports."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -15,7 +14,7 @@ from PhaseFlowCore import read_stack
 from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.stack import Stack
 from Testing.slicer_extension import scenes
-from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine
+from Testing.slicer_extension.scenes import FRAMES, export, phantom, phantom_cine
 
 
 def reopen(app, path):
@@ -25,13 +24,6 @@ def reopen(app, path):
     assert app.scene.ReadFromMRB(str(path), False)  # as Add Data does, and a file dropped on the window
     app.logic._worker = worker
     app.settle()
-
-
-def export(app, parent):
-    app.dialogs.path = str(parent)
-    app.click("exportButton")
-    assert app.ui.errorLabel.text == ""
-    return Path(app.ui.statusLabel.text.removeprefix("Exported to "))
 
 
 def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
