@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PhaseFlowCore.cli.flags import user_path
+from PhaseFlowCore.cli.flags import add_data_argument, user_path
 from PhaseFlowCore.options import DEVICES
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=user_path, metavar="DATA", help="the patients' folder, as for train")
+    add_data_argument(parser)
     parser.add_argument(
         "-o", "--output", type=user_path, required=True, metavar="DIR", help="the folder for the scores and the report"
     )
@@ -55,11 +55,14 @@ def chosen_backbones(arguments: argparse.Namespace, device: str) -> "Backbones |
     return backbones
 
 
-def publish(folder: Path, comparison: "Comparison") -> None:
+def publish(folder: Path, comparisons: "list[Comparison]") -> None:
     from PhaseFlowCore.evaluation.files import REPORT, save_evaluation
     from PhaseFlowCore.evaluation.report.tables import headline_table
 
-    headlines = headline_table(comparison)
-    print(headlines.text(), headlines.note, sep="\n")
-    save_evaluation(folder, comparison)
+    for comparison in comparisons:
+        if len(comparisons) > 1:
+            print(f"\nCohort {comparison.cohort}")
+        headlines = headline_table(comparison)
+        print(headlines.text(), headlines.note, sep="\n")
+    save_evaluation(folder, comparisons)
     print(f"Every metric, with its 95% interval, is in {folder / REPORT}.")

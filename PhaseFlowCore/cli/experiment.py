@@ -7,12 +7,12 @@ import argparse
 import math
 
 from PhaseFlowCore.cli.evaluate import add_scoring_flags, chosen_backbones, publish
-from PhaseFlowCore.cli.flags import user_path
+from PhaseFlowCore.cli.flags import add_data_argument, user_path
 from PhaseFlowCore.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=user_path, metavar="DATA", help="the patients' folder, as for train")
+    add_data_argument(parser)
     parser.add_argument("-o", "--output", type=user_path, required=True, metavar="DIR", help="the experiment's folder")
     parser.add_argument("--preset", choices=("compact", "paper"), default="compact", help="default: compact")
     parser.add_argument(
@@ -59,7 +59,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.stage == "evaluate":
         plan, _ = folder.read_plan()
     else:
-        plan = load_plan(arguments.preset, arguments.config, model=arguments.model, minutes=arguments.minutes)
+        plan = load_plan(
+            arguments.preset,
+            arguments.config,
+            model=arguments.model,
+            minutes=arguments.minutes,
+            first_release=folder.begun_by_first_release(),
+        )
     names = [entry.name for entry in plan.entries]
     if unknown := [name for name in arguments.only or () if name not in names]:
         raise InputError(f"There is no entry {unknown[0]}; choose from {', '.join(names)}.")
@@ -73,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.stage != "train":
         if unfinished := [entry.name for entry in entries if not folder.finished(entry)]:
             print(f"Not trained yet, and left out: {', '.join(unfinished)}.")
-        comparison = compare_entries(
+        comparisons = compare_entries(
             arguments.data,
             folder,
             [entry for entry in entries if entry.name not in unfinished],
@@ -82,5 +88,5 @@ def run(arguments: argparse.Namespace) -> int:
             device=device,
             backbones=chosen_backbones(arguments, device),
         )
-        publish(arguments.output, comparison)
+        publish(arguments.output, comparisons)
     return 0

@@ -1,4 +1,4 @@
-"""Flags that `demo` and `synthesize` share."""
+"""Flags that several commands share."""
 
 import argparse
 import os
@@ -13,6 +13,12 @@ def user_path(text: str) -> Path:
     if not text.strip():
         raise argparse.ArgumentTypeError("the path is empty")
     return Path(os.path.expanduser(text))
+
+
+def add_data_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data", type=user_path, nargs="+", metavar="DATA", help="a folder of patients: one cohort, with its own split"
+    )
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,16 +1,14 @@
-"""Train a model on a folder of patients in ACDC's layout."""
+"""Train a model on folders of patients in ACDC's or M&Ms' layout."""
 
 import argparse
 
-from PhaseFlowCore.cli.flags import user_path
+from PhaseFlowCore.cli.flags import add_data_argument, user_path
 from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
 from PhaseFlowCore.options import DEVICES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "data", type=user_path, metavar="DATA", help="the patients' folder, with or without a split.json"
-    )
+    add_data_argument(parser)
     parser.add_argument(
         "-o", "--output", type=user_path, required=True, metavar="MODEL", help="the model folder to make"
     )
@@ -39,11 +37,13 @@ def _count(text: str) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from PhaseFlowCore.training.folder import begun_by_first_release
     from PhaseFlowCore.training.launch import start_fabric
     from PhaseFlowCore.training.pipeline import train
     from PhaseFlowCore.training.settings import load_recipe
 
-    recipe = load_recipe(arguments.preset, arguments.config, source=arguments.source)
+    first_release = begun_by_first_release(arguments.output)
+    recipe = load_recipe(arguments.preset, arguments.config, source=arguments.source, first_release=first_release)
     fabric = start_fabric(arguments.device, recipe.training.precision, devices=arguments.devices, nodes=arguments.nodes)
     remaining = train(
         arguments.data,

@@ -4,16 +4,16 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from PhaseFlowCore.options import Options
 
-SETTING_NAMES = (*(field.name for field in fields(Options)), "mask", "series")
+SETTING_NAMES = (*(option.name for option in fields(Options)), "mask", "series")
 
-_UNITS = {"ef": "%", "heart_rate": "bpm"}
-# Three decimals could be a thousands separator, except in the two settings that stay below a thousand.
+_UNITS = {"ef": "%", "rv_ef": "%", "heart_rate": "bpm"}
+# Three decimals could be a thousands separator, except in the settings with a unit, which stay below a thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:[.,]00?)?")
 _DECIMAL_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(?:e[+-]?\d+)?")
 
@@ -27,6 +27,8 @@ class Case:
     """The result folder's name, where a manifest gives one."""
     fault: str | None = None
     """Why its row in the manifest cannot be used."""
+    carried: Mapping[str, str] = field(default_factory=dict)
+    """The manifest's other cells by their headings, as typed."""
 
 
 class Settings(NamedTuple):

@@ -1,81 +1,45 @@
 """Read a cohort from a CSV table: one case a row, with a column `input` and any of the settings."""
 
-import csv
-import io
 import os
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from PhaseFlowCore.cohorts.cases import SETTING_NAMES, Case, parse_settings
+from PhaseFlowCore.cohorts.cases import Case, parse_settings
+from PhaseFlowCore.cohorts.headings import column_of, near_miss
+from PhaseFlowCore.cohorts.tables import SAVE_AS_CSV, Table, read_table
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import naming
 
-_COLUMNS = {name.replace("_", ""): name for name in ("input", "name", *SETTING_NAMES)}
 # What R, pandas, databases and people write for "no value".
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
-_MAX_BYTES = 50_000_000
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 
 
 def is_manifest(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+    return path.suffix.lower() in (".csv", ".tsv", *_WORKBOOKS) and not path.is_dir()
 
 
 def read_manifest(path: Path, defaults: Mapping[str, str]) -> list[Case]:
     """`defaults` fill the empty cells. Relative paths start from the manifest's folder."""
-    try:
-        return _cases(path, *_table(path), defaults)
-    except OSError as error:
-        raise InputError(f"Cannot use {path}: {str(error.strerror).lower()}; check the path.") from error
-    except (UnicodeDecodeError, csv.Error) as error:
-        cause = "it is not UTF-8 text" if isinstance(error, UnicodeDecodeError) else f"it is not a table ({error})"
-        raise InputError(f'Cannot use {path}: {cause}; save it from a spreadsheet as "CSV UTF-8".') from error
-    except InputError as error:
-        raise InputError(f"Cannot use {path}: {error}") from error
+    with naming(path):
+        if path.suffix.lower() in _WORKBOOKS:
+            raise InputError(f"it is a workbook, and a manifest is a CSV file; {SAVE_AS_CSV}.")
+        if (table := read_table(path, lambda cells: "input" in map(column_of, cells))) is None:
+            raise InputError("it has no column headed input; put that word above the images' paths.")
+        if not (cases := _cases(path, table, defaults)):
+            raise InputError("it lists no cases; add one row for each image below the header.")
+    return cases
 
 
-def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header, which is the first row with a cell `input`, and each later row with its line number."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"it is past the limit of {_MAX_BYTES // 10**6} MB for a manifest; split it.")
-    lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            if "input" not in map(_column, line.split(delimiter)):
-                continue
-            # A header of one column says nothing about the delimiter, and its paths may hold commas.
-            header, *body = _rows(lines, start, delimiter if delimiter in line else "\t")
-            return header[1], body
-    raise InputError("it has no column headed input; put that word above the images' paths.")
-
-
-def _rows(lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
-    # The added empty line comes back as an empty row, unless an open quote has swallowed the rest of the file.
-    reader = csv.reader([*lines[start:], "\n"], delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], start + 1
-    for row in reader:
-        rows.append((line, [cell.strip() for cell in row]))
-        line = start + reader.line_num + 1
-    if rows[-1][1]:
-        raise InputError(f"a quote on line {rows[-1][0]} is never closed; close it.")
-    return rows
-
-
-def _column(heading: str) -> str | None:
-    """Case, punctuation and a unit mean nothing: "Heart rate (bpm)" is heart_rate."""
-    return _COLUMNS.get(re.sub(r"[(\[].*|percent|bpm|[\W_]", "", heading.lower()))
-
-
-def _cases(path: Path, header: list[str], rows: list[tuple[int, list[str]]], defaults: Mapping[str, str]) -> list[Case]:
-    columns = [_column(heading) for heading in header]
+def _cases(path: Path, table: Table, defaults: Mapping[str, str]) -> list[Case]:
+    header, columns = table.header, [column_of(heading) for heading in table.header]
     if repeated := [column for column in columns if column and columns.count(column) > 1]:
         raise InputError(f"it has two columns for {repeated[0]}; remove one.")
-    if ignored := [heading for heading, column in zip(header, columns, strict=True) if heading and not column]:
-        known = ", ".join(_COLUMNS.values())
-        print(f"Warning: ignoring {', '.join(map(repr, ignored))} in {path}; the columns are {known}.", file=sys.stderr)
+    others = _other_columns(path, header, columns)
 
     cases = []
-    for line, row in rows:
+    for line, row in table.rows:
         filled = [cell for cell in row if cell]
         if not filled or row == header or (len(filled) == 1 and row[0].startswith("# ")):
             continue
@@ -91,10 +55,24 @@ def _cases(path: Path, header: list[str], rows: list[tuple[int, list[str]]], def
             parse_settings(cells)
         except InputError as error:
             fault = f"Cannot use line {line} of {path}: {str(error)[0].lower()}{str(error)[1:]}"
-        cases.append(Case(_beside(path, source or f"line-{line}"), {**defaults, **cells}, name, fault))
-    if not cases:
-        raise InputError("it lists no cases; add one row for each image below the header.")
+        carried = {heading: row[place] if place < len(row) else "" for heading, place in others.items()}
+        cases.append(Case(_beside(path, source or f"line-{line}"), {**defaults, **cells}, name, fault, carried))
     return cases
+
+
+def _other_columns(path: Path, header: list[str], columns: list[str | None]) -> dict[str, int]:
+    """The places of the user's own columns, by heading. A heading that comes again gets a number."""
+    places: dict[str, int] = {}
+    for place, (heading, column) in enumerate(zip(header, columns, strict=True)):
+        if column or not heading:
+            continue
+        if (meant := near_miss(heading)) and meant not in columns:
+            print(f"Warning: {heading!r} in {path} is only copied; head it {meant} if it is that.", file=sys.stderr)
+        numbered = (f"{heading}_{number}" for number in range(2, len(header) + 2))
+        places[next(name for name in numbered if name not in (*places, *header)) if heading in places else heading] = (
+            place
+        )
+    return places
 
 
 def _beside(manifest: Path, cell: str) -> Path:

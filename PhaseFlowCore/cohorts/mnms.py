@@ -1,82 +1,59 @@
 """The M&Ms layout: a table of cases, and for each a 4D image and 4D labels with LV = 1 and RV = 3."""
 
-import csv
 import re
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.cohorts.patient import NO_DISEASE, Patient
+from PhaseFlowCore.cohorts.scans import Scan, nifti_in
+from PhaseFlowCore.cohorts.tables import plain_heading, read_table
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-_OUR_LABELS = np.array([0, LV, MYOCARDIUM, RV], np.uint8)
-_COLUMNS = ("externalcode", "ed", "es")
+_COLUMNS = {"externalcode", "ed", "es"}
+
+Rows = Mapping[str, Mapping[str, str]]
 
 
-@dataclass(frozen=True)
-class _MnmsPatient(Patient):
-    def image(self, frame: int) -> Stack:
-        return self._frame("sa", frame)
-
-    def labels(self, frame: int) -> Stack:
-        labels = self._checked(self._frame("sa_gt", frame))
-        if not labels.voxels.any():
-            raise InputError(f"{self._path('sa_gt')} has no labels in frame {frame}; the table counts frames from 0.")
-        return replace(labels, voxels=_OUR_LABELS[labels.voxels.astype(int)])
-
-    def _cine_path(self) -> Path:
-        return self._path("sa")
-
-    def _frame(self, suffix: str, frame: int) -> Stack:
-        path = self._path(suffix)
-        cine = _read(path, path.stat().st_mtime_ns if path.exists() else 0)
-        if not isinstance(cine, Cine) or frame >= cine.frame_count:
-            raise InputError(f"{path} has no frame {frame}; check the table, which counts frames from 0.")
-        return cine.frame(frame)
+def mnms_folders(root: Path) -> list[Path]:
+    """Of the labelled patients."""
+    labelled = {path.parent for depth in range(1, 4) for path in root.glob("*/" * depth + "[!.]*_sa_gt.nii*")}
+    return sorted(folder for folder in labelled if folder.parent.name.lower() != "unlabeled")
 
 
-@lru_cache(maxsize=2)
-def _read(path: Path, modified: int) -> Stack | Cine:
-    return read_stack(path)
+def mnms_split(root: Path, folder: Path) -> str:
+    """By the download's Training and Validation folders; all others are test cases."""
+    return {"training": "train", "validation": "val"}.get(folder.relative_to(root).parts[0].lower(), "test")
 
 
-def read_mnms(root: Path) -> dict[str, list[Patient]]:
-    """The labelled cases, split by the download's Training and Validation folders; all others are test cases."""
-    splits: dict[str, list[Patient]] = {"train": [], "val": [], "test": []}
-    labelled = (path.parent for depth in range(1, 4) for path in root.glob("*/" * depth + "*_sa_gt.nii*"))
-    folders = sorted(folder for folder in labelled if folder.parent.name.lower() != "unlabeled")
-    if not folders:
-        return splits
-    rows = {code: row for table in sorted(root.glob("*.[ct]sv")) for code, row in _read_table(table).items()}
-    for folder in folders:
-        if (row := rows.get(folder.name.upper())) is None:
-            raise InputError(f"No CSV table in {root} lists {folder.name} under External code, ED and ES; add it.")
-        ed, es = (re.fullmatch(r"(\d+)([.,]0*)?", row.get(column, "")) for column in ("ed", "es"))
-        if not ed or not es or int(ed[1]) == int(es[1]):
-            raise InputError(f"The table in {root} needs two different whole frames, ED and ES, for {folder.name}.")
-        split = {"training": "train", "validation": "val"}.get(folder.relative_to(root).parts[0].lower(), "test")
-        splits[split].append(
-            _MnmsPatient(folder, row.get("pathology", "").upper() or "UNKNOWN", int(ed[1]), int(es[1]))
-        )
-    return splits
+def read_mnms_rows(root: Path) -> Rows:
+    """Each case's cells by its code, from the tables that have the code, ED and ES."""
+    cases: dict[str, dict[str, str]] = {}
+    for path in sorted(root.glob("[!.]*.[ctCT][sS][vV]")):
+        with naming(path):
+            # Only codes and numbers are needed of it, so another column's encoding does not matter.
+            table = read_table(path, lambda cells: set(map(plain_heading, cells)) >= _COLUMNS, errors="replace")
+        if table is None:
+            continue
+        own: dict[str, dict[str, str]] = {}
+        for _, cells in table.rows:
+            row = dict(zip(map(plain_heading, table.header), cells, strict=False))
+            if (code := row.get("externalcode", "").upper()) and own.setdefault(code, row) != row:
+                raise InputError(f"{path} has two different rows for {code}; remove one.")
+        cases |= own
+    if not cases:
+        raise InputError(f"No CSV table in {root} lists the cases under External code, ED and ES; add it.")
+    return cases
 
 
-def _read_table(path: Path) -> dict[str, dict[str, str]]:
-    """Each case's cells by its code. The header is the first row that names the code, ED and ES."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = [re.sub(r"[\W_]", "", name.lower()) for name in line.split(delimiter)]
-            if set(_COLUMNS) <= set(header):
-                cases: dict[str, dict[str, str]] = {}
-                for cells in csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True):
-                    row = dict(zip(header, (cell.strip() for cell in cells), strict=False))
-                    if (code := row.get("externalcode", "").upper()) and cases.setdefault(code, row) != row:
-                        raise InputError(f"{path} has two different rows for {code}; remove one.")
-                return cases
-    return {}
+def read_mnms_patient(rows: Rows, folder: Path) -> Patient:
+    if (row := rows.get(folder.name.upper())) is None:
+        raise InputError(f"No CSV table lists {folder} under External code, ED and ES; add it.")
+    ed, es = (re.fullmatch(r"(\d+)([.,]0*)?", row.get(column, "")) for column in ("ed", "es"))
+    if not ed or not es or int(ed[1]) == int(es[1]):
+        raise InputError(f"The table needs two different whole frames, ED and ES, for {folder}.")
+    frames, cine = (int(ed[1]), int(es[1])), nifti_in(folder, "sa")
+    images, labels = ({frame: Scan(path, frame) for frame in frames} for path in (cine, nifti_in(folder, "sa_gt")))
+    disease = row.get("pathology", "").upper() or NO_DISEASE
+    return Patient(folder, disease, *frames, images, labels, cine, label_order=(LV, MYOCARDIUM, RV))

@@ -1,97 +1,75 @@
-"""One patient's files."""
+"""One patient as plain data: which files hold what. Each layout has an adapter that fills it in."""
 
-import re
-from dataclasses import dataclass
+import gzip
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.scans import Scan, on_grid_of, placed_cycle
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.vocabulary import GROUPS, LABEL_COUNT
+from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
+
+NO_DISEASE = "UNKNOWN"
 
 
 @dataclass(frozen=True)
 class Patient:
-    """One folder in ACDC's layout."""
+    """Whatever is read of a patient comes on the grid of the ED image."""
 
     folder: Path
-    group: str
-    """One of GROUPS, or another data set's own name for a disease."""
+    disease: str
+    """Its cohort's own name for it, which need not mean what another cohort means by that name."""
     ed: int
-    """Frames count from 0 here, though from 1 in Info.cfg and in the file names."""
+    """Frames count from 0."""
     es: int
-    model_labelled: bool = False
-    """Its frames, labels and group are a model's, for want of an expert's."""
+    image_scans: Mapping[int, Scan]
+    """By frame: ED and ES."""
+    label_scans: Mapping[int, Scan]
+    cine: Path | None
+    label_order: tuple[int, int, int] = (RV, MYOCARDIUM, LV)
+    """What the values 1, 2 and 3 of its files stand for."""
+    group: str | None = None
+    """One of GROUPS, where its cohort's names are those of the five groups."""
+    made_from: str | None = None
+    """For one that a model labelled, for want of an expert: a hash of the cine and that model."""
 
     @property
     def name(self) -> str:
         return self.folder.name
 
+    @property
+    def model_labelled(self) -> bool:
+        return self.made_from is not None
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that is learned from its files, whatever their names, dates and compression."""
+        if self.made_from:
+            return self.made_from
+        digest = hashlib.sha256(repr((self.ed, self.es, self.label_order)).encode())
+        scans = (scans[frame] for scans in (self.image_scans, self.label_scans) for frame in (self.ed, self.es))
+        for path in dict.fromkeys(filter(None, [*(scan.path for scan in scans), self.cine])):
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:24]
+
     def image(self, frame: int) -> Stack:
-        return self._stack(f"frame{frame + 1:02d}")
+        scan = self.image_scans[frame]
+        return scan.read() if frame == self.ed else on_grid_of(self.image(self.ed), scan)
 
     def labels(self, frame: int) -> Stack:
-        return self._checked(self._stack(f"frame{frame + 1:02d}_gt"))
+        labels = on_grid_of(self.image(self.ed), scan := self.label_scans[frame])
+        if not np.isin(labels.voxels, range(LABEL_COUNT)).all():
+            raise InputError(f"{scan.path} has labels other than 0 to 3; keep the RV, myocardium and LV only.")
+        if not labels.voxels.any():
+            raise InputError(f"{scan.path} has no labels in frame {frame}; check the frames, which count from 0 here.")
+        return replace(labels, voxels=np.array([0, *self.label_order], np.uint8)[labels.voxels.astype(int)])
 
     def recording(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The cycle from ED on as (x, y, z, t) in the ED frame's grid, and where it was observed, or None.
-
-        A 4D file may hold only a box of the field. What it lacks, blank images too, is filled with the ED image.
-        """
-        if not (path := self._cine_path()).exists():
-            return None
-        cine, ed = read_stack(path), self.image(self.ed)
-        if not isinstance(cine, Cine) or max(self.ed, self.es) >= cine.frame_count:
-            raise InputError(f"{path} does not hold the ED and ES frames that Info.cfg names; mend one of them.")
-        placement = np.linalg.inv(ed.affine) @ cine.affine
-        start = np.rint(placement[:3, 3]).astype(int)
-        stop = start + cine.voxels.shape[:3]
-        if (
-            not np.allclose(placement[:3, :3], np.eye(3), atol=0.01)
-            or (start < 0).any()
-            or (stop > ed.voxels.shape).any()
-        ):
-            raise InputError(f"{path} does not lie in the grid of its ED frame; export both from the same series.")
-        box = tuple(slice(*ends) for ends in zip(start, stop, strict=True))
-        frames = np.roll(cine.voxels, -self.ed, axis=3)
-        voxels = np.repeat(ed.voxels[..., None].astype(np.float32), cine.frame_count, axis=3)
-        observed = np.zeros(voxels.shape, dtype=bool)
-        observed[box] = frames.max((0, 1)) > frames.min((0, 1))
-        voxels[box] = np.where(observed[box], frames, voxels[box])
-        return voxels, observed
-
-    def _cine_path(self) -> Path:
-        return self._path("4d")
-
-    def _checked(self, labels: Stack) -> Stack:
-        if not np.isin(labels.voxels, range(LABEL_COUNT)).all():
-            raise InputError(f"{self.folder} has labels other than 0 to 3; keep the RV, myocardium and LV only.")
-        return labels
-
-    def _path(self, suffix: str) -> Path:
-        plain = self.folder / f"{self.name}_{suffix}.nii"
-        return plain if plain.is_file() else plain.with_suffix(".nii.gz")
-
-    def _stack(self, suffix: str) -> Stack:
-        image = read_stack(self._path(suffix))
-        if not isinstance(image, Stack):
-            raise InputError(f"{self._path(suffix)} holds several frames; it must be one stack.")
-        return image
-
-
-def read_patient(folder: Path) -> Patient:
-    path = folder / "Info.cfg"
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    entries: dict[str, str] = {}
-    for key, value in re.findall(r"""^\s*(ed|es|group)\s*[:=][^\S\n]*["']?([^\s"'#]*)""", text, re.I | re.M):
-        if entries.setdefault(key.lower(), value.upper()) != value.upper():
-            raise InputError(f"{path} has two values for {key}; remove one.")
-    group = {"RV": "ARV"}.get(entries.get("group", ""), entries.get("group"))
-    frames = [entries.get(key, "").removesuffix(".0") for key in ("ed", "es")]
-    if not all(frame.isdecimal() and int(frame) > 0 for frame in frames) or int(frames[0]) == int(frames[1]):
-        raise InputError(f"{path} needs two different frames, counted from 1, as `ED: 1` and `ES: 12`, in UTF-8.")
-    if group not in GROUPS:
-        raise InputError(f"{path} needs a line such as `Group: NOR`, with one of {', '.join(GROUPS)}.")
-    return Patient(folder, group, int(frames[0]) - 1, int(frames[1]) - 1)
+        """The cycle from ED on as (x, y, z, t), and where it was observed. None without a cine."""
+        return placed_cycle(self.cine, self.image(self.ed), self.ed, self.es) if self.cine else None

@@ -1,4 +1,4 @@
-"""Plain predictions that a model must beat. All are fitted on other patients, and are given the experts' ED labels."""
+"""Plain predictions that a model must beat. All are fitted within the cohort, and are given the experts' ED labels."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +7,7 @@ import numpy as np
 
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.evaluation.scoring import score_curve, score_ef, score_frames
-from PhaseFlowCore.evaluation.subjects import Method, Prediction, Subject
+from PhaseFlowCore.evaluation.subjects import Contestant, Prediction, Subject
 from PhaseFlowCore.heart.volumes import ejection_fraction
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.model.phase import contraction, phase_at
@@ -34,22 +34,24 @@ def _example(patient: Patient) -> tuple[np.ndarray, float]:
 class EfBaselines:
     mean: float
     group_means: dict[str, float]
+    """By the cohort's own names for diseases."""
     slopes: np.ndarray
     """Of the EF on the logarithms of the three ED volumes, and a constant."""
 
     @classmethod
     def fit(cls, patients: list[Patient]) -> "EfBaselines":
         features, efs = map(np.array, zip(*map(_example, patients), strict=True))
-        groups = np.array([patient.group for patient in patients])
+        groups = np.array([patient.disease for patient in patients])
         slopes = np.linalg.lstsq(features, efs, rcond=None)[0]
         return cls(efs.mean(), {str(group): efs[groups == group].mean() for group in set(groups)}, slopes)
 
     def predict(self, name: str, template: np.ndarray, subject: Subject) -> Prediction:
         """The curve is the baseline's EF times one `template` of phases for everybody."""
+        patient = subject.patient
         ef = {
             "mean_ef": self.mean,
-            "ef_from_ed_volumes": float(np.clip(_volume_features(subject.mask) @ self.slopes, 0, 100)),
-            "true_group_mean_ef": self.group_means.get(subject.patient.group, self.mean),
+            "ef_from_ed_volumes": float(np.clip(_volume_features(patient.labels(patient.ed)) @ self.slopes, 0, 100)),
+            "true_group_mean_ef": self.group_means.get(patient.disease, self.mean),
         }[name]
         cycle, frames = subject.cycle, subject.cycle.images.shape[1]
         shape = contraction(phase_at(template, np.arange(frames) / frames))
@@ -63,10 +65,10 @@ def _ed_repeated(subject: Subject) -> Prediction:
     return Prediction(score_frames(cycle, cine, labels), cine)
 
 
-def plain_baselines(fitted_on: list[Patient], template: np.ndarray) -> list[Method]:
+def plain_baselines(fitted_on: list[Patient], template: np.ndarray) -> list[Contestant]:
     """With nobody to fit to, only the ED image repeated."""
-    methods = [Method("ed_repeated", "ED repeated", _ed_repeated)]
+    methods = [Contestant("ed_repeated", "ED repeated", _ed_repeated)]
     if fitted_on:
         fitted = EfBaselines.fit(fitted_on)
-        methods += [Method(name, title, partial(fitted.predict, name, template)) for name, title in _TITLES.items()]
+        methods += [Contestant(name, title, partial(fitted.predict, name, template)) for name, title in _TITLES.items()]
     return methods

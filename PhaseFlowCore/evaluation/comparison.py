@@ -1,4 +1,4 @@
-"""Several methods' findings on the same patients, and their summary."""
+"""Several methods' findings on the same patients of one cohort, and their summary."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,9 @@ from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    cohort: str
+    has_groups: bool
+    """The cohort's names for diseases are those of the model's groups."""
     split: str
     seen: int
     """How many of the patients the model was fitted to."""
@@ -49,6 +52,7 @@ class Comparison:
         return {
             "synthetic": True,
             "notice": SYNTHETIC_NOTICE,
+            "cohort": self.cohort,
             "split": self.split,
             "patients": len(self.real.cases),
             "seen_in_training": self.seen,

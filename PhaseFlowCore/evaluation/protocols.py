@@ -7,9 +7,8 @@ import numpy as np
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.scoring import score_synthesis
 from PhaseFlowCore.evaluation.subjects import Prediction, Subject
-from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.vocabulary import GROUPS, LV
+from PhaseFlowCore.vocabulary import LV
 
 
 @dataclass(frozen=True)
@@ -18,24 +17,18 @@ class Protocol:
     expert_mask: bool
     true_group: bool
 
-    def options(self, subject: Subject) -> Options | None:
-        """None for a patient whose disease is not one of the groups that can be given."""
-        group, cycle = subject.patient.group, subject.cycle
-        if self.true_group and group not in GROUPS:
-            return None
-        frames = cycle.images.shape[1] if cycle.whole.any() else None
-        return Options(pathology=group if self.true_group else "auto", frames=frames)
-
-    def mask(self, subject: Subject) -> Stack | None:
-        return subject.mask if self.expert_mask else None
-
     def predict(self, engine: Engine, subject: Subject) -> Prediction | None:
-        if (options := self.options(subject)) is None:
+        """None where the true group is to be given, and the patient has none."""
+        patient, cycle = subject.patient, subject.cycle
+        if not (pathology := patient.group if self.true_group else "auto"):
             return None
-        cycle, result = subject.cycle, engine.synthesize(subject.image, options, mask=self.mask(subject))
+        options = Options(pathology=pathology, frames=cycle.frame_count if cycle.whole.any() else None)
+        mask = patient.labels(patient.ed) if self.expert_mask else None
+        result = engine.synthesize(patient.image(patient.ed), options, mask=mask)
         cine, labels = (cycle.layout.to_table(array) for array in (result.cine, result.labels))
         lv_pixels = np.count_nonzero(labels[cycle.whole] == LV, axis=(0, 2, 3))
-        return Prediction(score_synthesis(cycle, subject.patient.group, result), cine, lv_pixels, result.displacement)
+        field = result.displacement if result.displacement.vectors.size else None
+        return Prediction(score_synthesis(cycle, patient.group, result), cine, lv_pixels, field)
 
 
 PROTOCOLS = {

@@ -1,25 +1,29 @@
 """Score one predicted heartbeat against one real cycle. Cines and labels are (slices, t, rows, columns)."""
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from PhaseFlowCore.evaluation.metrics import curve_metrics, psnr, ssim
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.heart.volumes import curve_ejection_fraction
 from PhaseFlowCore.results.synthesis import Synthesis
-from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 Scores = dict[str, float]
 _STRUCTURES = {"rv": RV, "myocardium": MYOCARDIUM, "lv": LV}
 _BOX_MARGIN_MM = 10
 
 
-def score_synthesis(cycle: Study, group: str, result: Synthesis) -> Scores:
+def score_synthesis(cycle: Study, group: str | None, result: Synthesis) -> Scores:
     """`result` has the cycle's frame count if there is a cine; `group` is the true one."""
     cine, labels = (cycle.layout.to_table(array) for array in (result.cine, result.labels))
     summary = result.summary
-    scores = score_frames(cycle, cine, labels) | {"folded_fraction": summary["folded_fraction"]}
-    if summary["pathology_source"] == "predicted" and group in GROUPS:
+    scores = score_frames(cycle, cine, labels)
+    if result.displacement.vectors.size:
+        scores["folded_fraction"] = summary["folded_fraction"]
+    if summary["pathology_source"] == "predicted" and group:
         scores["group_right"] = float(summary["pathology"] == group)
     if summary["ef_interval"]:
         low, high = summary["ef_interval"]
@@ -41,7 +45,7 @@ def score_frames(cycle: Study, cine: np.ndarray, labels: np.ndarray) -> Scores:
         for name, label in _STRUCTURES.items():
             scores[f"{moment}_dice_{name}"] = dice(labels[:, ours] == label, cycle.labels[:, theirs] == label)
     if cycle.whole.any():
-        scores |= score_curve(cycle, sizes["lv"][cycle.whole].sum(0)) | _image_scores(cycle, cine)
+        scores |= score_curve(cycle, sizes["lv"][cycle.whole].sum(0))
     return scores
 
 
@@ -55,25 +59,33 @@ def score_curve(cycle: Study, lv_pixels: np.ndarray) -> Scores:
     return curve_metrics(lv_pixels, cycle.areas.sum(0)) | {"curve_slices": float(cycle.whole.sum())}
 
 
-def observed_sequences(cycle: Study, cine: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def observed_sequences(cycle: Study, cine: np.ndarray, size: int | None = None) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each recorded slice, predicted and real (t, rows, columns) frames after ED, within what was observed.
 
-    Both are scaled so that the real sequence spans [0, 1].
+    Both are scaled so that the real sequence spans [0, 1]. With `size`, the whole field is first resized to that.
     """
     sequences = []
     for predicted, real, observed in zip(cine[:, 1:], cycle.images[:, 1:], cycle.observed[:, 1:], strict=True):
+        if size:
+            predicted, real, observed = (
+                _resized(predicted, size),
+                _resized(real, size),
+                _resized(observed, size) > 0.999,
+            )
         frames = np.flatnonzero(observed.any((1, 2)))
-        if len(frames) > 1:
+        if len(frames) > 1 and observed[frames].all(0).any():
             box = np.ix_(frames, *(np.flatnonzero(observed[frames].all(0).any(axis)) for axis in (1, 0)))
             low, span = real[box].min(), max(np.ptp(real[box]), 1e-9)
             sequences.append((((predicted[box] - low) / span).clip(0, 1), (real[box] - low) / span))
     return sequences
 
 
-def _image_scores(cycle: Study, cine: np.ndarray) -> Scores:
-    sequences = observed_sequences(cycle, cine)
-    if not sequences:
-        return {}
+def _resized(frames: np.ndarray, size: int) -> np.ndarray:
+    return functional.interpolate(torch.from_numpy(frames.astype(np.float32))[None], size, mode="bilinear")[0].numpy()
+
+
+def score_images(sequences: list[tuple[np.ndarray, np.ndarray]]) -> Scores:
+    """Of `observed_sequences`."""
     return {
         "psnr_db": float(np.mean([psnr(*frames) for pair in sequences for frames in zip(*pair, strict=True)])),
         "ssim": float(np.mean([ssim(*pair) for pair in sequences])),

@@ -7,23 +7,14 @@ import numpy as np
 
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.evaluation.scoring import Scores
-from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.heart.study import Study
-from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
-from PhaseFlowCore.training.cycles import observe_cycle
+from PhaseFlowCore.imaging.stack import DisplacementSequence
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
     patient: Patient
     cycle: Study
-    image: Stack
-    """At ED, as is the experts' `mask`."""
-    mask: Stack
-
-    @classmethod
-    def of(cls, patient: Patient, segmenter: HeartSegmenter) -> "Subject":
-        return cls(patient, observe_cycle(patient, segmenter), patient.image(patient.ed), patient.labels(patient.ed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +28,9 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Method:
+class Contestant:
+    """One row of the tables."""
+
     name: str
     title: str
     predict: Callable[[Subject], Prediction | None]

@@ -45,14 +45,14 @@ def predicted_trace(cycle: Study, prediction: Prediction) -> tuple[Trace, Scores
     return trace, {name: float(value) for name, value in scores.items()}
 
 
-def real_trace(cycle: Study, group: str, model: Model) -> tuple[Trace, Scores]:
+def real_trace(cycle: Study, group: str | None, model: Model) -> tuple[Trace, Scores]:
     """The real `curve`, `phase` and `strip`, and counts of the values of the `latents` and of their `changes`."""
     if not cycle.areas[:, 0].any():
         return {}, {}
     sizes = cycle.areas.sum(0)
     phase = example_phases(sizes, model.config.phase)
     guesses = {"linear": linear_phase(TEMPLATE_FRAMES)}
-    if group in GROUPS:
+    if group:
         guesses["template"] = model.templates.phases[GROUPS.index(group)]
     scores = {
         f"{name}_phase_rmse": 100 * np.mean((phase - guess) ** 2) ** 0.5 / TURN for name, guess in guesses.items()
@@ -112,6 +112,9 @@ def _latents(cycle: Study, model: Model) -> tuple[np.ndarray, np.ndarray]:
     observed = cycle.observed[index, keys.clip(0)] & (keys > 0)[:, None, None]
     planes = torch.from_numpy(np.stack([images, observed], 1)).float()
     planes = resample(planes, anatomy.grid, motion_view(anatomy, config.view)).to(model.device)
-    latents, anchor = (model.vae.encode(planes[None, :count, :1])[0] for count in (None, 1))
+    latents, anchor = (
+        model.vae.encode(planes[None, :, :1])[0],
+        model.vae.encode_still(planes[None, :1, :1], len(keys))[0],
+    )
     seen = (torch.nn.functional.avg_pool2d(planes[:, 1:], config.vae.stride) > 0.99).expand_as(latents)
     return latents[seen].cpu().numpy(), (latents - anchor)[seen].cpu().numpy()

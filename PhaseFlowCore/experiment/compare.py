@@ -1,28 +1,31 @@
-"""Score an experiment's finished entries on the same patients."""
+"""Score an experiment's finished entries on the same patients, each cohort apart."""
 
+import hashlib
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from PhaseFlowCore.cohorts.cohort import read_cohort
-from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.seen_patients import count_seen
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.comparison import Comparison
-from PhaseFlowCore.evaluation.evaluate import held_out
-from PhaseFlowCore.evaluation.findings import examine
+from PhaseFlowCore.evaluation.findings import Findings, examine
+from PhaseFlowCore.evaluation.held_out import HeldOut, held_out
 from PhaseFlowCore.evaluation.perceptual import Backbones
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
-from PhaseFlowCore.experiment.contestants import contestant, load_entry
+from PhaseFlowCore.evaluation.subjects import Contestant
+from PhaseFlowCore.experiment.contestants import Trained
 from PhaseFlowCore.experiment.entries import Entry
 from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.experiment.saved_findings import load_findings, save_findings
 from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 
+Row = tuple[Trained, Contestant]
+
 
 def compare_entries(
-    data: Path,
+    roots: Sequence[Path],
     folder: ExperimentFolder,
     entries: Sequence[Entry],
     *,
@@ -30,45 +33,78 @@ def compare_entries(
     protocol: str,
     device: str,
     backbones: Backbones | str,
-) -> Comparison:
-    """Every method is tested against the first entry, and an entry also against the one that it is based on."""
+) -> list[Comparison]:
+    """Every method is tested against the first entry, and an entry also against the one that it is based on.
+
+    Where some entries paint, the first that does not is also scored as they are, and they are tested against that.
+    """
     if not entries:
         raise InputError(f"No entry of {folder.path} is trained yet; run the command without --stage evaluate.")
-    training = entries[0].design.recipe.training
-    models = [load_entry(folder, entry, device) for entry in entries]
-    patients, baselines = held_out(read_cohort(data, training.seed), split, models[0])
+    training, given, first = entries[0].design.recipe.training, PROTOCOLS[protocol], entries[0].name
+    trained = [Trained.load(folder, entry, device) for entry in entries]
+    rows = [(one, one.contestant(given)) for one in trained]
+    pairs = [(entry.name, entry.based_on) for entry in entries if entry.based_on and entry.based_on != first]
+    if any(one.paints for one in trained) and (warper := next((one for one in trained if not one.paints), None)):
+        rows.append((warper, fair := warper.through_segmenter(given)))
+        pairs += [(one.entry.name, fair.name) for one in trained if one.paints]
     reason, loaded = (backbones, None) if isinstance(backbones, str) else (None, backbones)
+    details = {
+        "conditions": f"Each entry trained for {_budget(training.motion)} with the seed {training.seed}. "
+        f"Protocol: {given.title}.",
+        "protocol": protocol,
+        "score_size": training.score_size,
+        "entries": {entry.name: folder.effort(entry) for entry in entries},
+    }
 
-    methods, places = [], {}
-    for entry, model in zip(entries, models, strict=True):
-        methods.append(contestant(entry, model, PROTOCOLS[protocol]))
-        key = json.dumps([__version__, model.fingerprint, loaded is not None, *map(_stamp, patients)])
-        places[entry.name] = folder.of(entry) / f"scores-{split}-{protocol}.npz", key
-    found = {method.name: saved for method in methods if (saved := load_findings(*places[method.name], method))}
-    pending = [method for method in methods if method.name not in found]
-    real, fresh = examine(patients, pending + baselines, models[0], loaded)
+    comparisons = []
+    for part in _scorable(held_out(roots, split, training.seed, trained[0].model), protocol):
+        suffix = "-" + hashlib.sha256(ascii(part.cohort).encode()).hexdigest()[:8] if len(roots) > 1 else ""
+        real, found, baselines = _examine(folder, f"{split}-{protocol}{suffix}", part, rows, loaded)
+        comparison = Comparison(
+            cohort=part.cohort,
+            has_groups=part.has_groups,
+            split=split,
+            seen=count_seen(folder.of(entries[0]), part.patients),
+            model=trained[0].model,
+            real=real,
+            models=found,
+            baselines=baselines,
+            pairs=[(other.name, first) for other in found[1:] + baselines] + pairs,
+            no_perceptual=reason,
+            details=details,
+        )
+        comparisons.append(comparison)
+    return comparisons
+
+
+def _scorable(parts: list[HeldOut], protocol: str) -> list[HeldOut]:
+    if not PROTOCOLS[protocol].true_group:
+        return parts
+    if not any(part.has_groups for part in parts):
+        raise InputError(f"The protocol {protocol} needs a model and a cohort with all five groups; choose another.")
+    for name in (part.cohort for part in parts if not part.has_groups):
+        print(f"Warning: leaving out {name}, whose diseases are not the five groups.", file=sys.stderr)
+    return [part for part in parts if part.has_groups]
+
+
+def _examine(
+    folder: ExperimentFolder, title: str, part: HeldOut, rows: list[Row], backbones: Backbones | None
+) -> tuple[Findings, list[Findings], list[Findings]]:
+    """The real cycles', the rows' and the baselines' findings. A row's are saved under `title`, and reused."""
+    judge = rows[0][0]  # its segmenter labels the real cycles
+    size = judge.entry.design.recipe.training.score_size
+    patients = [(patient.name, patient.disease, patient.group, patient.digest) for patient in part.patients]
+    places = {}
+    for one, row in rows:
+        key = json.dumps([__version__, one.model.fingerprint, backbones is not None, size, patients])
+        places[row.name] = folder.of(one.entry) / f"scores-{title}{row.name.removeprefix(one.entry.name)}.npz", key
+    found = {row.name: saved for _, row in rows if (saved := load_findings(*places[row.name], row))}
+    pending = [row for _, row in rows if row.name not in found]
+    real, fresh = examine(part.patients, pending + part.baselines, judge.model, backbones, size)
     for findings in fresh[: len(pending)]:
         save_findings(*places[findings.name], findings)
         found[findings.name] = findings
-
-    first = entries[0].name
-    pairs = [(method.name, first) for method in methods[1:] + baselines]
-    pairs += [(entry.name, entry.based_on) for entry in entries if entry.based_on and entry.based_on != first]
-    details = {
-        "conditions": f"Each entry trained for {_budget(training.motion)} with the seed {training.seed}. "
-        f"Protocol: {PROTOCOLS[protocol].title}.",
-        "protocol": protocol,
-        "entries": {entry.name: json.loads(folder.effort(entry).read_bytes()) for entry in entries},
-    }
-    in_order = [found[entry.name] for entry in entries]
-    seen = count_seen(folder.of(entries[0]), patients)
-    return Comparison(split, seen, models[0], real, in_order, fresh[len(pending) :], pairs, reason, details)
-
-
-def _stamp(patient: Patient) -> list[object]:
-    """Changes when the patient's files do."""
-    files = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(patient.folder.iterdir())]
-    return [patient.name, patient.group, patient.ed, patient.es, files]
+    return real, [found[row.name] for _, row in rows], fresh[len(pending) :]
 
 
 def _budget(schedule: Schedule) -> str:

@@ -1,38 +1,54 @@
-"""A trained entry as a method that evaluation can run."""
+"""A trained entry as rows of the tables. Each is a method that the one engine runs."""
 
 import hashlib
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import cast
-
-from torch import nn
 
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.protocols import Protocol
-from PhaseFlowCore.evaluation.subjects import Method
+from PhaseFlowCore.evaluation.subjects import Contestant
 from PhaseFlowCore.experiment.entries import Entry
-from PhaseFlowCore.experiment.folder import ExperimentFolder
+from PhaseFlowCore.experiment.folder import FROZEN_FILES, ExperimentFolder
 from PhaseFlowCore.experiment.methods import make_network
-from PhaseFlowCore.experiment.painted import predict_painted
+from PhaseFlowCore.experiment.painted import Painting, ThroughSegmenter
+from PhaseFlowCore.experiment.rivals.direct_registration import DirectRegistration
 from PhaseFlowCore.experiment.rivals.vae_decoder import DecodedFlow, LatentFlow
-from PhaseFlowCore.model.folder import STAGE_FILES
-from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
+from PhaseFlowCore.model.folder import ModelFolder
+from PhaseFlowCore.model.latent_flow import MotionModel
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.model.weight_files import load_weights
+from PhaseFlowCore.motion.method import Method
+from PhaseFlowCore.motion.slicewise.method import SlicewiseWarp
 
 
-def load_entry(folder: ExperimentFolder, entry: Entry, device: str) -> Model:
-    """A model whose `motion` is the entry's network, which may give changes of the image in place of fields."""
-    path, config = folder.of(entry), entry.design.recipe.model
-    network: nn.Module = load_weights(make_network(entry.design), folder.weights(entry))
-    if isinstance(network, LatentFlow):
-        network = DecodedFlow(network, load_weights(make_vae(config), path / STAGE_FILES["vae"]))
-    files = [path / name for stage, name in STAGE_FILES.items() if stage != "motion"] + [folder.weights(entry)]
-    fingerprint = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
-    return Model.around(cast(MotionModel, network), path, config, fingerprint, device)
+@dataclass(frozen=True)
+class Trained:
+    entry: Entry
+    model: Model
+    """The entry's frozen stages."""
+    method: Method
+    paints: bool
 
+    @classmethod
+    def load(cls, folder: ExperimentFolder, entry: Entry, device: str) -> "Trained":
+        stored, weights = ModelFolder.read(folder.of(entry)), folder.weights(entry)
+        stored.verify(names := [*FROZEN_FILES.values(), weights.name])
+        network, config = load_weights(make_network(entry.design), weights).to(device), entry.design.recipe.model
+        if isinstance(network, DirectRegistration):  # it has learned without noise
+            config = replace(config, flow=replace(config.flow, noise_at_inference=False))
+        fingerprint = hashlib.sha256(b"".join((stored.path / name).read_bytes() for name in names)).hexdigest()[:16]
+        model = Model.frozen_stages(replace(stored, config=config), fingerprint, device)
+        if isinstance(network, LatentFlow):
+            return cls(entry, model, partial(Painting, network=DecodedFlow(network, model.vae)), paints=True)
+        if isinstance(network, MotionModel):
+            return cls(entry, model, partial(SlicewiseWarp, network=network), paints=False)
+        return cls(entry, model, partial(Painting, network=network), paints=True)
 
-def contestant(entry: Entry, model: Model, protocol: Protocol) -> Method:
-    if isinstance(model.motion, MotionModel):
-        return Method(entry.name, entry.title, partial(protocol.predict, Engine(model)))
-    return Method(entry.name, entry.title, partial(predict_painted, model, protocol), segmented=True)
+    def contestant(self, protocol: Protocol) -> Contestant:
+        predict = partial(protocol.predict, Engine(self.model, method=self.method))
+        return Contestant(self.entry.name, self.entry.title, predict, segmented=self.paints)
+
+    def through_segmenter(self, protocol: Protocol) -> Contestant:
+        """Scored as the painters are. No entry can have its name."""
+        predict = partial(protocol.predict, Engine(self.model, method=partial(ThroughSegmenter, method=self.method)))
+        return Contestant(f"{self.entry.name}+segmenter", f"{self.entry.title}, segmented", predict, segmented=True)

@@ -1,17 +1,15 @@
 """An experiment's YAML list, resolved into one whole recipe for each entry."""
 
-import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.model.folder import CONFIG_FILE
-from PhaseFlowCore.model.schema import build, read_yaml, require_positive
-from PhaseFlowCore.training.settings import Recipe, load_recipe, merged
+from PhaseFlowCore.model.schema import build, plain, read_yaml, require_positive
+from PhaseFlowCore.training.settings import FIRST_RELEASE, Recipe, load_recipe, merged, stored_recipe, without_records
 
-Method = Literal["phaseflow", "vae_decoder", "direct_registration", "convlstm", "cvae", "diffusion"]
+MethodName = Literal["phaseflow", "vae_decoder", "direct_registration", "convlstm", "cvae", "diffusion", "ddpm"]
 _LISTS = Path(__file__).parent / "lists"
 _RIVAL_WIDTHS = (48, 64, 80, 96)
 _LIST_KEYS = ("entries", "model", "training", "rival_widths")
@@ -24,9 +22,9 @@ _SHARED = {"model": ("locator", "segmenter", "vae"), "training": ("seed", "preci
 class Design:
     """Everything that decides what an entry learns."""
 
-    method: Method
+    method: MethodName
     rival_widths: tuple[int, ...]
-    """The levels of ConvLSTM, the CVAE and the diffusion model, from half the view's resolution down."""
+    """The levels of ConvLSTM, the CVAE and the diffusion models, from half the view's resolution down."""
     recipe: Recipe
 
     def __post_init__(self) -> None:
@@ -50,19 +48,25 @@ class Plan:
     entries: tuple[Entry, ...]
 
 
-def plain(settings: Any) -> dict[str, Any]:
-    """A dataclass of settings as dictionaries and lists."""
-    return json.loads(json.dumps(asdict(settings)))
+def load_plan(
+    preset: str,
+    path: Path | None,
+    *,
+    model: Path | None = None,
+    minutes: float | None = None,
+    first_release: bool = False,
+) -> Plan:
+    """`model` lends its frozen stages, and with them its seed. `minutes` is the budget of every entry.
 
-
-def load_plan(preset: str, path: Path | None, *, model: Path | None = None, minutes: float | None = None) -> Plan:
-    """`model` lends its frozen stages, and with them its seed. `minutes` is the budget of every entry."""
-    listed = read_yaml(_LISTS / f"{preset}.yaml") | (read_yaml(path) if path else {})
-    listed.pop("format_version", None)
-    lent = plain(load_recipe(preset, model / CONFIG_FILE)) if model else None
+    `first_release` takes the presets and their lists as 0.1 had them.
+    """
+    lists = _LISTS / FIRST_RELEASE if first_release else _LISTS
+    listed = read_yaml(lists / f"{preset}.yaml") | (without_records(read_yaml(path)) if path else {})
+    lent = plain(stored_recipe(model)) if model else None
+    start_recipe = plain(load_recipe(preset, first_release=first_release))
     try:
         _check_keys(listed, _LIST_KEYS)
-        shared = plain(build(Recipe, merged(plain(load_recipe(preset)), _recipe_changes(listed)), "config"))
+        shared = plain(build(Recipe, merged(start_recipe, _recipe_changes(listed)), "config"))
         if lent:
             shared = merged(shared, _shared_part(lent))
         if minutes is not None:
@@ -101,8 +105,8 @@ def _entry(name: str, items: dict[str, dict[str, Any]], start: dict[str, Any]) -
     design = build(Design, content, name)
     if _common_part(plain(design.recipe)) != _common_part(start["recipe"]):
         raise InputError(
-            f"The entry {name} changes the seed, the split, the budget or a frozen stage, which all entries share; "
-            "move that setting to the top of the file."
+            f"The entry {name} changes the seed, the split, the budget, the scoring or a frozen stage, "
+            "which all entries share; move that setting to the top of the file."
         )
     return Entry(name, str(items[name].get("title") or name), items[name]["based_on"], design)
 
@@ -117,7 +121,7 @@ def _shared_part(recipe: dict[str, Any]) -> dict[str, Any]:
 
 def _common_part(recipe: dict[str, Any]) -> list[Any]:
     budget = [recipe["training"]["motion"][key] for key in ("steps", "epochs", "minutes")]
-    return [_shared_part(recipe), recipe["training"]["network_splits"], budget]
+    return [_shared_part(recipe), recipe["training"]["network_splits"], recipe["training"]["score_size"], budget]
 
 
 def _check_keys(content: dict[str, Any], known: tuple[str, ...]) -> None:

@@ -7,6 +7,7 @@ from torch import nn
 from PhaseFlowCore.experiment.entries import Design
 from PhaseFlowCore.experiment.rivals.convlstm import ConvLstm
 from PhaseFlowCore.experiment.rivals.cvae import Cvae
+from PhaseFlowCore.experiment.rivals.ddpm import DdpmObjective, LabelDdpm
 from PhaseFlowCore.experiment.rivals.diffusion import VideoDiffusion
 from PhaseFlowCore.experiment.rivals.direct_registration import DirectObjective, DirectRegistration
 from PhaseFlowCore.experiment.rivals.frames import FrameMaker, FrameObjective
@@ -20,16 +21,23 @@ _ON_LATENTS: dict[str, tuple[type[MotionModel], type[MotionObjective]]] = {
     "vae_decoder": (LatentFlow, LatentObjective),
     "direct_registration": (DirectRegistration, DirectObjective),
 }
-_ON_PIXELS: dict[str, Callable[..., FrameMaker]] = {"convlstm": ConvLstm, "cvae": Cvae, "diffusion": VideoDiffusion}
+_ON_PIXELS: dict[str, Callable[..., FrameMaker | LabelDdpm]] = {
+    "convlstm": ConvLstm,
+    "cvae": Cvae,
+    "diffusion": VideoDiffusion,
+    "ddpm": LabelDdpm,
+}
 
 
-def make_network(design: Design) -> MotionModel | FrameMaker:
+def make_network(design: Design) -> MotionModel | FrameMaker | LabelDdpm:
     if design.method in _ON_PIXELS:
         return _ON_PIXELS[design.method](design.recipe.model, design.rival_widths)
     return _ON_LATENTS[design.method][0](design.recipe.model)
 
 
-def make_objective(design: Design, network: MotionModel | FrameMaker, vae: Vae) -> nn.Module:
+def make_objective(design: Design, network: MotionModel | FrameMaker | LabelDdpm, vae: Vae) -> nn.Module:
+    if isinstance(network, LabelDdpm):
+        return DdpmObjective(network)
     if isinstance(network, FrameMaker):
         return FrameObjective(network)
     return _ON_LATENTS[design.method][1](network, vae, design.recipe.training)

@@ -1,53 +1,95 @@
-"""Score a method that paints its key frames, and has no field to warp a mask with."""
+"""Methods whose labels come from segmenting their key frames: those that paint, and any other for a fair comparison."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy import ndimage
+from torch import Tensor
 
-from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.evaluation.protocols import Protocol
-from PhaseFlowCore.evaluation.scoring import score_curve, score_frames
-from PhaseFlowCore.evaluation.subjects import Prediction, Subject
 from PhaseFlowCore.geometry.grids import resample
 from PhaseFlowCore.heart.anchor import Anchor
+from PhaseFlowCore.heart.layout import to_planes
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.imaging.stack import DisplacementSequence
 from PhaseFlowCore.model.loaded import Model
-from PhaseFlowCore.motion.beat import choose_beat
-from PhaseFlowCore.motion.slicewise.conditions import motion_view, motion_windows
+from PhaseFlowCore.model.phase import TURN
+from PhaseFlowCore.motion.beat import Beat
+from PhaseFlowCore.motion.method import Frames, Method
 from PhaseFlowCore.motion.slicewise.key_fields import KeyFrames, frame_places
-from PhaseFlowCore.options import DEFAULT_FRAMES
-from PhaseFlowCore.vocabulary import LV
+from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, Progress
 
 
-@torch.inference_mode()
-def predict_painted(model: Model, protocol: Protocol, subject: Subject) -> Prediction | None:
-    """The key frames are segmented. Images and LV sizes between them are interpolated, as the product's fields are."""
-    if (options := protocol.options(subject)) is None:
-        return None
-    analysis = Engine(model).prepare(subject.image, options, mask=protocol.mask(subject)).anchor
-    beat = choose_beat(model, analysis.measures, options)
-    keys, labels = _key_frames(model, analysis, KeyFrames(model, analysis).run(model.motion, beat))
-    sizes = np.count_nonzero(labels == LV, axis=(2, 3))
-    es_key = 1 + int(sizes.sum(0)[1:].argmin())
-    _, places = frame_places(beat.template, options.frames or DEFAULT_FRAMES, es_key, model.config.view)
-    count, cycle = keys.shape[1], subject.cycle
-    before = places.astype(int).clip(max=count - 1)
-    frames = [keys[:, key].lerp(keys[:, (key + 1) % count], at - key) for key, at in zip(before, places, strict=True)]
-    cine = torch.stack(frames, 1).cpu().numpy()
-    lv_pixels = np.interp(places, np.arange(count), sizes[cycle.whole].sum(0), period=count)
-    scores = score_frames(cycle, cine, labels[:, before]) | (score_curve(cycle, lv_pixels) if cycle.whole.any() else {})
-    return Prediction(scores, cine, lv_pixels)
+class Painting:
+    """`network` gives how each key frame differs from ED. Frames between are interpolated, as fields are."""
+
+    def __init__(self, model: Model, anchor: Anchor, network: Callable[..., Tensor]) -> None:
+        self._model, self._anchor, self._network, self._keys = model, anchor, network, KeyFrames(model, anchor)
+
+    def frames(self, beat: Beat, count: int, progress: Progress) -> Frames:
+        anchor, ed = self._anchor, self._anchor.planes
+        changes = resample(self._keys.run(self._network, beat)[:, :, 0], self._keys.view, anchor.layout.grid)
+        # Added to the original voxels, so that a method loses no sharpness to the view's coarser pixels.
+        keys = torch.cat([ed, ed + ed.new_tensor(np.diff(self._keys.windows))[..., None, None] * changes], 1)
+        labels = _segmented(self._model, anchor, keys)
+        es_key = 1 + int(np.count_nonzero(labels[:, 1:] == LV, axis=(0, 2, 3)).argmin())
+        phases, places = frame_places(beat.template, count, es_key, self._model.config.view)
+        cine = np.empty((*anchor.stack.voxels.shape, count), np.float32)
+        for frame, (before, after, share) in enumerate(_between(places, keys.shape[1])):
+            anchor.layout.to_table(cine)[:, frame] = keys[:, before].lerp(keys[:, after], share).cpu().numpy()
+        return _frames(anchor, cine, labels, places, phases)
 
 
-def _key_frames(model: Model, analysis: Anchor, changes: torch.Tensor) -> tuple[torch.Tensor, np.ndarray]:
-    """Images and labels, (slices, keys, rows, columns) on the input's grid, ED first.
+class ThroughSegmenter:
+    """The images of `method`, with labels found as a painter's are."""
 
-    The changes are added to the original voxels, so that a method loses no sharpness to the view's coarser pixels.
-    """
-    ed, anatomy, grid = analysis.planes, analysis.anatomy, analysis.layout.grid
-    spans = ed.new_tensor(np.diff(motion_windows(ed, anatomy, model.config.view)))[..., None, None]
-    keys = torch.cat([ed, ed + spans * resample(changes[:, :, 0], motion_view(anatomy, model.config.view), grid)], 1)
-    window = HeartSegmenter.of(model).window(ed, grid, anatomy.pose)
-    labels = [
-        HeartSegmenter.of(model).label(key, grid, anatomy.pose, window, mirror=False)[0] for key in keys.split(1, 1)
-    ]
-    return keys, np.stack(labels, 1)
+    def __init__(self, model: Model, anchor: Anchor, method: Method) -> None:
+        self._model, self._anchor, self._animator = model, anchor, method(model, anchor)
+
+    def frames(self, beat: Beat, count: int, progress: Progress) -> Frames:
+        made, view = self._animator.frames(beat, count, progress), self._model.config.view
+        along = made.phases / TURN if view.frame_spacing == "phase" else np.arange(count) / count
+        nearest = np.abs(along - np.arange(view.frames)[:, None] / view.frames).argmin(1)
+        keys = np.unique([*nearest, made.counts[LV].argmin()])
+        images = self._anchor.layout.to_table(made.cine)
+        labels = _segmented(self._model, self._anchor, torch.cat([to_planes(images[:, key]) for key in keys], 1))
+        places = np.interp(along, [*along[keys], 1], range(len(keys) + 1))
+        return _frames(self._anchor, made.cine, labels, places, made.phases)
+
+
+def _segmented(model: Model, anchor: Anchor, keys: Tensor) -> np.ndarray:
+    """Labels of (slices, keys, rows, columns) images."""
+    segmenter, grid, pose = HeartSegmenter.of(model), anchor.layout.grid, anchor.anatomy.pose
+    window = segmenter.window(anchor.planes, grid, pose)
+    return np.stack([segmenter.label(key, grid, pose, window, mirror=False)[0] for key in keys.split(1, 1)], 1)
+
+
+def _between(places: np.ndarray, keys: int) -> list[tuple[int, int, float]]:
+    """For each place: the key frames before and after it, and how far it lies from the one to the other."""
+    befores = places.astype(int).clip(max=keys - 1).tolist()
+    return [(key, (key + 1) % keys, float(place - key)) for key, place in zip(befores, places, strict=True)]
+
+
+def _frames(anchor: Anchor, cine: np.ndarray, key_labels: np.ndarray, places: np.ndarray, phases: np.ndarray) -> Frames:
+    labels = np.zeros(cine.shape, np.uint8)
+    table = anchor.layout.to_table(labels)
+    for frame, (before, after, share) in enumerate(_between(places, key_labels.shape[1])):
+        for index, keys in enumerate(key_labels):
+            table[index, frame] = blended_labels(keys[before], keys[after], share)
+    counts = np.array([np.count_nonzero(labels == label, axis=(0, 1, 2)) for label in range(LABEL_COUNT)])
+    no_field = DisplacementSequence(np.zeros((0, 0, len(table), len(places), 3), np.float32), anchor.layout.affine)
+    return Frames(cine, labels, no_field, counts, phases, folded_fraction=0.0)
+
+
+def blended_labels(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    """One slice's labels, `share` of the way to `second`: outlines move so that every area changes linearly."""
+    blended = first.copy()
+    for box in ndimage.find_objects(((first | second) > 0).astype(np.uint8)) if share else ():
+        old, new = first[box], second[box]
+        for label in np.unique(new[old != new]):
+            distances = ndimage.distance_transform_edt(old != label)
+            for source in np.unique(old[(new == label) & (old != label)]):
+                pixels = np.argwhere((old == source) & (new == label))
+                nearest = np.argsort(distances[tuple(pixels.T)], kind="stable")[: round(share * len(pixels))]
+                blended[box][tuple(pixels[nearest].T)] = label
+    return blended

@@ -28,6 +28,8 @@ class ViewConfig:
     frames: int
     """Key frames that the networks make. Output frames are interpolated between them."""
     frame_spacing: Literal["phase", "time"]
+    edge_fade: bool = True
+    """Let the field fall to zero over the outer fifth of the view's radius."""
 
     def __post_init__(self) -> None:
         require_positive(self, "crop_spacing_mm", "size", "frames")
@@ -51,6 +53,8 @@ class VaeConfig:
     latent_channels: int
     patch: int
     """Pixels merged along each side before the first level."""
+    cyclic_time: bool = True
+    """Convolutions wrap around in time. Otherwise they are padded with zeros, as published."""
 
     def __post_init__(self) -> None:
         require_positive(self, "widths", "latent_channels", "patch")
@@ -69,6 +73,10 @@ class FlowConfig:
     anchor_noise: float
     query_tau: float
     """Where on the path from the still anchor (0) to the cine (1) inference asks for the velocity."""
+    cyclic_time: bool = True
+    """As the VAE's."""
+    noise_at_inference: bool = False
+    """Add anchor noise also where no seed is given, as published. Otherwise it is left at its mean."""
 
     def __post_init__(self) -> None:
         require_positive(self, "widths", "blocks", "heads", "phase_tokens")

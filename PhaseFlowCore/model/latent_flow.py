@@ -16,7 +16,8 @@ def condition_count(config: ModelConfig) -> int:
 
 
 def make_vae(config: ModelConfig) -> Vae:
-    return Vae(config.vae.widths, config.vae.blocks, config.vae.latent_channels, config.vae.patch)
+    vae = config.vae
+    return Vae(vae.widths, vae.blocks, vae.latent_channels, vae.patch, vae.cyclic_time)
 
 
 class MotionModel(nn.Module):
@@ -29,7 +30,7 @@ class MotionModel(nn.Module):
         widths = config.anatomy_widths
         shared = (widths or ())[: len(decoder.widths)][::-1]
         self.anatomy = AnatomyEncoder(widths, config.field_stride, conditions) if widths else None
-        self.flow = VelocityUNet(
+        self.flow: nn.Module = VelocityUNet(
             latent_channels=config.vae.latent_channels,
             widths=flow.widths,
             blocks=flow.blocks,
@@ -37,6 +38,7 @@ class MotionModel(nn.Module):
             phase_tokens=flow.phase_tokens,
             conditions=conditions,
             context_channels=shared[0] if shared else 0,
+            cyclic=flow.cyclic_time,
         )
         inputs = config.vae.latent_channels + decoder.sees_flow_features * flow.widths[0]
         self.decoder = DeformationDecoder(inputs, decoder.widths, shared, decoder.initial_scale)

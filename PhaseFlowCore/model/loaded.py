@@ -1,16 +1,10 @@
 """A model folder, loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PhaseFlowCore.model.config import ModelConfig
-from PhaseFlowCore.model.folder import (
-    STAGE_FILES,
-    ModelPath,
-    model_fingerprint,
-    read_model_config,
-    resolve_model,
-)
+from PhaseFlowCore.model.folder import STAGE_FILES, GroupSource, ModelFolder, ModelPath
 from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
 from PhaseFlowCore.model.prior import Prior
 from PhaseFlowCore.model.records import load_record
@@ -25,34 +19,36 @@ class Model:
     config: ModelConfig
     fingerprint: str
     device: str
+    groups: GroupSource
     locator: Segmenter
     segmenter: Segmenter
     templates: Templates
     prior: Prior
     vae: Vae
-    motion: MotionModel
+    motion: MotionModel | None = None
+    """None where the engine is given a method that brings its own network."""
 
     @classmethod
-    def load(cls, folder: ModelPath, device: str) -> "Model":
-        path = resolve_model(folder)
-        config = read_model_config(path)
-        motion = load_weights(MotionModel(config), path / STAGE_FILES["motion"])
-        return cls.around(motion, path, config, model_fingerprint(path), device)
+    def load(cls, path: ModelPath, device: str) -> "Model":
+        folder = ModelFolder.whole(path)
+        folder.verify()
+        motion = load_weights(MotionModel(folder.config), folder.path / STAGE_FILES["motion"])
+        return replace(cls.frozen_stages(folder, folder.fingerprint, device), motion=motion.to(device))
 
     @classmethod
-    def around(cls, motion: MotionModel, path: Path, config: ModelConfig, fingerprint: str, device: str) -> "Model":
-        """`motion` with the other stages of the folder `path`."""
-        files = {stage: path / name for stage, name in STAGE_FILES.items()}
+    def frozen_stages(cls, folder: ModelFolder, fingerprint: str, device: str) -> "Model":
+        """All but the motion."""
+        path, config = folder.path, folder.config
         return cls(
             config=config,
             fingerprint=fingerprint,
             device=device,
+            groups=folder.groups,
             locator=load_segmenter(path, config, "locator").to(device),
             segmenter=load_segmenter(path, config, "segmenter").to(device),
-            templates=load_record(Templates, files["phase"]),
-            prior=load_record(Prior, files["prior"]),
-            vae=load_weights(make_vae(config), files["vae"]).to(device),
-            motion=motion.to(device),
+            templates=load_record(Templates, path / STAGE_FILES["phase"]),
+            prior=load_record(Prior, path / STAGE_FILES["prior"]),
+            vae=load_weights(make_vae(config), path / STAGE_FILES["vae"]).to(device),
         )
 
 

@@ -1,6 +1,7 @@
 """Read YAML into frozen dataclasses, naming the setting at fault."""
 
 import dataclasses
+import json
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -45,6 +46,11 @@ def build(kind: type[T], content: Any, name: str) -> T:
     if missing := [f.name for f in fields if f.name not in content and f.default is dataclasses.MISSING]:
         raise InputError(f"The setting {name}.{missing[0]} is missing; add it.")
     return kind(**{key: _convert(hints[key], value, f"{name}.{key}") for key, value in content.items()})
+
+
+def plain(settings: Any) -> dict[str, Any]:
+    """A dataclass of settings as dictionaries and lists."""
+    return json.loads(json.dumps(dataclasses.asdict(settings)))
 
 
 def _convert(hint: Any, value: Any, name: str) -> Any:

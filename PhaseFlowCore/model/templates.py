@@ -21,7 +21,7 @@ class Templates:
     examples: np.ndarray
     """(n, t): single hearts' curves, which sampling draws from."""
     example_groups: np.ndarray
-    """(n,) indices into GROUPS."""
+    """(n,) indices into GROUPS, or -1 for none."""
 
     def __post_init__(self) -> None:
         expected = (len(GROUPS), TEMPLATE_FRAMES), (len(self.example_groups), TEMPLATE_FRAMES)

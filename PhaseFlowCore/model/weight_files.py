@@ -5,11 +5,14 @@ from typing import TypeVar
 
 from safetensors import SafetensorError
 from safetensors.torch import load, save
-from torch import nn
+from torch import Tensor, nn
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.mishaps import is_out_of_memory
 
 Network = TypeVar("Network", bound=nn.Module)
+# Half a disk sector, so that any lost sector holds a whole run.
+_BLANK_RUN = 64
 
 
 def weight_bytes(network: nn.Module) -> bytes:
@@ -17,12 +20,25 @@ def weight_bytes(network: nn.Module) -> bytes:
 
 
 def load_weights(network: Network, path: Path) -> Network:
-    """`network` with the weights of `path`, frozen and ready for inference."""
+    """`network`, which is new, with the weights of `path`, frozen and ready for inference."""
+    starts_at_zero = {name for name, tensor in network.state_dict().items() if not tensor.any()}
     try:
         weights = load(path.read_bytes())
         network.load_state_dict(weights)
     except (OSError, SafetensorError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise InputError(f"{path} is missing, damaged or of another model; copy the model folder again.") from error
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise InputError(f"{path} is damaged, as some weights are not finite; copy the model folder again.")
+    if any(_is_blanked(tensor, name in starts_at_zero) for name, tensor in weights.items()):
+        raise InputError(f"{path} is damaged, as a stretch of its weights is zero; copy the model folder again.")
     return network.eval().requires_grad_(False)
+
+
+def _is_blanked(tensor: Tensor, starts_at_zero: bool) -> bool:
+    """As a broken copy leaves it. Training zeroes nothing, though it may leave a whole layer at its first zeros."""
+    if not tensor.any():
+        return not starts_at_zero
+    values = tensor.flatten()
+    return not values[: len(values) // _BLANK_RUN * _BLANK_RUN].view(-1, _BLANK_RUN).any(1).all()

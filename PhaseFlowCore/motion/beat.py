@@ -8,6 +8,8 @@ from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.vocabulary import GROUPS
 
+_PUBLISHED_SEED = 42
+
 
 @dataclass(frozen=True, eq=False)
 class Beat:
@@ -40,4 +42,5 @@ def choose_beat(model: Model, measures: np.ndarray, options: Options) -> Beat:
     interval = forecast.interval(prior.interval_tails[int(given is not None)]) if model.config.ef_control else None
     if options.ef is not None:
         lv_ef, source, interval = options.ef, "user", None
-    return Beat(forecast.probabilities, lv_ef, rv_ef, source, interval, template, options.seed)
+    noise_seed = _PUBLISHED_SEED if options.seed is None and model.config.flow.noise_at_inference else options.seed
+    return Beat(forecast.probabilities, lv_ef, rv_ef, source, interval, template, noise_seed)

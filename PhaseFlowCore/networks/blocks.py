@@ -24,32 +24,34 @@ def channels_last(planes: Tensor) -> Tensor:
     return planes.contiguous(memory_format=torch.channels_last)
 
 
-class CyclicConv3d(nn.Conv3d):
-    """A 3 x 3 x 3 convolution that wraps around in time, as a heartbeat does. A still clip therefore stays still."""
+class TimeConv3d(nn.Conv3d):
+    """A 3 x 3 x 3 convolution. If `cyclic` it wraps around in time, as a heartbeat does: a still clip stays so."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 3, padding=(0, 1, 1))
+    def __init__(self, inputs: int, outputs: int, cyclic: bool = True) -> None:
+        super().__init__(inputs, outputs, 3, padding=(0 if cyclic else 1, 1, 1))
+        self.cyclic = cyclic
 
     def forward(self, clip: Tensor, frames: int) -> Tensor:  # type: ignore[override]
         video = clip.permute(0, 2, 3, 1).unflatten(0, (-1, frames))
-        looped = torch.cat([video[:, -1:], video, video[:, :1]], 1).permute(0, 4, 1, 2, 3)
-        return super().forward(looped).permute(0, 2, 3, 4, 1).flatten(0, 1).permute(0, 3, 1, 2)
+        if self.cyclic:
+            video = torch.cat([video[:, -1:], video, video[:, :1]], 1)
+        return super().forward(video.permute(0, 4, 1, 2, 3)).permute(0, 2, 3, 4, 1).flatten(0, 1).permute(0, 3, 1, 2)
 
 
 class ResidualBlock(nn.Module):
     """Two convolutions, the first across time if `temporal`. An embedding scales and shifts the norm between them."""
 
-    def __init__(self, width: int, *, temporal: bool, embedding: int = 0) -> None:
+    def __init__(self, width: int, *, temporal: bool, embedding: int = 0, cyclic: bool = True) -> None:
         super().__init__()
         self.first_norm, self.second_norm = group_norm(width), group_norm(width)
-        self.first = CyclicConv3d(width, width) if temporal else nn.Conv2d(width, width, 3, padding=1)
+        self.first = TimeConv3d(width, width, cyclic) if temporal else nn.Conv2d(width, width, 3, padding=1)
         self.modulation = zeroed(nn.Linear(embedding, 2 * width)) if embedding else None
         self.second = zeroed(nn.Conv2d(width, width, 3, padding=1))
 
     def forward(self, clip: Tensor, frames: int = 1, embedding: Tensor | None = None) -> Tensor:
         """`embedding` is (n * t, size)."""
         hidden = functional.silu(self.first_norm(clip))
-        hidden = self.first(hidden, frames) if isinstance(self.first, CyclicConv3d) else self.first(hidden)
+        hidden = self.first(hidden, frames) if isinstance(self.first, TimeConv3d) else self.first(hidden)
         hidden = self.second_norm(hidden)
         if self.modulation is not None:
             hidden = modulated(hidden, self.modulation(embedding)[..., None, None])

@@ -33,8 +33,9 @@ class Vae(nn.Module):
 
     latent_scale: Tensor
 
-    def __init__(self, widths: Sequence[int], blocks: int, latent_channels: int, patch: int) -> None:
+    def __init__(self, widths: Sequence[int], blocks: int, latent_channels: int, patch: int, cyclic: bool) -> None:
         super().__init__()
+        self.cyclic = cyclic
         down: list[nn.Module] = [nn.Conv2d(1, widths[0], patch + 2, patch, 1)]
         up: list[nn.Module] = [nn.ConvTranspose2d(widths[0], 1, patch + 2, patch, 1), nn.SiLU()]
         for level, width in enumerate(widths):
@@ -42,7 +43,7 @@ class Vae(nn.Module):
                 down.append(nn.Conv2d(widths[level - 1], width, 3, 2, 1))
                 up.append(nn.ConvTranspose2d(width, widths[level - 1], 4, 2, 1))
             for layers in (down, up):
-                layers.extend(ResidualBlock(width, temporal=True) for _ in range(blocks))
+                layers.extend(ResidualBlock(width, temporal=True, cyclic=cyclic) for _ in range(blocks))
         deepest = widths[-1]
         down += [_SpatialAttention(deepest), group_norm(deepest), nn.SiLU(), nn.Conv2d(deepest, 2 * latent_channels, 1)]
         up += [_SpatialAttention(deepest), nn.Conv2d(latent_channels, deepest, 3, padding=1)]
@@ -55,8 +56,13 @@ class Vae(nn.Module):
         return mean, (log_variance - 6).clamp(-30, 10)  # starts nearly free of noise, where a tiny KL weight ends
 
     def encode(self, cine: Tensor) -> Tensor:
-        """The posterior's mode. One frame gives the latent of that frame repeated, at a fraction of the cost."""
+        """The posterior's mode."""
         return self.posterior(cine)[0] * self.latent_scale
+
+    def encode_still(self, image: Tensor, frames: int) -> Tensor:
+        """Of (n, 1, 1, rows, columns) repeated in time. With cyclic convolutions, one frame's work gives it."""
+        clip = image if self.cyclic else image.expand(-1, frames, -1, -1, -1)
+        return self.encode(clip).expand(-1, frames, -1, -1, -1)
 
     def decode(self, latent: Tensor) -> Tensor:
         return (self.decoder(latent / self.latent_scale) + 1) / 2

@@ -28,11 +28,13 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 class _Level(nn.Module):
     """Cross-attention to each frame's phase, residual blocks, then self-attention across time."""
 
-    def __init__(self, width: int, blocks: int, heads: int, phase_tokens: int, embedding: int) -> None:
+    def __init__(self, width: int, blocks: int, heads: int, phase_tokens: int, embedding: int, cyclic: bool) -> None:
         super().__init__()
         self.phase_tokens = nn.Sequential(nn.Linear(embedding, phase_tokens * width), nn.Unflatten(1, (-1, width)))
         self.phase_attention, self.time_attention = Attention(width, heads), Attention(width, heads)
-        self.blocks = nn.ModuleList(ResidualBlock(width, temporal=True, embedding=embedding) for _ in range(blocks))
+        self.blocks = nn.ModuleList(
+            ResidualBlock(width, temporal=True, embedding=embedding, cyclic=cyclic) for _ in range(blocks)
+        )
 
     def forward(self, clip: Tensor, frames: int, embedding: Tensor, phase: Tensor) -> Tensor:
         clip = from_tokens(self.phase_attention(to_tokens(clip), self.phase_tokens(phase)), clip)
@@ -54,6 +56,7 @@ class VelocityUNet(nn.Module):
         phase_tokens: int,
         conditions: int,
         context_channels: int,
+        cyclic: bool,
     ) -> None:
         super().__init__()
         size = 2 * widths[0]
@@ -61,8 +64,8 @@ class VelocityUNet(nn.Module):
         self.embed_phase = mlp(2, size, size)
         self.stem = nn.Conv2d(latent_channels, widths[0], 3, padding=1)
         self.context = nn.Conv2d(context_channels, widths[0], 1) if context_channels else None
-        self.descent = nn.ModuleList(_Level(width, blocks, heads, phase_tokens, size) for width in widths)
-        self.ascent = nn.ModuleList(_Level(width, blocks, heads, phase_tokens, size) for width in widths[:-1])
+        self.descent = nn.ModuleList(_Level(width, blocks, heads, phase_tokens, size, cyclic) for width in widths)
+        self.ascent = nn.ModuleList(_Level(width, blocks, heads, phase_tokens, size, cyclic) for width in widths[:-1])
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 3, 2, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.norm, self.head = group_norm(widths[0]), zeroed(nn.Conv2d(widths[0], latent_channels, 3, padding=1))

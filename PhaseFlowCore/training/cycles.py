@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from PhaseFlowCore.cohorts.patient import Patient
-from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.heart.labelling import label_frames
 from PhaseFlowCore.heart.layout import Layout, finite
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
@@ -27,8 +26,6 @@ def observe_cycle(patient: Patient, segmenter: HeartSegmenter) -> Study:
     es = (patient.es - patient.ed) % images.shape[1] if recording else 1
     labels = np.zeros(images.shape, np.uint8)
     labels[:, 0] = layout.to_slices(patient.labels(patient.ed).voxels)
-    if not (labels[:, 0] == LV).any():
-        raise InputError(f"The ED labels in {patient.folder} hold no LV cavity; it must have the label 3.")
 
     times = np.arange(images.shape[1]) / images.shape[1]
     study = Study(layout, images, np.asarray(observed.any((2, 3))), times, labels, es=es, recorded=observed)

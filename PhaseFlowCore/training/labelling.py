@@ -1,13 +1,13 @@
 """Let a model label a site's unlabelled cines, so that it can be fine-tuned on them."""
 
-import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.acdc import read_patient
 from PhaseFlowCore.cohorts.cohort import labelled_folders
-from PhaseFlowCore.cohorts.mnms import read_mnms
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.errors import InputError
@@ -16,8 +16,10 @@ from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, read_stack
 from PhaseFlowCore.imaging.stack import Cine
+from PhaseFlowCore.locks import LOCK, locked
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.options import Options
+from PhaseFlowCore.results.saving import fingerprint_of
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.vocabulary import GROUPS
 from PhaseFlowCore.whole_files import write_whole
@@ -28,23 +30,33 @@ def label_cines(data: Path, source: Path, cache: Path, device: str) -> list[Pati
     model, patients = Model.load(source, device), []
     cines = _unlabelled_cines(data)
     for name, path in tracked(cines.items(), "labelling", len(cines)):
-        folder = cache / f"model-labelled-{model.fingerprint}" / name
         try:
-            if not (record := folder / "patient.json").exists():
-                write_whole(record, json.dumps(_label(model, path, folder)).encode())
-            patients.append(Patient(folder, **json.loads(record.read_bytes()), model_labelled=True))
+            if not isinstance(cine := read_stack(path), Cine):
+                raise InputError("It has one frame, and motion is learned from whole cines.")
+            key = fingerprint_of(cine.voxels, cine.affine, model.fingerprint)
+            (folder := cache / "model-labelled" / key / name).mkdir(parents=True, exist_ok=True)
+            with locked(folder / LOCK):
+                patient = _labelled_earlier(folder) or _label(model, cine, folder)
+            patients.append(replace(patient, made_from=key))
         except InputError as error:
             print(f"Warning: leaving out {path.name}. {error}", file=sys.stderr)
     return patients
 
 
+def _labelled_earlier(folder: Path) -> Patient | None:
+    try:
+        return read_patient(folder)
+    except (FileNotFoundError, InputError):
+        return None
+
+
 def _unlabelled_cines(data: Path) -> dict[str, Path]:
     """4D files in `data`, and its folders that hold a *_4d file or DICOM."""
-    taken = labelled_folders(data) or [patient.folder for split in read_mnms(data).values() for patient in split]
+    taken = labelled_folders(data)
     cines: dict[str, Path] = {}
     for path in sorted(data.glob("[!.]*")):
         if path.is_dir() and not any(folder.is_relative_to(path) for folder in taken):
-            name, cine = path.name, next(path.glob("*_4d.nii*"), path)
+            name, cine = path.name, next(path.glob("[!.]*_4d.nii*"), path)
         elif path.name.lower().endswith(NIFTI_SUFFIXES + NRRD_SUFFIXES):
             name, cine = Path(path.name.removesuffix(".gz")).stem, path
         else:
@@ -54,21 +66,19 @@ def _unlabelled_cines(data: Path) -> dict[str, Path]:
     return cines
 
 
-def _label(model: Model, path: Path, folder: Path) -> dict[str, str | int]:
-    cine = read_stack(path)
-    if not isinstance(cine, Cine):
-        raise InputError("It has one frame, and motion is learned from whole cines.")
+def _label(model: Model, cine: Cine, folder: Path) -> Patient:
     at_ed = Engine(model).prepare(cine, Options())
     assert at_ed.ed_frame is not None and at_ed.measured_lv is not None  # as for every cine
     ed, es = at_ed.ed_frame, (at_ed.ed_frame + 1 + int(at_ed.measured_lv[1:].argmin())) % cine.frame_count
     layout = Layout.of(cine.frame(ed))
     es_labels, _ = HeartSegmenter.of(model).find(layout.planes(cine.voxels[..., es]), layout.grid)
 
-    folder.mkdir(parents=True, exist_ok=True)
     files = {"4d": cine.voxels}
     for frame, slices in ((ed, at_ed.anchor.anatomy.labels), (es, es_labels)):
         layout.to_slices(labels := np.zeros(cine.voxels.shape[:3], np.uint8))[...] = slices
         files |= {f"frame{frame + 1:02d}": cine.voxels[..., frame], f"frame{frame + 1:02d}_gt": labels}
     for suffix, voxels in files.items():
         write_nifti(folder / f"{folder.name}_{suffix}.nii.gz", voxels, cine.affine, synthetic=False)
-    return {"group": GROUPS[model.prior.group_probabilities(at_ed.anchor.measures).argmax()], "ed": ed, "es": es}
+    group = GROUPS[model.prior.group_probabilities(at_ed.anchor.measures).argmax()]
+    write_whole(folder / "Info.cfg", f"ED: {ed + 1}\nES: {es + 1}\nGroup: {group}\n".encode())
+    return read_patient(folder)

@@ -1,13 +1,11 @@
 """The one training loop: Fabric, progress, TensorBoard, and checkpoints that survive a kill."""
 
-import io
 import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Protocol
 
 import numpy as np
@@ -15,15 +13,14 @@ import torch
 from lightning_fabric import Fabric
 from numpy.random import Generator
 from torch import Tensor, nn
-from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset, default_collate
 from torch.utils.tensorboard import SummaryWriter
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.training.checkpoints import Stateful, resume, save_checkpoint
 from PhaseFlowCore.training.muon import Muon
 from PhaseFlowCore.training.progress import progress
 from PhaseFlowCore.training.settings import Schedule
-from PhaseFlowCore.whole_files import write_whole
 
 CHECKPOINT_INTERVAL_S = 30.0
 _LOG_INTERVAL_STEPS = 20
@@ -74,7 +71,8 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
     trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     optimizer = kind(trainable, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
     model, stepper = fabric.setup(_ExactBatch(objective).train(), optimizer)
-    step, seconds = _resume(checkpoint, objective, optimizer)
+    parts: dict[str, Stateful] = {"objective": objective, "optimizer": optimizer, "scaler": fabric.strategy.precision}
+    step, seconds = resume(checkpoint, parts)
     stage, share = checkpoint.parent.name, schedule.share_done(step, seconds, len(samples))
 
     log = SummaryWriter(checkpoint.parent, purge_step=step, flush_secs=30) if fabric.is_global_zero else None
@@ -86,7 +84,8 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(schedule, share)
             torch.manual_seed(hash((seed, step, fabric.global_rank)))
-            losses = model(lambda: fabric.to_device(next(batches)))
+            # Drawn out here: inside the model, autocast would round the positions that images are resampled at.
+            losses = model(fabric.to_device(next(batches)).copy)
             if not (total := torch.stack(list(losses.values())).sum()).isfinite():
                 raise InputError(f"The {stage} loss is not finite at step {step}; lower that stage's learning rate.")
             fabric.backward(total)
@@ -101,7 +100,7 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
                 for name, loss in (losses | {"total": total}).items():
                     log.add_scalar(f"{stage}/{name}", loss.item(), step - 1)
             if log and time.monotonic() - saved_at > CHECKPOINT_INTERVAL_S:
-                _save(checkpoint, objective, optimizer, step, seconds)
+                save_checkpoint(checkpoint, parts, step, seconds)
                 saved_at = time.monotonic()
     if log:
         log.close()
@@ -117,25 +116,6 @@ def _denormals_flushed() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
-
-
-def _save(checkpoint: Path, objective: nn.Module, optimizer: Optimizer, step: int, seconds: float) -> None:
-    state = {"objective": objective.state_dict(), "optimizer": optimizer.state_dict(), "step": step, "seconds": seconds}
-    torch.save(state, buffer := io.BytesIO())
-    write_whole(checkpoint, buffer.getvalue())
-
-
-def _resume(checkpoint: Path, objective: nn.Module, optimizer: Optimizer) -> tuple[int, float]:
-    """The steps and the seconds already trained."""
-    if not checkpoint.exists():
-        return 0, 0.0
-    try:
-        state = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        objective.load_state_dict(state["objective"])
-        optimizer.load_state_dict(state["optimizer"])
-        return state["step"], state["seconds"]
-    except (OSError, RuntimeError, EOFError, KeyError, UnpicklingError) as error:
-        raise InputError(f"{checkpoint} is damaged; delete it to start that stage again.") from error
 
 
 def _batches(

@@ -17,10 +17,8 @@ from PhaseFlowCore.motion.slicewise.regions import edge_fade, moving_region
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
 from PhaseFlowCore.training.cycles import slice_phases
 from PhaseFlowCore.training.observations import ed_anatomy
+from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.vocabulary import LV
-
-# Model-labelled frames outnumber the experts' ES frames, which are the hardest and the only sure ones.
-_MODEL_LABEL_WEIGHT = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +65,8 @@ def key_frames(phases: np.ndarray, es: int, config: ViewConfig) -> tuple[np.ndar
 
 
 class MotionSamples:
-    def __init__(self, cases: list[CachedArrays], config: ModelConfig, *, augment: bool) -> None:
+    def __init__(self, cases: list[CachedArrays], recipe: Recipe, *, augment: bool) -> None:
+        config, self._training = recipe.model, recipe.training
         hearts = (_Heart.of(case, config) for case in cases)
         self._slices = [(heart, index) for heart in hearts for index in range(len(heart.phases))]
         self._config, self._augment = config, augment
@@ -94,13 +93,13 @@ class MotionSamples:
         # The key frames of this slice, then the ED frames of its two neighbours.
         picked = np.append(np.full(len(keys), index), around[1:]), np.append(frames, [0, 0])
         images, observed = (torch.from_numpy(case[name][picked]).float()[:, None] for name in ("images", "observed"))
-        planes = resample(torch.cat([images, observed, to_masks(case["labels"][picked])], 1), heart.grid, view)
+        planes = resample(torch.cat([images, observed, to_masks(self._labels(heart, *picked))], 1), heart.grid, view)
         images, observed, masks = planes.split([1, 1, 3], 1)
         if self._augment:
             images = recontrasted(images, random, 0.5)
         ed = [0, -2, -1]
-        by_experts = (keys == 0) | (keys == heart.es)
-        labelled = np.where(by_experts, 1, _MODEL_LABEL_WEIGHT * ((keys > 0) & case["whole"][index]))
+        at_ed_or_es = (keys == 0) | (keys == heart.es)
+        labelled = np.where(at_ed_or_es, 1, self._training.model_label_weight * ((keys > 0) & case["whole"][index]))
         field = view.resized((len(self._edge), len(self._edge)))
         return {
             "images": images[:-2],
@@ -113,3 +112,10 @@ class MotionSamples:
             "fade": resample(heart.region[index, None].float(), heart.region_grid, field)[0] * self._edge,
             "lv_pixels": torch.tensor(heart.mean_lv_area_mm2 / view.spacing.prod(), dtype=torch.float32),
         }
+
+    def _labels(self, heart: _Heart, slices: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        labels = heart.arrays["labels"][slices, frames]
+        if not self._training.expert_masks:
+            for own, frame in zip(heart.arrays["own_labels"], (0, heart.es), strict=True):
+                labels[frames == frame] = own[slices[frames == frame]]
+        return labels

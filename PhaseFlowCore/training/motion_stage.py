@@ -39,7 +39,9 @@ class MotionObjective(nn.Module):
         config, count = self.model.config.flow, len(batch["images"])
         with torch.no_grad():
             cine = self.vae.encode(batch["images"])
-            anchor = self.vae.encode(batch["images"][:, :1]) + config.anchor_noise * torch.randn_like(cine)
+            anchor = self.vae.encode_still(
+                batch["images"][:, :1], cine.shape[1]
+            ) + config.anchor_noise * torch.randn_like(cine)
             seen = functional.avg_pool2d(batch["observed"][:, :, 0], self.model.config.vae.stride)[:, :, None] > 0.99
         rows = torch.arange(count, device=cine.device)
         along = tau = torch.rand(count, device=cine.device)
@@ -78,7 +80,7 @@ class MotionObjective(nn.Module):
 
 def train_motion(run: Run) -> bytes:
     config, training = run.recipe.model, run.recipe.training
-    samples = MotionSamples(observations(run, run.network_patients), config, augment=training.motion.augment)
+    samples = MotionSamples(observations(run, run.network_patients), run.recipe, augment=training.motion.augment)
     model = run.initial(partial(MotionModel, config), "motion")
     run.fit("motion", MotionObjective(model, run.trained(make_vae(config), "vae"), training), samples)
     return weight_bytes(model)

@@ -28,7 +28,9 @@ _MARGIN = 1.15
 
 def observations(run: Run, patients: list[Patient]) -> list[CachedArrays]:
     config = run.recipe.model
-    key = hashlib.sha256(repr((config.view.crop_spacing_mm, config.view.size)).encode())
+    key = hashlib.sha256(
+        repr((config.view.crop_spacing_mm, config.view.size, config.locator, config.segmenter)).encode()
+    )
     for stage in ("locator", "segmenter"):
         key.update((run.folder / STAGE_FILES[stage]).read_bytes())
 
@@ -46,27 +48,27 @@ def _observe(patient: Patient, segmenter: HeartSegmenter, config: ViewConfig) ->
     kept = anatomy.grid.window(rows, columns)
     images = torch.from_numpy(cycle.images)
     windows = motion_windows(images[:, :1], anatomy, config)
+    own_labels = np.stack([_own_labels(cycle, segmenter, frame) for frame in (0, cycle.es)])
     return {
         "images": apply_window(images[..., rows, columns], windows).half().numpy(),
         "labels": cycle.labels[..., rows, columns],
+        "own_labels": own_labels[..., rows, columns],
         "observed": cycle.observed[..., rows, columns],
         "geometry": np.array([*kept.centre, *kept.spacing, anatomy.gap_mm]),
         "es": np.array([cycle.es]),
         "whole": cycle.whole,
         "areas": cycle.areas,
         "efs": np.array([cycle.ejection_fraction(label) for label in (LV, RV)]),
-        "measures": np.array(list(map(partial(_own_measures, cycle, segmenter), (0, cycle.es)))),
+        "measures": np.array([measure(Anatomy(labels, anatomy.grid, anatomy.gap_mm)) for labels in own_labels]),
     }
 
 
-def _own_measures(cycle: Study, segmenter: HeartSegmenter, frame: int) -> np.ndarray:
-    """Measured on our own segmentation, as at inference; on the experts' only where ours finds nothing."""
-    grid = cycle.layout.grid
+def _own_labels(cycle: Study, segmenter: HeartSegmenter, frame: int) -> np.ndarray:
+    """Our own segmentation, as at inference; the experts' only where ours finds nothing."""
     try:
-        labels, _ = segmenter.find(torch.from_numpy(cycle.images[:, frame, None]), grid)
+        return segmenter.find(torch.from_numpy(cycle.images[:, frame, None]), cycle.layout.grid)[0]
     except NoHeartError:
-        labels = cycle.labels[:, frame if (cycle.labels[:, frame] == LV).any() else 0]
-    return measure(Anatomy(labels, grid, cycle.layout.gap_mm))
+        return cycle.labels[:, frame if (cycle.labels[:, frame] == LV).any() else 0]
 
 
 def ed_anatomy(case: CachedArrays) -> Anatomy:

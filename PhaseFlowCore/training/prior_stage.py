@@ -8,6 +8,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.model.prior import EfForecast, Prior
 from PhaseFlowCore.model.records import record_bytes
 from PhaseFlowCore.training.observations import observations
+from PhaseFlowCore.training.phase_stage import group_index
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.vocabulary import GROUPS
 
@@ -18,12 +19,10 @@ _MEASURE_VARIANCE = 1e-3
 _SLOPE_PENALTY = 30.0
 # Each group's EF spread is pulled towards the common one as if by this many more patients.
 _SPREAD_PATIENTS = 8
-# With fewer diagnosed patients than this, a site is better served by the prior of the model that it fine-tunes.
-_LEAST_TO_REPLACE = 50
 
 
 def fit_prior(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> Prior:
-    """From (n, 2, m) measures at ED and ES, (n, 2) LV and RV EFs in percent, and (n,) indices into GROUPS."""
+    """From (n, 2, m) measures at ED and ES, (n, 2) LV and RV EFs in percent, and (n,) `group_index` values."""
     tails = []
     for forecasts in left_out_forecasts(measures, efs, groups):
         below = np.array([forecast.share_below(ef) for forecast, ef in zip(forecasts, efs[:, 0], strict=True)])
@@ -77,11 +76,10 @@ def _covariance(offsets: np.ndarray, freedom: int) -> np.ndarray:
 
 
 def train_prior(run: Run) -> bytes:
-    patients = [patient for patient in run.development_patients if not patient.model_labelled]
-    if len(patients) < _LEAST_TO_REPLACE and (inherited := run.inherited("prior")):
+    if not (patients := run.prior_patients) and (inherited := run.inherited("prior")):
         return inherited
     if len(patients) < 2:
         raise InputError(f"The EF prior needs patients of the groups {', '.join(GROUPS)}; add some, or use --from.")
     cases = observations(run, patients)
     measures, efs = (np.array([case[name] for case in cases]) for name in ("measures", "efs"))
-    return record_bytes(fit_prior(measures, efs, np.array([GROUPS.index(patient.group) for patient in patients])))
+    return record_bytes(fit_prior(measures, efs, np.array([group_index(run.group_of(one)) for one in patients])))

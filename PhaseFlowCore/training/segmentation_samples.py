@@ -7,7 +7,6 @@ from torch import Tensor
 
 from PhaseFlowCore.cohorts.cache import CachedArrays
 from PhaseFlowCore.cohorts.patient import Patient
-from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.geometry.grids import Grid, resample
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.planar import warp
@@ -24,8 +23,6 @@ _PATCH_SHARE = 0.8
 def prepare_labelled_slices(patient: Patient, segmenter: SegmenterConfig) -> dict[str, np.ndarray]:
     layout = Layout.of(patient.image(patient.ed))
     pairs = [(patient.image(frame).voxels, patient.labels(frame).voxels) for frame in (patient.ed, patient.es)]
-    if len({voxels.shape for pair in pairs for voxels in pair}) > 1:
-        raise InputError(f"The images and labels in {patient.folder} differ in size; export them on one grid.")
     images = torch.stack([layout.planes(image) for image, _ in pairs])
     labels = np.stack([layout.to_slices(labels) for _, labels in pairs]).astype(np.uint8)
     pose = Pose.of(labels[0], layout.grid)

@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.model.config import ModelConfig
-from PhaseFlowCore.model.folder import CONFIG_FILE, ModelPath, resolve_model
-from PhaseFlowCore.model.schema import build, read_yaml, require_positive
+from PhaseFlowCore.model.folder import CONFIG_FILE, RECORD_KEYS, ModelFolder
+from PhaseFlowCore.model.schema import build, plain, read_yaml, require_positive
 
+FIRST_RELEASE = "0.1"
 _PRESETS = Path(__file__).parent / "presets"
 
 
@@ -48,7 +49,7 @@ class LossWeights:
     volume: float
     intensity: float
     labels: float
-    stretch: float = 0.0
+    stretch: float
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class TrainingSettings:
     seed: int
     precision: Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
     network_splits: tuple[Literal["train", "val"], ...]
-    """Whom the networks learn from. The templates and the EF prior always use train and val."""
+    """Whom the networks learn from. The EF prior always uses train and val."""
     image_loss_tau: Literal["query", "random"]
     """Train the image losses where inference queries the flow, or at the flow loss's random tau, as published."""
     losses: LossWeights
@@ -64,6 +65,18 @@ class TrainingSettings:
     segmenter: Schedule
     vae: Schedule
     motion: Schedule
+    expert_masks: bool = True
+    """The motion learns from the experts' labels at ED and ES. Otherwise from the segmenter's alone, as published."""
+    model_label_weight: float = 0.4
+    """Of the frames between ED and ES. They outnumber the ES frames, which are the hardest and the only sure ones."""
+    template_splits: tuple[Literal["train", "val"], ...] = ("train", "val")
+    template_curves: Literal["heart", "slices"] = "heart"
+    """A patient's phase is that of the whole heart's curve or, as published, the mean of its slices' phases."""
+    score_size: int | None = None
+    """Evaluation compares images resized to this many pixels across, as published. None keeps their own grid."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "score_size")
 
 
 @dataclass(frozen=True)
@@ -72,29 +85,35 @@ class Recipe:
     training: TrainingSettings
 
 
-def load_recipe(preset: str, overrides: Path | None = None, *, source: Path | None = None) -> Recipe:
-    """A preset changed by the user's file. To fine-tune `source`, its own recipe, shortened, stands for the preset."""
-    content = read_yaml(_PRESETS / f"{preset}.yaml")
+def load_recipe(
+    preset: str, overrides: Path | None = None, *, source: Path | None = None, first_release: bool = False
+) -> Recipe:
+    """A preset changed by the user's file. To fine-tune `source`, its own recipe, shortened, stands for the preset.
+
+    `first_release` takes the presets as 0.1 had them.
+    """
+    changes = read_yaml(overrides) if overrides else {}
+    presets = _PRESETS / FIRST_RELEASE if first_release or changes.get("format_version") == 1 else _PRESETS
+    content = read_yaml(presets / f"{preset}.yaml")
     if source:
-        content = merged(content, read_yaml(resolve_model(source) / CONFIG_FILE))
-        content = merged(content, read_yaml(_PRESETS / "fine-tuning.yaml"))
-        del content["format_version"]
-    if overrides is None:
-        return build(Recipe, content, preset)
-    changes = read_yaml(overrides)
-    changes.pop("format_version", None)  # a model folder's own config.yaml is a valid recipe
+        content = merged(plain(stored_recipe(ModelFolder.whole(source).path)), read_yaml(presets / "fine-tuning.yaml"))
     try:
-        return build(Recipe, merged(content, changes), "config")
+        return build(Recipe, merged(content, without_records(changes)), "config" if overrides else preset)
     except InputError as error:
-        raise InputError(f"{overrides}: {error}") from error
+        raise InputError(f"{overrides}: {error}" if overrides else str(error)) from error
+
+
+def stored_recipe(folder: Path) -> Recipe:
+    """What a model was trained with. A setting that it does not name has its default, whatever a preset now says."""
+    return load_recipe("compact", folder / CONFIG_FILE, first_release=True)
+
+
+def without_records(content: dict[str, Any]) -> dict[str, Any]:
+    """A model folder's own config.yaml is a valid recipe."""
+    return {key: value for key, value in content.items() if key not in RECORD_KEYS}
 
 
 def merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
-
-
-def training_seed(model: ModelPath) -> int:
-    """The seed that `model` was trained with, which also made its split where the data stated none."""
-    return load_recipe("compact", resolve_model(model) / CONFIG_FILE).training.seed

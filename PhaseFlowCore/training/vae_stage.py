@@ -36,7 +36,7 @@ def train_vae(run: Run) -> bytes:
     if inherited := run.inherited("vae"):  # the flow that is being fine-tuned lives in this VAE's latent space
         return inherited
     config, training = run.recipe.model, run.recipe.training
-    samples = MotionSamples(observations(run, run.network_patients), config, augment=training.vae.augment)
+    samples = MotionSamples(observations(run, run.network_patients), run.recipe, augment=training.vae.augment)
     vae = run.seeded(partial(make_vae, config))
     run.fit("vae", _Objective(vae, training.losses.kl), samples)
     random = np.random.default_rng(training.seed)

@@ -84,8 +84,6 @@ def literal_paper(stack):
     """The published sizes with random weights, in float32, the anchor encoded as 30 frames as the paper has it."""
     config, engine = load_recipe("paper").model, Engine(device="cpu")
     vae = make_vae(config).eval()
-    encode = vae.encode
-    vae.encode = lambda ed: torch.cat([encode(one.expand(1, FRAMES, -1, -1, -1)) for one in ed])
     engine.model = replace(engine.model, config=config, vae=vae, motion=MotionModel(config).eval())
     began = time.perf_counter()
     engine.synthesize(stack, Options())

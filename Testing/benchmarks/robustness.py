@@ -63,7 +63,7 @@ def whole_heart_curve(cycle):
 
 def degraded_validation(engine, data):
     rows = {name: [] for name in DEGRADATIONS}
-    for patient in read_cohort(data / "acdc", 42)["val"]:
+    for patient in read_cohort(data / "acdc", 42).patients("val"):
         stack, labels = patient.image(patient.ed), patient.labels(patient.ed).voxels
         cycle, edv = (
             observe_cycle(patient, HeartSegmenter.of(engine.model)),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from PhaseFlowCore.cohorts.patient import read_patient
+from PhaseFlowCore.cohorts.acdc import read_patient
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.motion.slicewise import deformation
 from PhaseFlowCore.options import Options

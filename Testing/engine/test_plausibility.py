@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from PhaseFlowCore import InputError, NoHeartError, Stack
-from PhaseFlowCore.cohorts.patient import read_patient
+from PhaseFlowCore.cohorts.acdc import read_patient
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.options import Options
 

@@ -6,9 +6,11 @@ import io
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 from PhaseFlowCore.cli.main import main
@@ -23,7 +25,7 @@ from PhaseFlowCore.evaluation.evaluate import evaluate
 from PhaseFlowCore.evaluation.findings import examine
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.report.page import report_page
-from PhaseFlowCore.evaluation.subjects import Method
+from PhaseFlowCore.evaluation.subjects import Contestant
 from PhaseFlowCore.model.folder import SHIPPED_MODEL
 from Testing.cohorts import write_mnms_case, write_phantom_cohort
 from Testing.evaluation.made_cycles import true_ef
@@ -67,7 +69,7 @@ def mnms(engine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mnms")
     ed, es = write_mnms_case(folder, 5, "A1B2", ed=3)
     (folder / "cases.csv").write_text(f"External code,Pathology,ED,ES\nA1B2,=<i>$\\H|D$,{ed},{es}\n")
-    return evaluate(engine, None, folder, "test", plain_backbones())
+    return evaluate(engine, None, [folder], "test", plain_backbones())[0]
 
 
 def test_the_summary_is_the_mean_of_the_cases(scored):
@@ -95,7 +97,7 @@ def test_each_protocol_is_given_what_it_says_and_the_baselines_see_no_test_patie
 def test_patients_that_the_model_was_fitted_to_are_counted_and_warned_of(cohort, scored, tmp_path, capsys):
     assert json.loads((scored / "summary.json").read_text())["seen_in_training"] == 0
     model = shutil.copytree(SHIPPED_MODEL, tmp_path / "model")
-    (model / SEEN_FILE).write_bytes(seen_patients_bytes(read_cohort(cohort, 0)["test"][:1], None))
+    (model / SEEN_FILE).write_bytes(seen_patients_bytes(read_cohort(cohort, 0).patients("test")[:1], None))
     assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(model)]) == 0
     assert json.loads((tmp_path / "summary.json").read_text())["seen_in_training"] == 1
     for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8")):
@@ -136,32 +138,33 @@ def test_an_mnms_case_scores_as_its_acdc_twin_does_and_is_given_no_group(scored,
 
 def test_users_text_stays_text(mnms, tmp_path):
     mnms.models[0].title = "<b>a|b</b>"
-    files.save_evaluation(tmp_path, mnms)
+    files.save_evaluation(tmp_path, [mnms, replace(mnms, cohort="=<I>")])
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;I&gt;" in page and "<I>" not in page and "<b>a|b" not in page
     assert r"| \<b>a\|b\</b> |" in (tmp_path / "tables.md").read_text()
     assert read_cases(tmp_path)["A1B2", "image_alone"]["group"].startswith("'=")
+    assert read_cases(tmp_path)["A1B2", "image_alone"]["cohort"] == "'=<I>"
 
 
 def test_a_refused_heart_is_counted_and_a_report_is_still_made(engine, cohort):
     def refuse(subject):
         raise NoHeartError("No heart.")
 
-    methods = [Method("blind", "Blind", refuse), *plain_baselines([], np.zeros(1))]
-    real, found = examine(read_cohort(cohort, 0)["test"][1:], methods, engine.model, None)
+    methods = [Contestant("blind", "Blind", refuse), *plain_baselines([], np.zeros(1))]
+    real, found = examine(read_cohort(cohort, 0).patients("test")[1:], methods, engine.model, None)
     comparison = Comparison(
-        "test", 0, engine.model, real, found[:1], found[1:], [("ed_repeated", "blind")], "None.", {}
+        "phantoms", True, "test", 0, engine.model, real, found[:1], found[1:], [("ed_repeated", "blind")], "None.", {}
     )
     assert comparison.summary["methods"]["blind"] == {"refused": {"value": 1, "interval": [1, 1], "patients": 1}}
-    assert report_page(comparison).count("nothing to draw") == 7
+    assert report_page([comparison]).count("nothing to draw") == 7
 
 
 @pytest.mark.parametrize("name", ["summary.json", "cases.csv", "tables.md", "report.html"])
 def test_somebody_elses_file_is_never_replaced(cohort, tmp_path, capsys, name):
-    (tmp_path / name).write_text("mine")
+    (tmp_path / name).write_text(mine := '{"methods": ["mine"]}')
     assert main(["evaluate", str(cohort), "-o", str(tmp_path)]) == 2
     assert "choose another folder" in capsys.readouterr().err
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, mine)]
 
 
 def test_an_empty_split_is_refused_and_an_earlier_evaluation_is_kept(cohort, scored, capsys):
@@ -169,3 +172,29 @@ def test_an_empty_split_is_refused_and_an_earlier_evaluation_is_kept(cohort, sco
     assert main(["evaluate", str(cohort), "-o", str(scored), "--split", "val"]) == 2
     assert "no patient in its val split" in capsys.readouterr().err
     assert (scored / "summary.json").read_bytes() == before
+
+
+def test_each_cohort_is_reported_apart_with_its_own_baselines_and_names(cohort, scored, tmp_path, capsys):
+    other = write_phantom_cohort(tmp_path / "other", 3, first=6)  # three of the five names
+    assert main(["evaluate", str(cohort), str(other), "-o", str(tmp_path / "out"), "--device", "cpu"]) == 0
+    printed, summary = capsys.readouterr(), json.loads((tmp_path / "out/summary.json").read_text())
+    assert "Cohort other" in printed.out and "patient007 is the same scan as" in printed.err
+    first, second = (summary["cohorts"][name]["methods"] for name in (cohort.name, "other"))
+    assert first == json.loads((scored / "summary.json").read_text())["methods"]
+    assert list(second) == ["image_alone", "expert_mask", *BASELINES] and "group_right" not in second["image_alone"]
+    assert second["mean_ef"]["ef"]["value"] == pytest.approx((true_ef(6) + true_ef(7)) / 2)
+    assert read_cases(tmp_path / "out")["patient003", "mean_ef"]["cohort"] == "other"
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert len(pictures(page)) == 14 and "Headlines: other" in page
+    files.check_evaluation_folder(tmp_path / "out")
+
+
+def test_a_models_own_record_says_whether_it_takes_a_group_and_how_it_is_scored(cohort, scored, tmp_path):
+    model = shutil.copytree(SHIPPED_MODEL, tmp_path / "model")
+    config = yaml.safe_load((model / "config.yaml").read_text()) | {"groups": {"cohort": "mnms", "all_five": False}}
+    config["training"]["score_size"] = 128
+    (model / "config.yaml").write_text(yaml.safe_dump(config))
+    [comparison] = evaluate(Engine(model, "cpu"), model, [cohort], "test")
+    assert list(comparison.methods) == ["image_alone", "expert_mask", *BASELINES]
+    ours, native = comparison.models[0].cases[0].scores, read_cases(scored)["patient006", "image_alone"]
+    assert "group_right" not in ours and ours["psnr_db"] > float(native["psnr_db"]) + 0.2

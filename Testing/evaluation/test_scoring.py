@@ -5,20 +5,25 @@ import pytest
 
 from PhaseFlowCore.cohorts.cohort import read_cohort
 from PhaseFlowCore.evaluation.baselines import plain_baselines
-from PhaseFlowCore.evaluation.scoring import score_frames
+from PhaseFlowCore.evaluation.scoring import observed_sequences, score_frames, score_images
 from PhaseFlowCore.evaluation.subjects import Prediction, Subject
 from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, STRIP_ES, determinants, predicted_trace
 from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.imaging.stack import DisplacementSequence
 from PhaseFlowCore.model.phase import linear_phase
+from PhaseFlowCore.training.settings import load_recipe
 from PhaseFlowCore.vocabulary import LV
 from Testing.cohorts import ES, FRAMES, write_phantom_cohort
 from Testing.evaluation.made_cycles import true_cycle, true_ef
 
 
+def image_scores(cycle, cine, size=None):
+    return score_images(observed_sequences(cycle, cine, size))
+
+
 def test_the_real_cycle_scores_perfectly():
     cycle = true_cycle()
-    scores = score_frames(cycle, cycle.images, cycle.labels)
+    scores = score_frames(cycle, cycle.images, cycle.labels) | image_scores(cycle, cycle.images)
     assert scores["true_ef"] == pytest.approx(true_ef(0))
     for name in ("ef_error", "rv_ef_error", "volume_mae", "curve_ef_error"):
         assert scores[name] == pytest.approx(0, abs=1e-9)
@@ -40,10 +45,22 @@ def test_frame_0_and_what_was_not_observed_enter_no_image_score():
     cycle.observed[:, [1, 3, 4], :20] = cycle.observed[0, [1, 3, 4]] = False
     spoiled = cine.copy()
     spoiled[:, 0] = spoiled[~cycle.observed] = 0
-    before, after = (score_frames(cycle, frames, cycle.labels) for frames in (cine, spoiled))
+    before, after = (image_scores(cycle, frames) for frames in (cine, spoiled))
     assert (after["psnr_db"], after["ssim"]) == (before["psnr_db"], before["ssim"])
     spoiled[3, 1, 30:] = 0
-    assert score_frames(cycle, spoiled, cycle.labels)["psnr_db"] < before["psnr_db"]
+    assert image_scores(cycle, spoiled)["psnr_db"] < before["psnr_db"]
+
+
+def test_the_papers_grid_resizes_the_whole_field_and_still_leaves_out_what_was_not_observed():
+    cycle = true_cycle()
+    cycle.observed[:, 1:, :36] = False
+    cine = np.where(cycle.observed, cycle.images + np.random.default_rng(0).normal(0, 20, cycle.images.shape), 1e6)
+    size = load_recipe("paper").training.score_size
+    assert observed_sequences(cycle, cine, size)[0][0].shape == (FRAMES - 1, 63, 128)
+    # Bilinear interpolation keeps 4/9 of white noise's variance, which is 3.5 dB.
+    assert image_scores(cycle, cine, size)["psnr_db"] - image_scores(cycle, cine)["psnr_db"] == pytest.approx(
+        3.5, abs=1
+    )
 
 
 def test_curves_count_only_the_slices_observed_whole_and_the_ef_counts_all():
@@ -63,15 +80,17 @@ def test_a_patient_without_a_cine_has_an_ef_and_no_curve():
     cycle = replace(full, es=1, lv_areas=0 * full.areas[:, :2], **pair)
     scores = score_frames(cycle, full.images, full.labels)
     assert scores["ef_error"] == pytest.approx(0)
-    assert not {"volume_mae", "psnr_db"} & set(scores)
+    assert "volume_mae" not in scores
     assert predicted_trace(cycle, Prediction(scores, full.images, np.zeros(FRAMES))) == ({}, {})
 
 
 def test_the_plain_baselines_predict_what_their_names_say(tmp_path):
     cohort = read_cohort(write_phantom_cohort(tmp_path, 7, test=1), 0)
-    (patient,) = cohort["test"]
-    subject = Subject(patient, true_cycle(6), patient.image(0), patient.labels(0))
-    scores = {one.name: one.predict(subject).scores for one in plain_baselines(cohort["train"], linear_phase(60))}
+    (patient,) = cohort.patients("test")
+    subject = Subject(patient, true_cycle(6))
+    scores = {
+        one.name: one.predict(subject).scores for one in plain_baselines(cohort.patients("train"), linear_phase(60))
+    }
     assert scores["mean_ef"]["ef"] == pytest.approx(np.mean([true_ef(index) for index in range(6)]))
     assert scores["true_group_mean_ef"]["ef"] == pytest.approx(true_ef(1))
     assert scores["ef_from_ed_volumes"]["ef_error"] < scores["mean_ef"]["ef_error"] / 3

@@ -8,7 +8,8 @@ import pytest
 from PhaseFlowCore.cli import experiment
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
-from PhaseFlowCore.experiment.entries import load_plan, plain
+from PhaseFlowCore.experiment.entries import load_plan
+from PhaseFlowCore.model.schema import plain
 from PhaseFlowCore.training.settings import load_recipe
 
 
@@ -42,7 +43,7 @@ def test_each_ablation_changes_only_what_it_names():
     del changed["published"]
     assert changed == {
         "ours": set(),
-        **{name: {"method"} for name in ("a1", "direct_registration", "convlstm", "cvae", "diffusion")},
+        **{name: {"method"} for name in ("a1", "direct_registration", "convlstm", "cvae", "ddpm", "diffusion")},
         "a2": {"model.phase.kind"},
         "a3": {"training.losses.image", "training.losses.intensity"},
         "a4": {"training.losses.volume", "training.losses.labels"},
@@ -56,7 +57,7 @@ def test_the_published_entry_differs_from_the_paper_preset_in_size_and_schedule_
     sizes = {"name", "widths", "size", "frames", "blocks", "heads", "patch", "spacing_mm", "network_splits"}
     schedules = {"optimizer", "learning_rate", "weight_decay", "batch_size", "steps", "epochs", "minutes", "warmup"}
     rest = {key for key in differences(published, load_recipe("paper")) if key.split(".")[-1] not in sizes | schedules}
-    assert rest <= {"training.vae.augment"}
+    assert rest == {"training.vae.augment", "model.vae.cyclic_time", "training.score_size"}, "all entries share these"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,30 +1,25 @@
 """The command, on phantoms, at a size that trains in seconds."""
 
 import json
+import re
 import shutil
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 import yaml
 
 from PhaseFlowCore.cli.main import main
-from PhaseFlowCore.cohorts.cohort import read_cohort
 from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.evaluation.protocols import PROTOCOLS
-from PhaseFlowCore.evaluation.subjects import Subject
-from PhaseFlowCore.experiment import compare
-from PhaseFlowCore.experiment.painted import predict_painted
-from PhaseFlowCore.geometry.grids import resample
-from PhaseFlowCore.heart.segmenting import HeartSegmenter
-from PhaseFlowCore.model.phase import contraction, linear_phase
-from PhaseFlowCore.motion.slicewise.conditions import motion_view, motion_windows
+from PhaseFlowCore.experiment import compare, train
+from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.training import loop
-from Testing.cohorts import ES, TINY, write_phantom_cohort
+from Testing.cohorts import TINY, rewrite, write_phantom_cohort
+from Testing.evaluation.made_cycles import true_ef
+from Testing.released.samples import unpack_samples
 
-NAMES = ["ours", "published", "a1", "a2", "a3", "a4", "direct_registration", "convlstm", "cvae", "diffusion"]
-NAMES += ["no_anatomy", "no_ef_control"]
+NAMES = ["ours", "published", "a1", "a2", "a3", "a4", "direct_registration", "convlstm", "cvae", "ddpm"]
+NAMES += ["diffusion", "no_anatomy", "no_ef_control"]
 
 
 def write_list(path, **more):
@@ -59,7 +54,17 @@ def experiment(cohort, whole, tmp_path, capsys, monkeypatch):
 
     def run(entries, *flags, data=cohort):
         listed = write_list(tmp_path / "list.yaml", entries=entries)
-        words = [data, "-o", tmp_path / "out", "--config", listed, "--model", whole / "shared", "--device", "cpu"]
+        words = [
+            *(data if isinstance(data, list) else [data]),
+            "-o",
+            tmp_path / "out",
+            "--config",
+            listed,
+            "--model",
+            whole / "shared",
+            "--device",
+            "cpu",
+        ]
         status = main(["experiment", *map(str, [*words, "--cache", whole / "cache", *flags])])
         return status, "".join(capsys.readouterr())
 
@@ -68,7 +73,7 @@ def experiment(cohort, whole, tmp_path, capsys, monkeypatch):
 
 def test_every_entry_is_scored_with_one_budget_and_tested_against_its_base(whole):
     summary = summary_of(whole)
-    assert list(summary["entries"]) == list(summary["methods"])[:12] == NAMES
+    assert list(summary["entries"]) == list(summary["methods"])[:13] == NAMES
     assert {effort["steps"] for effort in summary["entries"].values()} == {4}
     assert all({"ef_error", "volume_mae", "ssim"} <= set(summary["methods"][name]) for name in NAMES)
     pairs = {(test["method"], test["against"]) for test in summary["tests"]}
@@ -79,7 +84,10 @@ def test_every_entry_is_scored_with_one_budget_and_tested_against_its_base(whole
 def test_methods_without_a_field_are_flagged(whole):
     summary = summary_of(whole)
     fieldless = [name for name in NAMES if "jacobian_sd" not in summary["methods"][name]]
-    assert summary["labelled_by_segmenting"] == fieldless == ["a1", "convlstm", "cvae", "diffusion"]
+    assert fieldless == ["a1", "convlstm", "cvae", "ddpm", "diffusion"]
+    assert summary["labelled_by_segmenting"] == [*fieldless, "ours+segmenter"]
+    assert [test["method"] for test in summary["tests"] if test["against"] == "ours+segmenter"] == fieldless
+    assert summary["methods"]["ours+segmenter"]["psnr_db"] == summary["methods"]["ours"]["psnr_db"]
     assert "<td>ConvLSTM (s)</td>" in (whole / "report.html").read_text(encoding="utf-8")
 
 
@@ -94,21 +102,6 @@ def test_entries_share_the_frozen_networks_and_refit_templates_where_the_phase_d
 
 def test_an_entry_of_the_method_is_a_model_folder(whole):
     assert Engine(whole / "entries" / "published", "cpu").model.config.flow.query_tau == 1
-
-
-def test_a_painter_that_paints_the_real_es_gets_the_real_ef(cohort):
-    model = Engine(device="cpu").model
-    subject = Subject.of(read_cohort(cohort, 0)["test"][0], HeartSegmenter.of(model))
-    images, anatomy, view = torch.from_numpy(subject.cycle.images), subject.cycle.anatomy, model.config.view
-    change = resample(images[:, [ES]] - images[:, :1], anatomy.grid, motion_view(anatomy, view))
-    change /= np.ptp(motion_windows(images[:, :1], anatomy, view)[0])
-    strengths = torch.tensor(contraction(linear_phase(view.frames))[1:]).float().view(-1, 1, 1, 1)
-    oracle = replace(model, motion=lambda *_: change[:, None] * strengths)
-    scores = predict_painted(oracle, PROTOCOLS["expert_mask"], subject).scores
-    assert scores["true_ef"] > 50
-    assert scores["ef_error"] < 10
-    assert scores["es_gain_db"] > 6
-    assert scores["frame_0_exact"] == 1
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(experiment, whole, tmp_path, monkeypatch):
@@ -153,6 +146,9 @@ def test_an_entry_is_scored_again_only_when_something_changed(experiment, cohort
     experiment([{"name": "ours"}], data=data)
     with (tmp_path / "out/entries/ours/prior.json").open("a") as prior:
         prior.write("\n")
+    assert "prior.json is missing, damaged" in experiment([{"name": "ours"}], data=data)[1]
+    config = tmp_path / "out/entries/ours/config.yaml"
+    config.write_text(re.sub(r".*prior\.json.*", "", config.read_text()))
     experiment([{"name": "ours"}], data=data)
     (data / "patient006" / "patient006_4d.nii.gz").unlink()
     experiment([{"name": "ours"}], data=data)
@@ -165,7 +161,7 @@ def test_begun_work_is_never_mixed_with_other_settings_or_patients(experiment, c
     assert [path.name for path in (tmp_path / "out" / "entries").iterdir()] == ["ours"]
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
     data = shutil.copytree(cohort, tmp_path / "data")
-    (data / "split.json").unlink()
+    rewrite(data / "patient002/patient002_frame03_gt.nii.gz", np.flipud)
     for (status, printed), cause in (
         (experiment(entries, "--minutes", "0.002"), "another budget"),
         (experiment([{"name": "ours", "method": "cvae"}], "--minutes", "0.001"), "other settings"),
@@ -189,3 +185,45 @@ def test_a_folder_with_other_files_is_left_alone(experiment, tmp_path):
     status, printed = experiment([{"name": "ours"}])
     assert status == 2 and "holds no experiment" in printed
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["notes.txt"]
+
+
+def test_several_cohorts_train_together_and_are_scored_apart(experiment, cohort, tmp_path):
+    other = write_phantom_cohort(tmp_path / "other", 2, first=6)
+    assert experiment([{"name": "ours"}], data=[cohort, other])[0] == 0
+    efs = [part["methods"]["ours"]["true_ef"]["value"] for part in summary_of(tmp_path / "out")["cohorts"].values()]
+    assert efs == pytest.approx([true_ef(5), true_ef(7)])
+    assert len((tmp_path / "out/entries/ours/seen_patients.txt").read_text().split()) == 6
+    assert len(list(tmp_path.glob("out/entries/ours/scores-*"))) == 2
+    status, printed = experiment([{"name": "ours"}], "--stage", "evaluate", "--protocol", "group_given", data=other)
+    assert status == 2 and "all five groups" in printed
+
+
+def test_runs_that_start_together_share_a_folder_and_train_each_entry_once(cohort, whole, tmp_path, monkeypatch):
+    def train_entry(entry, folder, run):
+        trained.append(entry.name)
+        for name in ("motion.safetensors", "effort.json"):
+            (run.folder / name).write_text('{"steps": 1, "parameters": 1}')
+
+    trained, listed = [], write_list(tmp_path / "list.yaml", entries=[{"name": "a"}, {"name": "b"}])
+    monkeypatch.setattr(train, "_train_entry", train_entry)
+    monkeypatch.setattr(train, "check_training_data", lambda *_: None)
+    words = [cohort, "-o", tmp_path / "out", "--config", listed, "--model", whole / "shared", "--stage", "train"]
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(lambda name: main(["experiment", *map(str, words), "--only", name]), "ababab")) == {0}
+    assert sorted(trained) == ["a", "b"] and not list(tmp_path.rglob(".*"))
+
+
+def test_a_damaged_mark_of_a_finished_entry_costs_only_that_entry(experiment, tmp_path):
+    experiment([{"name": "ours"}], "--stage", "train")
+    (tmp_path / "out/entries/ours/effort.json").write_text("")
+    assert "ours: training" in experiment([{"name": "ours"}], "--stage", "train")[1]
+
+
+def test_an_experiment_of_the_first_release_is_known_by_content_from_then_on(cohort, tmp_path, monkeypatch):
+    monkeypatch.chdir(unpack_samples(tmp_path))
+    changed = {suffix: shutil.copytree(cohort, suffix) for suffix in ("frame01_gt", "4d")}
+    for suffix in changed:
+        rewrite(tmp_path / suffix / f"patient001/patient001_{suffix}.nii.gz", np.flipud)
+    words = ["-o", "experiment", "--config", "list.yaml", "--model", "model", "--stage", "train", "--only", "ours"]
+    assert [main(["experiment", str(data), *words]) for data in ("frame01_gt", cohort, "4d", cohort)] == [2, 0, 2, 0]
+    assert ExperimentFolder(tmp_path / "experiment").begun_by_first_release()

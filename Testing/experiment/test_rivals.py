@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 import yaml
 
 from PhaseFlowCore.experiment.entries import load_plan
 from PhaseFlowCore.experiment.methods import make_network, make_objective
+from PhaseFlowCore.experiment.rivals.ddpm import SIGNAL
 from PhaseFlowCore.model.latent_flow import condition_count, make_vae
 from PhaseFlowCore.training.muon import Muon
 
@@ -21,10 +24,11 @@ PAINTERS = ["convlstm", "cvae", "diffusion"]
 
 @pytest.fixture
 def designs(tmp_path):
-    """The paper's list, shrunk."""
+    """The paper's list, shrunk, and the other diffusion."""
     (tmp_path / "small.yaml").write_text(yaml.safe_dump(SMALL))
     torch.manual_seed(0)
-    return {entry.name: entry.design for entry in load_plan("paper", tmp_path / "small.yaml").entries}
+    listed = {entry.name: entry.design for entry in load_plan("paper", tmp_path / "small.yaml").entries}
+    return listed | {"diffusion": replace(listed["ddpm"], method="diffusion")}
 
 
 def darkening_batch(design, count=4):
@@ -97,3 +101,36 @@ def test_the_diffusion_sampler_draws_from_the_distribution_that_its_denoiser_kno
     changes = network(None, batch["phases"], batch["scene"], batch["conditions"])
     assert changes.mean().item() == pytest.approx(0.2, abs=0.015)
     assert 0.07 < changes.std() < 0.11  # few Euler steps fall short of the full spread
+
+
+def test_the_ddpm_paints_a_beat_where_the_labels_say_and_never_sees_the_image(designs):
+    (network, objective), batch = objective_of(designs["ddpm"]), darkening_batch(designs["ddpm"], 8)
+    for name in ("images", "scene"):
+        batch[name] = torch.cat([batch[name][:4].roll(-4, -1), batch[name][4:].roll(4, -1)])
+    optimizer = Muon(network.parameters(), 0.02, 0)
+    decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 250)
+    for _ in range(250):
+        optimizer.zero_grad()
+        objective(batch)["denoising"].backward()
+        optimizer.step()
+        decay.step()
+    scene = batch["scene"][[0, 4]]
+    blind = torch.zeros_like(scene)
+    blind[:, 1:4] = scene[:, 1:4]
+    with torch.no_grad():
+        frames, same = (network(None, None, given, None) + given[:, None, :1] for given in (scene, blind))
+    torch.testing.assert_close(frames, same)
+    left, right = (frames[..., 4:12, half].mean((2, 3, 4)) for half in (slice(8), slice(8, 16)))
+    assert [*left[0], *right[1]] == pytest.approx([0.7, 0.5, 0.7] * 2, abs=0.1)
+    assert max(*left[1], *right[0]) < 0.1
+
+
+def test_the_ddpm_sampler_draws_from_the_distribution_that_its_network_knows(designs):
+    def exact(noisy, steps, masks):  # for N(0.3, 0.2 ** 2)
+        signal = SIGNAL[steps[0]]
+        return (1 - signal).sqrt() * (noisy - 0.3 * signal.sqrt()) / (1 - signal + 0.04 * signal)
+
+    network = make_network(designs["ddpm"])
+    network.noise_in = exact
+    clip = network.sample(torch.zeros(1, 3, 32, 32))
+    assert clip.mean().item() == pytest.approx(0.3, abs=0.01) and 0.15 < clip.std() < 0.21

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from PhaseFlowCore.model.loaded import Model
-from PhaseFlowCore.networks.blocks import Attention, CyclicConv3d
+from PhaseFlowCore.networks.blocks import Attention, TimeConv3d
 from PhaseFlowCore.networks.segmenter import Segmenter
 
 
@@ -28,7 +28,7 @@ def test_the_fused_segmenter_is_the_same_function():
 
 
 def test_the_cyclic_convolution_is_a_3d_convolution_wrapped_in_time():
-    layer, video = CyclicConv3d(3, 5), torch.randn(2, 4, 3, 6, 7)
+    layer, video = TimeConv3d(3, 5), torch.randn(2, 4, 3, 6, 7)
     wrapped = torch.nn.functional.pad(video.transpose(1, 2), (0, 0, 0, 0, 1, 1), mode="circular")
     expected = torch.nn.functional.conv3d(wrapped, layer.weight, layer.bias, padding=(0, 1, 1)).transpose(1, 2)
     torch.testing.assert_close(layer(video.flatten(0, 1), 4), expected.flatten(0, 1), atol=1e-5, rtol=0)

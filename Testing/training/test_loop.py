@@ -1,13 +1,15 @@
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.plugins import MixedPrecision
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.training import loop
+from PhaseFlowCore.training import launch, loop
 from Testing.training.toy import SCHEDULE, Regression, Samples, fitted
 
 
@@ -48,3 +50,53 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / "checkpoint.pt").write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(InputError, match=r"checkpoint\.pt is damaged"):
         loop.fit(Fabric(accelerator="cpu"), Regression(), Samples(), SCHEDULE, 0, tmp_path / "checkpoint.pt")
+
+
+def test_batches_are_drawn_in_full_precision_and_learned_from_in_mixed(tmp_path):
+    types = set()
+
+    class Watched(Samples):
+        def draw(self, random):
+            types.add(("drawn", (torch.eye(2) @ torch.eye(2)).dtype))
+            return super().draw(random)
+
+    model = Regression()
+    model.layer.register_forward_hook(lambda layer, given, made: types.add((given[0].dtype, made.dtype)))
+    loop.fit(
+        Fabric(accelerator="cpu", precision="bf16-mixed"), model, Watched(), SCHEDULE, 0, tmp_path / "checkpoint.pt"
+    )
+    assert types == {("drawn", torch.float32), (torch.float32, torch.bfloat16)}
+
+
+def test_the_gradient_scaler_goes_on_where_it_stopped(tmp_path, monkeypatch):
+    def scale_after(steps):
+        scaler = torch.amp.GradScaler("cpu", init_scale=1, growth_interval=1)
+        fabric = Fabric(accelerator="cpu", plugins=MixedPrecision("16-mixed", "cpu", scaler))
+        loop.fit(fabric, Regression(), Samples(), replace(SCHEDULE, steps=steps), 0, tmp_path / "checkpoint.pt")
+        return scaler.get_scale()
+
+    monkeypatch.setattr(loop, "CHECKPOINT_INTERVAL_S", -1)
+    assert [scale_after(3), scale_after(5)] == [2**3, 2**5]
+
+
+@pytest.mark.parametrize(("variable", "visible", "own"), [("LOCAL_RANK", 4, 2), ("SLURM_LOCALID", 1, 0)])
+def test_each_process_probes_its_own_gpu(monkeypatch, variable, visible, own):
+    current, probed = [0], []
+    monkeypatch.setenv(variable, "2")
+    for name, stand_in in (
+        ("is_available", lambda: True),
+        ("device_count", lambda: visible),
+        ("set_device", current.append),
+    ):
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(launch, "choose_device", lambda device: probed.append(current[-1]) or ("cpu", ""))
+    monkeypatch.setattr(launch, "Fabric", Mock())
+    launch.start_fabric("auto", "32-true", devices=4)
+    assert probed == [own]
+
+
+def test_a_checkpoint_that_does_not_fit_in_memory_is_not_called_damaged(tmp_path, monkeypatch):
+    (tmp_path / "checkpoint.pt").touch()
+    monkeypatch.setattr(torch, "load", Mock(side_effect=torch.cuda.OutOfMemoryError("CUDA out of memory.")))
+    with pytest.raises(torch.cuda.OutOfMemoryError):
+        fitted(tmp_path)

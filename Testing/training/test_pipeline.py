@@ -12,56 +12,25 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from PhaseFlowCore import synthesize
-from PhaseFlowCore.cli.main import main
 from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.data import read_data
 from PhaseFlowCore.cohorts.seen_patients import count_seen
 from PhaseFlowCore.evaluation.metrics import psnr
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
+from PhaseFlowCore.model.folder import SHIPPED_MODEL
 from PhaseFlowCore.training.motion_samples import MotionSamples
 from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.training.settings import load_recipe
 from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, write_mnms_case, write_phantom_cohort
-
-
-def train(data, model, *flags):
-    return main(["train", str(data), "-o", str(model), "--device", "cpu", *map(str, flags)])
-
-
-def write_config(path, base=None, model=None, **schedule):
-    config = yaml.safe_load(base.read_text()) if base else {"training": {}, "model": model or {}}
-    for stage in ("locator", "segmenter", "vae", "motion"):
-        config["training"][stage] = config["training"].get(stage, {}) | schedule
-    path.write_text(yaml.safe_dump(config))
-    return path
+from Testing.training.runs import contents, train, write_config
 
 
 def logged(model, stage, loss):
     return [
         event.value for event in EventAccumulator(str(model / "training" / stage)).Reload().Scalars(f"{stage}/{loss}")
     ]
-
-
-def contents(model):
-    return {stage: (model / name).read_bytes() for stage, name in STAGE_FILES.items()}
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    folder = write_phantom_cohort(tmp_path_factory.mktemp("data"))
-    (folder / "patient005" / "patient005_4d.nii.gz").unlink()
-    for path in (folder / "patient006").glob("*.nii.gz"):
-        path.write_bytes(b"training must never open a test patient's images")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def tiny(data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny") / "model"
-    assert train(data, folder, "--config", TINY) == 0
-    return folder
 
 
 def test_a_tiny_model_learns_to_segment_and_move_a_new_heart(tiny):
@@ -85,7 +54,7 @@ def test_a_model_knows_its_patients_under_other_names(tiny, tmp_path):
     write_mnms_case(tmp_path, 0, "SEEN")
     write_mnms_case(tmp_path, 5, "UNSEEN")
     (tmp_path / "cases.csv").write_text(f"External code,ED,ES\nSEEN,0,{ES}\nUNSEEN,0,{ES}\n")
-    assert [count_seen(tiny, [patient]) for patient in read_cohort(tmp_path, 0)["test"]] == [1, 0]
+    assert [count_seen(tiny, [patient]) for patient in read_cohort(tmp_path, 0).patients("test")] == [1, 0]
 
 
 def test_one_stage_is_rerun_alone_and_what_builds_on_it_follows(data, tiny, tmp_path, capsys):
@@ -136,10 +105,10 @@ def test_the_command_trains_over_two_processes_in_mixed_precision(data, tmp_path
 
 
 def test_a_cohort_is_sampled_without_being_held_in_memory(data, tiny, tmp_path):
-    run = Run(load_recipe("compact", TINY), read_cohort(data, 0), tiny, tmp_path, Fabric(accelerator="cpu"))
+    run = Run(load_recipe("compact", TINY), read_data([data], 0), tiny, tmp_path, Fabric(accelerator="cpu"))
     cases = observations(run, run.network_patients[:1]) * 30
     tracemalloc.start()
-    samples = MotionSamples(cases, run.recipe.model, augment=True)
+    samples = MotionSamples(cases, run.recipe, augment=True)
     samples.draw(np.random.default_rng(0))
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from scipy.stats import norm
 
 from PhaseFlowCore.evaluation.comparison import Comparison
-from PhaseFlowCore.evaluation.findings import Case
+from PhaseFlowCore.evaluation.findings import Finding
 from PhaseFlowCore.evaluation.report.canvas import annotated, colour, panels
 from PhaseFlowCore.evaluation.report.tables import by_group, label
 from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, LATENT_EDGES
@@ -16,15 +16,15 @@ from PhaseFlowCore.vocabulary import GROUPS
 _TIMES = np.arange(TEMPLATE_FRAMES) / TEMPLATE_FRAMES
 
 
-def having(cases: list[Case], name: str) -> list[Case]:
+def having(cases: list[Finding], name: str) -> list[Finding]:
     return [case for case in cases if name in case.trace]
 
 
-def _stacked(cases: list[Case], name: str) -> np.ndarray:
+def _stacked(cases: list[Finding], name: str) -> np.ndarray:
     return np.array([case.trace[name] for case in having(cases, name)])
 
 
-def _density(cases: list[Case], name: str, edges: np.ndarray) -> np.ndarray:
+def _density(cases: list[Finding], name: str, edges: np.ndarray) -> np.ndarray:
     counts = _stacked(cases, name).sum(0, dtype=float)
     return counts / counts.sum() / np.diff(edges)
 
@@ -52,7 +52,7 @@ def phase_templates(comparison: Comparison) -> Figure | None:
     for panel, (group, cases) in zip(axes, groups.items(), strict=True):
         panel.plot(_TIMES, _stacked(cases, "phase").T / TURN, color="0.7", linewidth=0.8)[0].set_label("Patients")
         panel.plot([0, 1], [0, 1], "k:", label="Linear phase")
-        if group in GROUPS:
+        if comparison.has_groups and group in GROUPS:
             template = comparison.model.templates.phases[GROUPS.index(group)]
             panel.plot(_TIMES, template / TURN, color=colour(0), linewidth=2, label="Template")
         panel.set_title(group)

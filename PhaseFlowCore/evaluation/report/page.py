@@ -1,7 +1,8 @@
 """Put the tables and figures on one page."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from html import escape
 
 import matplotlib
@@ -10,11 +11,12 @@ from matplotlib.figure import Figure
 from PhaseFlowCore.evaluation.comparison import Comparison
 from PhaseFlowCore.evaluation.report import charts, strips
 from PhaseFlowCore.evaluation.report.canvas import STYLE, png
-from PhaseFlowCore.evaluation.report.tables import group_table, score_tables
+from PhaseFlowCore.evaluation.report.tables import group_table, headline_table, score_tables
 
 _CSS = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1f2937; background: #fff; max-width: 1120px; margin: 2em auto;
        padding: 0 1em }
+* + h1 { margin-top: 2em; border-top: 2px solid #9ca3af; padding-top: .5em }
 h2 { font-size: 1.15em; margin: 1.8em 0 0 }
 p { margin: .3em 0 .7em; color: #4b5563 }
 .notice { background: #fef3c7; color: #78350f; padding: .6em .9em; border-radius: 4px }
@@ -51,8 +53,33 @@ _FIGURES: dict[str, tuple[Callable[[Comparison], Figure | None], str]] = {
 }
 
 
-def report_page(comparison: Comparison) -> str:
-    main, summary = comparison.models[0], comparison.summary
+def report_page(comparisons: Sequence[Comparison]) -> str:
+    """With several cohorts: all their headlines, then a part for each."""
+    summary = comparisons[0].summary
+    if len(comparisons) == 1:
+        parts = _parts(comparisons[0])
+    else:
+        parts = [replace(headline_table(one), title=f"Headlines: {one.cohort}").html() for one in comparisons]
+        for comparison in comparisons:
+            parts += [f"<h1>Cohort {escape(comparison.cohort)}</h1>", *_parts(comparison)]
+    facts = (
+        f"Model {summary['model']['name']} ({summary['model']['fingerprint']}), PhaseFlow {summary['version']}, "
+        f"on {summary['device']}. This file shows the patients' images, so the data's terms apply to it."
+    )
+    return (
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>PhaseFlow report</title><style>{_CSS}</style></head><body><h1>PhaseFlow report</h1>"
+        f"{_notice(summary['notice'])}<p>{escape(facts)}</p>{''.join(parts)}</body></html>\n"
+    )
+
+
+def _notice(text: str) -> str:
+    return f'<p class="notice">{escape(text)}</p>' if text else ""
+
+
+def _parts(comparison: Comparison) -> list[str]:
+    main = comparison.models[0]
     after = {
         "Bland-Altman for EF": group_table(
             "Errors by group", f"{main.title}.", main.cases, ("ef_error", "ef_bias", "volume_mae", "curve_correlation")
@@ -70,23 +97,11 @@ def report_page(comparison: Comparison) -> str:
             ("jacobian_mean", "jacobian_sd", "jacobian_least", "folded_fraction"),
         ),
     }
-    parts = [table.html() for table in score_tables(comparison)]
+    parts = [_notice(comparison.warning), *(table.html() for table in score_tables(comparison))]
     for title, (draw, note) in _FIGURES.items():
         parts += [f"<h2>{escape(title)}</h2><p>{escape(note)}</p>", _picture(draw, comparison, title)]
         parts += [after[title].html()] if title in after else []
-    facts = (
-        f"Model {summary['model']['name']} ({summary['model']['fingerprint']}), PhaseFlow {summary['version']}, "
-        f"on {summary['device']}. This file shows the patients' images, so the data's terms apply to it."
-    )
-    notices = "".join(
-        f'<p class="notice">{escape(text)}</p>' for text in (summary["notice"], comparison.warning) if text
-    )
-    return (
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>PhaseFlow report</title><style>{_CSS}</style></head><body><h1>PhaseFlow report</h1>"
-        f"{notices}<p>{escape(facts)}</p>{''.join(parts)}</body></html>\n"
-    )
+    return parts
 
 
 def _picture(draw: Callable[[Comparison], Figure | None], comparison: Comparison, title: str) -> str:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from PhaseFlowCore.evaluation.comparison import Comparison
-from PhaseFlowCore.evaluation.findings import Case, Findings
+from PhaseFlowCore.evaluation.findings import Finding, Findings
 from PhaseFlowCore.evaluation.report.canvas import add_mark, panels
 from PhaseFlowCore.evaluation.report.charts import having
 from PhaseFlowCore.evaluation.report.tables import by_group, label
@@ -16,7 +16,7 @@ _MOST_PATIENTS = 6
 _MOST_MM = 15
 
 
-def _typical(comparison: Comparison) -> list[Case]:
+def _typical(comparison: Comparison) -> list[Finding]:
     """In each group, the patient with the main method's median volume error."""
     groups = by_group(having(comparison.models[0].cases, "strip")).values()
     ranked = [sorted(cases, key=lambda case: case.scores["volume_mae"]) for cases in groups]
@@ -52,7 +52,7 @@ def strips(comparison: Comparison) -> Figure | None:
             lengths = np.hstack(list(case.trace["magnitude"].astype(float)))
             shown = panel.imshow(lengths, "magma", vmin=0, vmax=_MOST_MM, extent=(0, count, 3, 2))
             panel.set_ylim(3, 0)
-        panel.set_title(f"{case.group}: EF {case.scores['ef']:.0f}, true {case.scores['true_ef']:.0f}")
+        panel.set_title(f"{case.disease}: EF {case.scores['ef']:.0f}, true {case.scores['true_ef']:.0f}")
     if has_field:
         figure.colorbar(shown, ax=axes, label="Displacement, mm", shrink=0.4, aspect=30, pad=0.02, extend="max")
     add_mark(figure)
@@ -70,7 +70,7 @@ def systoles(comparison: Comparison) -> Figure | None:
         shown = [blank if (strip := _strip_of(found, case.name)) is None else strip for found in methods]
         tiles.append([shown[0][0], *(strip[STRIP_ES] for strip in shown)])
     figure, (panel,) = panels(1, height=1.6 + min(1.5, 10 / len(tiles[0])) * len(cases))
-    _show(panel, tiles, [case.group for case in cases], ["Real ED", "Real ES", *map(label, methods[1:])])
+    _show(panel, tiles, [case.disease for case in cases], ["Real ED", "Real ES", *map(label, methods[1:])])
     for text in panel.get_xticklabels():
         text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
     add_mark(figure)

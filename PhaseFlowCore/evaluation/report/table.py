@@ -32,12 +32,12 @@ class Table:
 
     def markdown(self) -> str:
         def content(cell: Cell) -> str:
-            text = f"**{_literal(cell.text)}**" if cell.strong else _literal(cell.text)
-            return f"{text} ({_literal(cell.detail)})" if cell.detail else text
+            text = f"**{literal(cell.text)}**" if cell.strong else literal(cell.text)
+            return f"{text} ({literal(cell.detail)})" if cell.detail else text
 
         rows = [self.header, ["---"] * len(self.header), *(list(map(content, row)) for row in self.rows)]
         lines = (f"| {' | '.join(row)} |" for row in rows)
-        return "\n".join([f"## {self.title}", "", _literal(self.note), "", *lines, ""])
+        return "\n".join([f"## {self.title}", "", literal(self.note), "", *lines, ""])
 
     def text(self) -> str:
         """Without the details, to fit a terminal."""
@@ -46,5 +46,6 @@ class Table:
         return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
+    """As Markdown that shows it unchanged."""
     return re.sub(r"([\\`*|<\[])", r"\\\1", " ".join(text.split()))

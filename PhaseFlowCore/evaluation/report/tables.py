@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from PhaseFlowCore.cohorts.splits import in_usual_order
 from PhaseFlowCore.evaluation.comparison import Comparison
-from PhaseFlowCore.evaluation.findings import Case, Findings
+from PhaseFlowCore.evaluation.findings import Finding, Findings
 from PhaseFlowCore.evaluation.report.table import Cell, Table
 from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
-from PhaseFlowCore.vocabulary import GROUPS
 
 NOT_COMPUTED = "not computed"
 _SIGNIFICANT = 0.05
@@ -88,11 +88,9 @@ def label(found: Findings) -> str:
     return found.title + _SEGMENTED_MARK * found.segmented
 
 
-def by_group(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    """The groups that occur: ours in their usual order, then other data sets' diseases."""
-    present = {case.group for case in cases}
-    groups = [group for group in GROUPS if group in present] + sorted(present - set(GROUPS))
-    return {group: [case for case in cases if case.group == group] for group in groups}
+def by_group(cases: Sequence[Finding]) -> dict[str, list[Finding]]:
+    groups = in_usual_order({case.disease for case in cases})
+    return {group: [case for case in cases if case.disease == group] for group in groups}
 
 
 def headline_table(comparison: Comparison) -> Table:
@@ -111,7 +109,7 @@ def score_tables(comparison: Comparison) -> list[Table]:
     return [headline_table(comparison), *sections, _test_table(comparison)]
 
 
-def group_table(title: str, note: str, cases: Sequence[Case], metrics: Sequence[str]) -> Table:
+def group_table(title: str, note: str, cases: Sequence[Finding], metrics: Sequence[str]) -> Table:
     rows = []
     for group, members in [("All", cases), *by_group(cases).items()]:
         scored = [case.scores for case in members if np.isfinite([case.scores.get(m, np.nan) for m in metrics]).any()]
@@ -129,6 +127,8 @@ def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequen
             Cell(NOT_COMPUTED) if m in missing and "ssim" in figures else _cell(figures.get(m), m) for m in metrics
         )
         rows.append([Cell(label(found)), *cells])
+    if "psnr_db" in metrics and (size := comparison.details.get("score_size")):
+        note += f" Images are compared with the whole field resized to {size} x {size}."
     if "fid" in metrics and missing:
         note += f" {comparison.summary['perceptual']}"
     note += _SEGMENTED_NOTE * bool(comparison.summary["labelled_by_segmenting"])

@@ -5,15 +5,19 @@ entries:
   - name: published
     title: Published recipe
     model:
-      view: {crop_spacing_mm: null, frame_spacing: time}
+      view: {crop_spacing_mm: null, frame_spacing: time, edge_fade: false}
       phase: {kind: open, template: mean_phase}
-      flow: {query_tau: 1.0}
+      flow: {query_tau: 1.0, cyclic_time: false, noise_at_inference: true}
       decoder: {squaring_steps: 7, sees_flow_features: false, periodic: false}
       anatomy_widths: null
       ef_control: false
       unfold: false
     training:
       image_loss_tau: random
+      expert_masks: false
+      model_label_weight: 1.0
+      template_splits: [train]
+      template_curves: slices
       losses: {flow: 1.0, image: 1.0, bending: 0.001, volume: 2.0, intensity: 0.0, labels: 0.0, stretch: 0.0}
       motion: {augment: false}
 
@@ -47,9 +51,13 @@ entries:
     title: CVAE
     based_on: no_ef_control
     method: cvae
-  # Like EchoDiff it is told an EF, so it keeps that condition.
+  - name: ddpm
+    title: "EchoDiff: a DDPM from the ED labels"
+    based_on: no_ef_control
+    method: ddpm
+  # It is told an EF, so it keeps that condition.
   - name: diffusion
-    title: Video diffusion
+    title: Diffusion from the ED image and EF
     method: diffusion
 
   - name: no_anatomy

@@ -9,5 +9,5 @@ entries:
   - {name: direct_registration, title: Direct registration, method: direct_registration}
   - {name: convlstm, title: ConvLSTM, method: convlstm}
   - {name: cvae, title: CVAE, method: cvae}
-  - {name: diffusion, title: Video diffusion, method: diffusion, model: {ef_control: true}}
+  - {name: ddpm, title: "EchoDiff: a DDPM from the ED labels", method: ddpm}
   - {name: tau_0, title: Queried at tau = 0, model: {flow: {query_tau: 0.0}}, training: {image_loss_tau: query}}

@@ -1,6 +1,7 @@
-"""Video diffusion after EchoDiff: a 3D U-Net denoises the clip, given the ED frame and, with `ef_control`, the EF.
+"""Video diffusion given the ED image and, with `ef_control`, the EF, after Reynaud et al. (arXiv 2303.12644).
 
-It has EchoDiff's formulation (EDM: a preconditioned denoiser, log-normal noise levels), in one stage and no cascade.
+It has their formulation (EDM: a preconditioned denoiser, log-normal noise levels), in one stage and no cascade.
+It is not the rival that PhaseFlow's paper calls EchoDiff: that is in ddpm.py.
 """
 
 from collections.abc import Sequence

@@ -50,13 +50,13 @@ class _Regressor(nn.Module):
 class DirectRegistration(MotionModel):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.flow = _Regressor(config, self.flow.context)  # type: ignore[assignment]
+        self.flow = _Regressor(config, dict(self.flow.named_children()).get("context"))
 
 
 class DirectObjective(MotionObjective):
     """PhaseFlow's losses on the warped frames, and no flow loss."""
 
     def _flow(self, batch: dict[str, Tensor], anatomy: list[Tensor]) -> tuple[Tensor, Tensor]:
-        ed = self.vae.encode(batch["images"][:, :1])
+        ed = self.vae.encode_still(batch["images"][:, :1], batch["images"].shape[1])
         no_loss = ed.new_zeros(())
         return no_loss, self.model.query(ed, no_loss, batch["phases"], batch["conditions"], anatomy)[1]

@@ -1,6 +1,7 @@
 """Run the flow and the decoder for the key frames, and place the output's frames between them."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,14 +32,16 @@ class KeyFrames:
         images = look(anchor.planes, anatomy.grid, self.view, self.windows)
         masks = resample(to_masks(anatomy.labels).to(model.device), anatomy.grid, self.view)
         self._scene = scenes(images, masks, neighbours(anatomy))
-        self._latent = in_batches(model.vae.encode, 16, images[:, None])
+        keys = model.config.view.frames
+        batch = 16 if model.vae.cyclic else max(1, _BATCH_FRAMES // keys)
+        self._latent = in_batches(partial(model.vae.encode_still, frames=keys), batch, images[:, None])
 
     def run(self, network: Callable[..., Tensor], beat: Beat) -> Tensor:
         """(slices, keys - 1, channels, size, size) on the view: what `network` makes of the key frames after ED."""
         config, keys = self._config, self._config.view.frames
         by_phase = config.view.frame_spacing == "phase"
         phases = linear_phase(keys) if by_phase else phase_at(beat.template, np.arange(keys) / keys)
-        latent = self._latent.expand(-1, keys, -1, -1, -1)
+        latent = self._latent
         if beat.noise_seed is not None:
             # One draw for all slices, so that neighbours do not wobble against each other.
             noise = torch.randn(latent.shape[1:], generator=torch.Generator().manual_seed(beat.noise_seed))

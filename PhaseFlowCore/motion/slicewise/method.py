@@ -6,6 +6,7 @@ from torch import Tensor
 
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.imaging.stack import DisplacementSequence
+from PhaseFlowCore.model.latent_flow import MotionModel
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.motion.beat import Beat
 from PhaseFlowCore.motion.method import Frames
@@ -15,13 +16,16 @@ from PhaseFlowCore.vocabulary import LABEL_COUNT, Progress
 
 
 class SlicewiseWarp:
-    def __init__(self, model: Model, anchor: Anchor) -> None:
-        self._model, self._anchor, self._keys = model, anchor, KeyFrames(model, anchor)
+    def __init__(self, model: Model, anchor: Anchor, network: MotionModel | None = None) -> None:
+        """`network` makes the fields in place of the model's own."""
+        if (network := network or model.motion) is None:
+            raise ValueError("The model has only its frozen stages, and no network was given.")
+        self._model, self._network, self._anchor, self._keys = model, network, anchor, KeyFrames(model, anchor)
         self._deformer = Deformer(anchor, self._keys.view, model.config)
 
     def frames(self, beat: Beat, count: int, progress: Progress) -> Frames:
         config, deformer = self._model.config, self._deformer
-        cycle = deformer.cycle(self._keys.run(self._model.motion, beat))
+        cycle = deformer.cycle(self._keys.run(self._network, beat))
         pinned = config.phase.kind == "closed" and config.view.frame_spacing == "phase"
         es_key = config.view.frames // 2 if pinned else deformer.strongest_key(cycle)
         if config.ef_control or beat.ef_source == "user":

@@ -34,6 +34,8 @@ def moving_region(anatomy: Anatomy, config: ViewConfig, grid: Grid) -> Tensor:
 
 def edge_fade(config: ViewConfig, size: int) -> Tensor:
     """(size, size): falls to 0 before the view's edge. A crop's is round, so that it fits however it is turned."""
+    if not config.edge_fade:
+        return torch.ones(size, size)
     line = torch.linspace(-1, 1, size).abs()
     radius = torch.maximum(line, line[:, None]) if config.crop_spacing_mm is None else torch.hypot(line, line[:, None])
     return _falling(radius, 0.82, 0.98)

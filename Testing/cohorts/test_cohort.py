@@ -4,8 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from PhaseFlowCore.cohorts.acdc import read_patient
 from PhaseFlowCore.cohorts.cohort import read_cohort
-from PhaseFlowCore.cohorts.patient import read_patient
 from PhaseFlowCore.errors import InputError
 from Testing.cohorts import write_mnms_case, write_phantom_cohort
 
@@ -23,17 +23,19 @@ def full_download(tmp_path):
 def test_the_full_download_is_split_as_published_by_group_and_seed(full_download):
     cohort = read_cohort(full_download, 42)
     for split, count in (("train", 21), ("val", 3), ("test", 6)):
-        assert Counter(p.group for p in cohort[split]) == dict.fromkeys(("NOR", "DCM", "HCM", "MINF", "ARV"), count)
-    assert len({patient.name for split in cohort.values() for patient in split}) == 150
+        assert Counter(p.group for p in cohort.splits[split]) == dict.fromkeys(
+            ("NOR", "DCM", "HCM", "MINF", "ARV"), count
+        )
+    assert len({patient.name for split in cohort.splits.values() for patient in split}) == 150
     assert cohort == read_cohort(full_download, 42) != read_cohort(full_download, 43)
 
 
 def test_a_stated_split_is_followed(full_download):
     split = {"train": ["patient002", "patient120"], "test": ["patient001"]}
     (full_download / "split.json").write_text(json.dumps(split), encoding="utf-8-sig")
-    assert {name: [p.name for p in members] for name, members in read_cohort(full_download, 0).items()} == split | {
-        "val": []
-    }
+    assert {
+        name: [p.name for p in members] for name, members in read_cohort(full_download, 0).splits.items()
+    } == split | {"val": []}
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_a_faulty_split_is_refused(full_download, text, cause):
 def test_info_files_are_read_as_people_save_them(tmp_path, text):
     (tmp_path / "Info.cfg").write_bytes(text.encode())
     patient = read_patient(tmp_path)
-    assert (patient.ed, patient.es, patient.group) == (3, 11, "ARV")
+    assert (patient.ed, patient.es, patient.disease) == (3, 11, "ARV")
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,6 @@ def test_info_files_are_read_as_people_save_them(tmp_path, text):
     [
         ("ED: 0\nES: 9\nGroup: NOR", "counted from 1"),
         ("ED: 1\nGroup: NOR", "ES: 12"),
-        ("ED: 1\nES: 9\nGroup: flu", "Group: NOR"),
         ("ED: 1\nES: 9\nES: 10\nGroup: NOR", "two values for ES"),
     ],
 )
@@ -89,11 +90,13 @@ def test_a_faulty_info_file_is_refused(tmp_path, text, cause):
     ],
 )
 def test_one_phantom_reads_the_same_from_mnms_and_acdc(tmp_path, table):
-    acdc = read_cohort(write_phantom_cohort(tmp_path / "acdc", 1), 0)["test"][0]
+    acdc = read_cohort(write_phantom_cohort(tmp_path / "acdc", 1), 0).patients("test")[0]
     frames = write_mnms_case(tmp_path / "mnms" / "Testing", 0, "A0S9V9", ed=4)
     (tmp_path / "mnms" / "cases.csv").write_bytes(table.format(*frames).encode())
-    [mnms] = read_cohort(tmp_path / "mnms", 0)["test"]
-    assert (mnms.group, mnms.ed, mnms.es) == ("HHD", 4, 1)
+    for path in list((tmp_path / "mnms").rglob("*.*")):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7 Mac OS X")
+    [mnms] = read_cohort(tmp_path / "mnms", 0).patients("test")
+    assert (mnms.disease, mnms.ed, mnms.es) == ("HHD", 4, 1)
     for ours, theirs in ((acdc.ed, mnms.ed), (acdc.es, mnms.es)):
         assert np.array_equal(acdc.image(ours).voxels, mnms.image(theirs).voxels)
         assert np.array_equal(acdc.labels(ours).voxels, mnms.labels(theirs).voxels)

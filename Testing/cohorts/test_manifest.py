@@ -1,7 +1,9 @@
 import pytest
 
 from PhaseFlowCore.cohorts.cases import parse_settings
-from PhaseFlowCore.cohorts.manifest import read_manifest
+from PhaseFlowCore.cohorts.headings import spellings
+from PhaseFlowCore.cohorts.manifest import is_manifest, read_manifest
+from PhaseFlowCore.cohorts.tables import plain_heading
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.options import Options
 
@@ -44,9 +46,29 @@ def test_a_single_column_may_hold_commas(read):
     assert read("input\nfirst, second.nii\n")[0].path.name == "first, second.nii"
 
 
-def test_an_unknown_column_is_named(read, capsys):
-    read("input,diagnosis\na.nii,DCM\n")
-    assert "ignoring 'diagnosis'" in capsys.readouterr().err
+def test_other_columns_are_kept_as_typed_and_only_a_near_miss_is_warned_of(read, capsys):
+    [case] = read("ID,input,note,heartrat,note,age\n007,a.nii,NA,72,1e5\n")
+    assert case.carried == {"ID": "007", "note": "NA", "heartrat": "72", "note_2": "1e5", "age": ""}
+    [warning] = capsys.readouterr().err.splitlines()
+    assert "'heartrat'" in warning and "heart_rate" in warning
+
+
+@pytest.mark.parametrize("heading", ["LVEF", "LV EF", "EF (LV)", "lv_ef (%)", "EF [LV, %]", "% EF", "EF\uff08%\uff09"])
+def test_the_lvs_ef_under_any_name(read, heading):
+    assert read(f'input,"{heading}"\na.nii,35\n')[0].settings == {"ef": "35"}
+
+
+@pytest.mark.parametrize("heading", ["EF (RV)", "RVEF", "RV EF", "EF [RV, %]", "EF (%) RV", "EF (LA)", "EF (bpm)"])
+def test_no_other_ef_is_the_lvs(read, heading):
+    assert "ef" not in read(f'input,"{heading}"\na.nii,35\n')[0].settings
+    if "RV" in heading and not heading.endswith("RV"):
+        assert spellings(("ef", "rv_ef"))[plain_heading(heading)] == "rv_ef"
+
+
+def test_a_workbook_gets_the_way_to_a_manifest(tmp_path):
+    assert is_manifest(tmp_path / "cases.XLSX")
+    with pytest.raises(InputError, match=r"workbook.*CSV UTF-8"):
+        read_manifest(tmp_path / "cases.XLSX", {})
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ import numpy as np
 
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.imaging.reading import read_stack
 
-TINY = Path(__file__).with_name("tiny.yaml")
+TINY = Path(__file__).parents[1] / "tiny.yaml"
 FRAMES, ES = 5, 2
 # ACDC's names for the groups, and a heart to go with each.
 _HEARTS = {
@@ -30,10 +31,10 @@ def phantom_patient(index):
     )
 
 
-def write_phantom_cohort(folder, patients=6, *, test=1):
-    """ACDC's layout. The last `test` patients are the test split, and all others are for training."""
+def write_phantom_cohort(folder, patients=6, *, test=1, first=0):
+    """ACDC's layout, from the phantom `first` on. The last `test` patients are for the test, and others to train on."""
     names = [f"patient{index + 1:03d}" for index in range(patients)]
-    for index, name in enumerate(names):
+    for index, name in enumerate(names, start=first):
         group, phantom = phantom_patient(index)
         (folder / name).mkdir(parents=True)
         (folder / name / "Info.cfg").write_text(f"ED: 1\nES: {ES + 1}\nGroup: {group}\nNbFrame: {FRAMES}\n")
@@ -59,3 +60,9 @@ def write_mnms_case(folder, index, code, *, ed=0):
             folder / code / f"{code}_{suffix}.nii.gz", np.roll(voxels, ed, 3), phantom.cine.affine, synthetic=False
         )
     return ed, (ed + ES) % FRAMES
+
+
+def rewrite(path, change):
+    """The file with `change` made to its voxels."""
+    image = read_stack(path)
+    write_nifti(path, change(image.voxels), image.affine, synthetic=False)

@@ -1,0 +1,54 @@
+"""Which patients of a cohort are for training, for validation and for the test."""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.vocabulary import GROUPS
+
+SPLITS = ("train", "val", "test")
+DEVELOPMENT = ("train", "val")
+_HELD_OUT_SHARES = {"test": 0.2, "val": 0.1}
+
+
+def stated_split(path: Path, known: Collection[str]) -> dict[str, list[str]]:
+    """The names under each split in a split.json. All must be `known`."""
+    try:
+        stated = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}); mend it.") from error
+    if not isinstance(stated, dict) or not all(key in SPLITS and isinstance(stated[key], list) for key in stated):
+        raise InputError(f"{path} must hold lists of patient folders under the keys {', '.join(SPLITS)}.")
+    names = {split: [str(name) for name in stated.get(split, [])] for split in SPLITS}
+    for name, count in Counter(name for split in SPLITS for name in names[split]).items():
+        if count > 1:
+            raise InputError(f"{path} lists {name} more than once; keep each patient in one split.")
+        if name not in known:
+            raise InputError(
+                f"{path} lists {name}, which has no folder with an Info.cfg and labels; add it or take it out."
+            )
+    return names
+
+
+def stratified_split(patients: list[Patient], seed: int) -> dict[str, list[Patient]]:
+    random = np.random.default_rng(seed)
+    splits: dict[str, list[Patient]] = {split: [] for split in SPLITS}
+    for disease in in_usual_order({patient.disease for patient in patients}):
+        members = [patient for patient in patients if patient.disease == disease]
+        rest = [members[index] for index in random.permutation(len(members))]
+        for split, share in _HELD_OUT_SHARES.items():
+            count = round(share * len(members))
+            splits[split] += rest[:count]
+            rest = rest[count:]
+        splits["train"] += rest
+    return splits
+
+
+def in_usual_order(diseases: set[str]) -> list[str]:
+    """The names of the five groups first."""
+    return [group for group in GROUPS if group in diseases] + sorted(diseases - set(GROUPS))

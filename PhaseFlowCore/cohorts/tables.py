@@ -1,0 +1,57 @@
+"""Read a CSV table as people save one: with any usual delimiter, and with titles above its header."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from PhaseFlowCore.errors import InputError
+
+SAVE_AS_CSV = 'save it from a spreadsheet as "CSV UTF-8"'
+_MAX_BYTES = 50_000_000
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[tuple[int, list[str]]]
+    """Each with its line number."""
+
+
+def plain_heading(heading: str) -> str:
+    """Case, spaces and punctuation mean nothing in a heading."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).lower().replace("%", "percent"))
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], errors: str = "strict") -> Table | None:
+    """From the first line whose cells are a header, if any. InputError gives the cause, without the file's name."""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"it is past the limit of {_MAX_BYTES // 10**6} MB for a table; split it.")
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig", errors=errors)).readlines()
+        for start, line in enumerate(lines):
+            for delimiter in ",;\t|":
+                if is_header(line.split(delimiter)):
+                    # A header of one column says nothing about the delimiter, and its paths may hold commas.
+                    header, *body = _rows(lines, start, delimiter if delimiter in line else "\t")
+                    return Table(header[1], body)
+    except OSError as error:
+        raise InputError(f"{str(error.strerror).lower()}; check the path.") from error
+    except (UnicodeDecodeError, csv.Error) as error:
+        cause = "it is not UTF-8 text" if isinstance(error, UnicodeDecodeError) else f"it is not a table ({error})"
+        raise InputError(f"{cause}; {SAVE_AS_CSV}.") from error
+    return None
+
+
+def _rows(lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
+    # The added empty line comes back as an empty row, unless an open quote has swallowed the rest of the file.
+    reader = csv.reader([*lines[start:], "\n"], delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], start + 1
+    for row in reader:
+        rows.append((line, [cell.strip() for cell in row]))
+        line = start + reader.line_num + 1
+    if rows[-1][1]:
+        raise InputError(f"a quote on line {rows[-1][0]} is never closed; close it.")
+    return rows
