@@ -8,13 +8,16 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from PhaseFlowCore.cli.cohort_table import CohortTable
+from PhaseFlowCore.cli.cohort_rows import case_row
+from PhaseFlowCore.cli.cohort_table import CohortTable, update_tables
+from PhaseFlowCore.cli.mishaps import without_names
 from PhaseFlowCore.cli.report import print_case
 from PhaseFlowCore.cli.runner import EngineError, Runner
-from PhaseFlowCore.cli.status import BAD_INPUT, DONE, FAILED, is_disk_full
+from PhaseFlowCore.cli.status import BAD_INPUT, DONE, FAILED
 from PhaseFlowCore.cohorts.case_names import case_names
 from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.mishaps import is_disk_full
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
 
@@ -25,30 +28,36 @@ def run_cohort(runner: Runner, cases: Sequence[Case], folder: Path, shard: tuple
     named = list(zip(case_names(cases), cases, strict=True))[index - 1 :: count]
     table = CohortTable(folder / (f"cohort-{index}-of-{count}.csv" if shard else "cohort.csv"))
     tally, statuses = Counter[str](), set()
-    with _progress_bar() as progress:
-        for name, case in progress.track(named, description="Cases"):
-            try:
-                outcome = runner.run_case(case, folder / name)
-            except Exception as error:
-                if isinstance(error, EngineError) or is_disk_full(error):
-                    raise
-                expected = isinstance(error, InputError)
-                message = str(error) if expected else f"Unexpected {type(error).__name__} on {case.path}: {error}"
-                print(f"{name}: {message}", file=sys.stderr)
-                table.add_failure(name, case.path, message)
-                statuses.add(BAD_INPUT if expected else FAILED)
-                tally["failed"] += 1
-            else:
-                print_case(name, outcome)
-                table.add_result(name, case.path, outcome.summary)
-                tally["skipped" if outcome.kept else "made"] += 1
-            table.write()
-    table.write()
-    print(
-        f"{tally['made']} made, {tally['skipped']} skipped, {tally['failed']} failed. The figures are in {table.path}."
-    )
+    try:
+        with _progress_bar() as progress:
+            for name, case in progress.track(named, description="Cases"):
+                word, status = _run_case(runner, case, folder / name, table)
+                tally[word] += 1
+                statuses.add(status)
+                table.write()
+    finally:
+        update_tables(folder, table.own_rows, but=table.path)
+    table.write(refresh=True)
+    where = table.fault or f"The figures are in {table.path}."
+    print(f"{tally['made']} made, {tally['skipped']} skipped, {tally['failed']} failed. {where}")
     print(SYNTHETIC_NOTICE)
-    return min(statuses, default=DONE)
+    return FAILED if table.fault else min(statuses - {DONE}, default=DONE)
+
+
+def _run_case(runner: Runner, case: Case, folder: Path, table: CohortTable) -> tuple[str, int]:
+    """What became of it, in a word and as an exit status."""
+    try:
+        outcome = runner.run_case(case, folder)
+    except Exception as error:
+        if isinstance(error, EngineError) or is_disk_full(error):
+            raise
+        message, status = (str(error), BAD_INPUT) if isinstance(error, InputError) else (without_names(error), FAILED)
+        print(f"{folder.name}: {message}", file=sys.stderr)
+        table.add(case_row(folder.name, case, error=message))
+        return "failed", status
+    table.add(case_row(folder.name, case, outcome.summary))
+    print_case(folder.name, outcome)
+    return "skipped" if outcome.kept else "made", DONE
 
 
 def _progress_bar() -> Progress:

@@ -8,9 +8,11 @@ from importlib import import_module
 from typing import NoReturn
 
 import PhaseFlowCore
-from PhaseFlowCore.cli.status import BAD_INPUT, FAILED, is_disk_full
+from PhaseFlowCore.cli.mishaps import out_of_memory
+from PhaseFlowCore.cli.status import BAD_INPUT, FAILED
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
+from PhaseFlowCore.mishaps import is_disk_full, is_out_of_memory
 
 COMMANDS = ("demo", "synthesize", "train", "evaluate", "experiment")
 
@@ -30,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
         # Abbreviations would stop working whenever a new flag begins the same way.
         command = commands.add_parser(name, help=about.partition("\n")[0], description=about, allow_abbrev=False)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, command=name)
     return parser
 
 
@@ -38,8 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A log file follows the run line by line, and no file name is unprintable.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    command = None
     try:
         arguments = build_parser().parse_args(argv)
+        command = arguments.command
         return arguments.run(arguments)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
@@ -50,11 +54,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(missing_extra(module)), BAD_INPUT)
     except KeyboardInterrupt:
         return _fail("Interrupted; run the same command again to go on.", FAILED)
-    except MemoryError:
-        return _fail("There is not enough memory; close other programs, or ask for fewer frames.", FAILED)
-    except OSError as error:
+    except (MemoryError, RuntimeError, OSError) as error:
+        if is_out_of_memory(error):
+            return _fail(out_of_memory(error, training=command in ("train", "experiment")), FAILED)
         if is_disk_full(error):
             return _fail("The disk is full; free some space and run the same command again to go on.", FAILED)
+        if not isinstance(error, OSError):
+            raise
         return _fail(f"The system refused to read or write: {error}.", FAILED)
 
 

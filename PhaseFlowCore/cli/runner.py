@@ -20,6 +20,7 @@ from PhaseFlowCore.options import Options
 from PhaseFlowCore.results.exports import checked_exports
 from PhaseFlowCore.results.folder import saved_summary
 from PhaseFlowCore.results.saving import check_destination, fingerprint_of, save
+from PhaseFlowCore.results.wholeness import is_whole
 from PhaseFlowCore.results.writers import Writer
 from PhaseFlowCore.version import __version__
 
@@ -97,7 +98,7 @@ class Runner:
         return Outcome(summary, kept=False)
 
     def _is_enough(self, saved: dict[str, Any], folder: Path) -> bool:
-        if self._overwrite and saved["version"] != __version__:
+        if not is_whole(saved) or (self._overwrite and saved["version"] != __version__):
             return False
         return set(self._exports) <= set(saved["exports"]) and all((folder / name).exists() for name in saved["files"])
 

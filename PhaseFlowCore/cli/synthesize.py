@@ -46,13 +46,18 @@ def run(arguments: argparse.Namespace) -> int:
         cases += read_manifest(path, flags) if is_manifest(path) else [Case(path, flags)]
 
     from PhaseFlowCore.cli.cohort import run_cohort
+    from PhaseFlowCore.cli.cohort_rows import case_row
+    from PhaseFlowCore.cli.cohort_table import update_tables
     from PhaseFlowCore.cli.report import print_result
     from PhaseFlowCore.cli.runner import Runner
 
     runner = Runner(arguments)
     if len(cases) > 1 or arguments.shard or is_manifest(arguments.inputs[0]):
         return run_cohort(runner, cases, arguments.output, arguments.shard)
-    print_result(runner.run_case(cases[0], arguments.output), arguments.output)
+    outcome, folder = runner.run_case(cases[0], arguments.output), arguments.output.resolve()
+    row = case_row(folder.name, cases[0], outcome.summary)
+    update_tables(folder.parent, {row["case"]: row})
+    print_result(outcome, arguments.output)
     return 0
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.errors import InputError
 
+TABLE_NAME = re.compile(r"cohort(-\d+-of-\d+)?\.csv", re.IGNORECASE)
 _EXTENSIONS = re.compile(r"(?<=.)(\.(seq|nii|nrrd|nhdr|gz|dcm|ima))+$", re.IGNORECASE)
 # What some file system refuses or drops, and a leading dot, which hides a folder.
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$')
@@ -45,4 +46,4 @@ def case_names(cases: Sequence[Case]) -> list[str]:
 
 
 def _safe(name: str) -> str:
-    return _UNSAFE.sub("_", name) or "_"
+    return name.replace(".", "_") if TABLE_NAME.fullmatch(name) else _UNSAFE.sub("_", name) or "_"

@@ -11,9 +11,10 @@ import numpy as np
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.results.exports import checked_exports
-from PhaseFlowCore.results.folder import SUMMARY, changed_files, check_free, file_sizes, saved_summary, staging
+from PhaseFlowCore.results.folder import SUMMARY, changed_files, check_free, file_sizes, guarded, saved_summary, staging
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.writers import Writer, writers
+from PhaseFlowCore.whole_files import check_writable
 
 FORMAT_VERSION = 1
 
@@ -32,13 +33,18 @@ def fingerprint_of(*parts: Any) -> str:
 
 def check_destination(folder: Path, fingerprint: str, exports: Iterable[str], overwrite: bool) -> dict[str, Any] | None:
     """Refuse a folder that the result must not take. Returns the same result's summary, if that is there unedited."""
-    check_free(folder, [SUMMARY, *writers(exports)])
-    saved = saved_summary(folder)
+    check_writable(folder)
+    if not folder.is_dir():
+        return None
+    with guarded(folder):
+        check_free(folder, [SUMMARY, *writers(exports)])
+        saved = saved_summary(folder)
+        changed = changed_files(folder, saved) if saved else []
     if saved is None:
         return None
     if saved["fingerprint"] != fingerprint:
         cause = "holds a result made from another input, options or model"
-    elif changed := changed_files(folder, saved):
+    elif changed:
         cause = f"holds a result whose {changed[0]} has changed since it was saved"
     else:
         return saved
@@ -61,9 +67,16 @@ def save(
     if fingerprint is None:
         settings = result.summary["options"], result.summary["model"]
         fingerprint = fingerprint_of(result.ed.voxels, result.ed.affine, result.labels[..., 0], settings)
-    if same := check_destination(folder, fingerprint, exports, overwrite):
-        exports = checked_exports([*exports, *same["exports"]])
-    files = {**writers(exports), **(more_files or {})}
+    check_writable(folder)
+    with guarded(folder):
+        if same := check_destination(folder, fingerprint, exports, overwrite):
+            exports = checked_exports([*exports, *same["exports"]])
+        return _write(result, folder, {**writers(exports), **(more_files or {})}, fingerprint, exports)
+
+
+def _write(
+    result: Result, folder: Path, files: Mapping[str, Writer], fingerprint: str, exports: Iterable[str]
+) -> dict[str, Any]:
     with staging(folder) as partial:
         # Most of the time goes into compression, which runs outside the GIL.
         with ThreadPoolExecutor(max_workers=4) as pool:

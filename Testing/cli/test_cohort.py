@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from PhaseFlowCore.cohorts.case_names import case_names
-from PhaseFlowCore.cohorts.cases import Case
+from PhaseFlowCore.cli import cohort_rows, cohort_table
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+from Testing.cli.stand_in import known_result
 
 
 def table(path="out/cohort.csv"):
@@ -103,23 +105,76 @@ def test_names_stay_text_in_a_spreadsheet(phaseflow, engine, write_input):
         assert list(table()) == ["'=1+1", "'@a", "'+b;'=2", "心 ü,c"] and table()["'@a"]["input"] == "'@a.nii"
 
 
-@pytest.mark.parametrize(
-    ("paths", "names"),
-    [
-        ("a.nii.gz b.seq.nrrd sub.01.NII 1.2.840/", "a b sub.01 1.2.840"),
-        ("p1/ed.nii p2/ED.nii.gz p2/es.nii", "p1_ed p2_ED es"),
-        ("p1/sax/ed.nii p2/sax/ed.nii", "p1_sax_ed p2_sax_ed"),
-        ("a.nii a.nrrd ./a.nii a_2.nii", "a a_2 a_3 a_2_2"),
-        ("p1/ed.nii p2/ed.nii x/p1_ed.nii", "cases_p1_ed p2_ed x_p1_ed"),
-    ],
-)
-def test_cases_never_share_a_folder(paths, names):
-    assert case_names([Case(Path("/cases", path), {}) for path in paths.split()]) == names.split()
+def test_an_unexpected_faults_text_stays_out_of_the_log_and_the_table(cohort, engine):
+    private = "study/Doe^Jane.dcm"
+    faults = [ValueError(private), OSError(errno.EIO, private, private), RuntimeError("CUDA out of memory")]
+    engine.faults.update(enumerate(faults, start=1))
+    done = cohort()
+    assert done.status == 1 and "Doe" not in done.out + done.err + Path("out/cohort.csv").read_text("utf-8")
+    for row, cause in zip(table().values(), ("ValueError in", "input/output error", "not enough memory"), strict=True):
+        assert cause in row["error"]
 
 
-def test_a_given_name_stays_inside_the_output_folder_and_is_used_once():
-    given = ["..", "../up", "/root", "a"]
-    cases = [Case(Path("a.nii"), {}), *(Case(Path("a.nii"), {}, name) for name in given)]
-    assert case_names(cases) == ["a_2", "__", "_._up", "_root", "a"]
-    with pytest.raises(InputError, match="Two cases"):
-        case_names([*cases, Case(Path("b.nii"), {}, "A")])
+def test_no_table_keeps_the_figures_of_a_result_that_was_replaced(cohort, phaseflow):
+    cohort("--ef", "40")
+    cohort("--ef", "40", "--shard", "1/1")
+    tables = ["out/cohort.csv", "out/cohort-1-of-1.csv"]
+    phaseflow("synthesize", "c.nii.gz", "-o", "out/a", "--ef", "20", "--overwrite")
+    assert [(table(path)["a"]["ef_percent"], table(path)["a"]["input"]) for path in tables] == [("20", "c.nii.gz")] * 2
+    cohort("--ef", "30", "--shard", "2/3", "--overwrite")
+    assert [table(path)["b"]["ef_percent"] for path in tables] == ["30"] * 2
+    known_result(options=Options(ef=10)).save("out/c", overwrite=True)
+    phaseflow("synthesize", "b.nii.gz", "b.nii.gz", "-o", "out", "--ef", "30")
+    assert (table()["c"]["ef_percent"], table()["c"]["input"]) == ("10", "")
+
+
+@pytest.mark.parametrize("step", ["replace", "open"])
+def test_a_table_that_is_held_open_stops_no_case(cohort, monkeypatch, step):
+    def refuse(path, *others, **options):
+        if "cohort.csv" in (path.name, getattr(others and others[0], "name", "")):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return usual(path, *others, **options)
+
+    cohort("--ef", "40")
+    with monkeypatch.context() as held:
+        usual = getattr(Path, step)
+        held.setattr(Path, step, refuse)
+        done = cohort("--ef", "30", "--overwrite")
+    assert done.status == 1 and "3 made" in done.out and "out of date" in done.out and done.err.count("\n") == 1
+    assert "3 skipped" in cohort("--ef", "30").out and {row["ef_percent"] for row in table().values()} == {"30"}
+
+
+def test_a_case_may_be_named_like_a_table(phaseflow, engine, write_input):
+    inputs = [write_input(name) for name in ("cohort.csv.nii", "Cohort-1-of-2.CSV.nii")]
+    assert phaseflow("synthesize", *inputs, "-o", "out").status == 0
+    assert list(table()) == ["cohort_csv", "Cohort-1-of-2_CSV"]
+
+
+def test_two_runs_keep_each_others_rows(cohort, engine, phaseflow, write_input):
+    synthesize = engine.synthesize
+
+    def with_another_run_meanwhile(*args, **kwargs):
+        if len(engine.calls) == 1:
+            engine.synthesize = synthesize
+            phaseflow("synthesize", write_input("d.nii"), "missing.nii", "-o", "out")
+        return synthesize(*args, **kwargs)
+
+    engine.synthesize = with_another_run_meanwhile
+    cohort()
+    assert list(table()) == ["a", "d", "missing", "b", "c"]
+
+
+def test_a_manifests_other_columns_come_through_as_text_and_stay(phaseflow, engine, write_input, monkeypatch):
+    write_input("a.nii")
+    Path("cases.csv").write_text("ID,input,status,=x,gls,notice\n007,a.nii,alive,=1+1,-18.50,NA\n1e5,gone.nii,,,,\n")
+    expected = {"ID": "007", "manifest_status": "alive", "'=x": "'=1+1", "gls": "-18.50", "notice": "NA"}
+    phaseflow("synthesize", "cases.csv", "-o", "out")
+    assert list(table()["a"].items())[-5:] == list(expected.items())
+    assert (table()["a"]["status"], table()["gone"]["ID"]) == ("done", "1e5")
+    phaseflow("synthesize", "a.nii", write_input("b.nii"), "-o", "out")
+    assert table()["a"].items() >= expected.items() and list(table()) == ["a", "b"]
+
+    for module in (cohort_rows, cohort_table):  # a later release takes the name for a column of its own
+        monkeypatch.setattr(module, "COLUMNS", (*cohort_rows.COLUMNS[:-1], "notice", "fingerprint"))
+    phaseflow("synthesize", "b.nii", "b.nii", "-o", "out")
+    assert (table()["a"]["manifest_notice"], table()["a"]["notice"]) == ("NA", SYNTHETIC_NOTICE)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from PhaseFlowCore.cli.cohort_table import COLUMNS
+from PhaseFlowCore.cli.cohort_rows import COLUMNS
 from PhaseFlowCore.cli.main import build_parser
 from PhaseFlowCore.cohorts.cases import SETTING_NAMES
 from PhaseFlowCore.experiment.entries import load_plan

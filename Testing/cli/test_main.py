@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pydicom
 import pytest
+import torch
 
-from PhaseFlowCore.cli import demo
+from PhaseFlowCore.cli import demo, train
 from PhaseFlowCore.cli.main import COMMANDS
 
 
@@ -57,6 +58,8 @@ def test_bad_usage_gets_one_sentence_and_status_2(phaseflow, words, cause):
         (OSError(errno.ENOSPC, "No space left on device"), 1, "The disk is full"),
         (PermissionError(errno.EACCES, "Permission denied", "cohort.csv"), 1, "cohort.csv"),
         (MemoryError(), 1, "not enough memory"),
+        (torch.cuda.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2 GiB."), 1, "use --device cpu"),
+        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED"), 1, "The GPU has not enough memory"),
         (ModuleNotFoundError(name="lightning_fabric.loggers"), 2, f'"{Path(__file__).resolve().parents[2]}[train]"'),
     ],
 )
@@ -76,3 +79,12 @@ def test_a_disk_that_fills_inside_pydicom_is_called_full(phaseflow, monkeypatch)
 
     monkeypatch.setattr(demo, "run", fail)
     assert phaseflow("demo").err.startswith("phaseflow: The disk is full")
+
+
+def test_torch_running_out_of_memory_is_one_sentence_and_its_other_errors_are_not_hidden(phaseflow, monkeypatch):
+    monkeypatch.setattr(train, "run", lambda arguments: torch.empty(2**60, dtype=torch.uint8))
+    done = phaseflow("train", "data", "-o", "model")
+    assert done.status == 1 and done.err.endswith("or lower the stage's batch_size.\n") and done.err.count("\n") == 1
+    monkeypatch.setattr(train, "run", lambda arguments: torch.ones(2) @ torch.ones(3))
+    with pytest.raises(RuntimeError):
+        phaseflow("train", "data", "-o", "model")

@@ -99,3 +99,27 @@ def test_a_bad_input_is_named_and_leaves_no_folder(synthesize, write_input, dama
     done = synthesize()
     assert done.status == 2 and done.err.count("ed.nii.gz") == 1 and done.err.count("\n") == 1
     assert not Path("out").exists()
+
+
+def test_a_summary_with_any_key_missing_or_spoiled_gives_a_whole_result_or_one_sentence(synthesize):
+    synthesize()
+    whole = json.loads((path := Path("out/summary.json")).read_text())
+    for key in whole:
+        path.write_text(json.dumps({name: value for name, value in whole.items() if name != key}))
+        done = synthesize()
+        if key in ("format_version", "synthetic", "fingerprint", "exports", "files"):
+            assert done.status == 2 and done.err.count("\n") == 1
+        else:
+            assert done.status == 0 and json.loads(path.read_text()).keys() == whole.keys()
+        for spoiled in (None, "text"):
+            path.write_text(json.dumps(whole | {key: spoiled}))
+            assert synthesize().status in (0, 2)
+
+
+def test_a_result_that_was_published_without_its_cine_is_made_again(synthesize):
+    synthesize()
+    summary = json.loads(Path("out/summary.json").read_text())
+    del summary["files"]["cine.nii.gz"]
+    Path("out/summary.json").write_text(json.dumps(summary))
+    Path("out/cine.nii.gz").unlink()
+    assert synthesize().status == 0 and Path("out/cine.nii.gz").exists()

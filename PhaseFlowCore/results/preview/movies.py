@@ -1,5 +1,6 @@
 """The preview as a GIF and as an MP4. Both play at the heart's own rate."""
 
+import io
 from fractions import Fraction
 from math import ceil
 from pathlib import Path
@@ -39,7 +40,8 @@ def write_mp4(path: Path, result: Result) -> None:
 
     page, (frames, cycle_s) = Page(result), _playback(result)
     pictures = [page.picture(frame) for frame in frames]
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as movie:
+    # In memory, since PyAV prints a traceback for a failed write, and raises an error that hides its cause.
+    with av.open(content := io.BytesIO(), "w", format="mp4") as movie:
         movie.metadata["title"] = SYNTHETIC_MARK
         rate = Fraction(len(frames) / cycle_s).limit_denominator(1000)
         stream = movie.add_stream("libx264", rate=rate, options={"crf": "17", "preset": "veryfast"})
@@ -48,6 +50,7 @@ def write_mp4(path: Path, result: Result) -> None:
         for picture in pictures * ceil(_MP4_SECONDS / cycle_s):
             movie.mux(stream.encode(av.VideoFrame.from_image(picture)))
         movie.mux(stream.encode())
+    path.write_bytes(content.getvalue())
 
 
 def _playback(result: Result) -> tuple[list[int], float]:

@@ -1,0 +1,69 @@
+"""The rows of cohort.csv. A row's figures are always those of its result's own summary.json."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from PhaseFlowCore.cohorts.cases import Case
+from PhaseFlowCore.spreadsheet import cell
+
+_RELEASED = (
+    *("case", "status", "synthetic", "edv_ml", "esv_ml", "ef_percent", "ef_low", "ef_high", "ef_source"),
+    *("measured_ef_percent", "ed_area_cm2", "es_area_cm2", "es_frame", "frames", "heart_rate_bpm", "heart_rate_source"),
+    *("pathology", "pathology_source", "pathology_probability", "folded_fraction", "warnings", "error", "input"),
+)
+COLUMNS = (*_RELEASED, "fingerprint")
+"""A new one goes before `fingerprint`, which ends ours: the user's follow it. Most are keys of the summary."""
+
+Row = dict[str, Any]
+
+
+def case_row(name: str, case: Case, summary: Mapping[str, Any] | None = None, error: str = "") -> Row:
+    """Of a result, or else of a failure."""
+    row = {"case": cell(name), "input": cell(str(case.path))}
+    row |= _figures(summary) if summary else {"status": "failed", "error": cell(error)}
+    for heading, text in case.carried.items():
+        row[_free(cell(heading), row)] = cell(text)
+    return row
+
+
+def refreshed(row: Row, summary: Mapping[str, Any]) -> Row:
+    """`row` for the result that its folder now holds. Of another result, it no longer knows whose it is."""
+    if row["status"] != "done":
+        return row
+    is_same = row.get("fingerprint") in (None, "", summary["fingerprint"])
+    return (row if is_same else {"case": row["case"]}) | _figures(summary)
+
+
+def merged(earlier: Row | None, row: Row) -> Row:
+    """The user's cells stay with their input."""
+    if not earlier or earlier.get("input") != row["input"]:
+        return row
+    return {column: value for column, value in earlier.items() if column not in COLUMNS} | row
+
+
+def earlier_columns(header: Sequence[str]) -> list[str] | None:
+    """What each column of an earlier table is now called. None if PhaseFlow did not write it."""
+    if not set(_RELEASED) <= set(header) or len(set(header)) < len(header):
+        return None
+    last = header.index("fingerprint" if "fingerprint" in header else "input")
+    # A later release may take the name of one of the user's.
+    is_ours = [place <= last or heading in _RELEASED for place, heading in enumerate(header)]
+    return [
+        heading if ours or heading not in COLUMNS else _free(heading, header)
+        for heading, ours in zip(header, is_ours, strict=True)
+    ]
+
+
+def _figures(summary: Mapping[str, Any]) -> Row:
+    interval, warnings = summary.get("ef_interval"), summary.get("warnings")
+    low, high = interval if isinstance(interval, list) and len(interval) == 2 else (None, None)
+    values = {**summary, "ef_low": low, "ef_high": high, "status": "done"}
+    values["synthetic"] = str(summary["synthetic"]).lower()
+    values["warnings"] = " ".join(map(str, warnings)) if isinstance(warnings, list) else None
+    return {column: cell(values.get(column)) for column in COLUMNS if column not in ("case", "input")}
+
+
+def _free(heading: str, taken: Mapping[str, Any] | Sequence[str]) -> str:
+    while heading.casefold() in COLUMNS or heading in taken:
+        heading = f"manifest_{heading}"
+    return heading
