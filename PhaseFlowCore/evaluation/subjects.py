@@ -36,4 +36,4 @@ class Contestant:
     predict: Callable[[Subject], Prediction | None]
     """None where the method does not apply to the patient. It may raise NoHeartError."""
     segmented: bool = False
-    """It has no field to warp a mask with, so its labels come from segmenting its frames."""
+    """Its labels come from segmenting its frames, and not from warping a mask."""

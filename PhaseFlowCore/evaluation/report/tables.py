@@ -14,7 +14,7 @@ from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
 NOT_COMPUTED = "not computed"
 _SIGNIFICANT = 0.05
 _SEGMENTED_MARK = " (s)"
-_SEGMENTED_NOTE = " (s): the method has no field to warp a mask with, so its labels come from segmenting its frames."
+_SEGMENTED_NOTE = " (s): the labels come from segmenting the method's frames, and not from warping a mask."
 
 
 class _Column(NamedTuple):
