@@ -24,7 +24,7 @@ _PLAUSIBLE_SPACING_MM = (0.05, 200)
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Put the file's name before the cause that a reader gives."""
     try:
         yield

@@ -1,119 +1,81 @@
-"""DICOM out: one MR series that a PACS viewer plays, marked as derived and synthetic."""
+"""DICOM out: one MR series that a PACS viewer plays, in which each image says whether it was made."""
 
-from datetime import datetime
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
-from PhaseFlowCore.imaging.dicom.display import marked_pixels
+from PhaseFlowCore.imaging.dicom.derived import describe_image, new_series, new_uid
+from PhaseFlowCore.imaging.dicom.display import Display, Rescale
 from PhaseFlowCore.imaging.dicom.files import lenient
 from PhaseFlowCore.imaging.dicom.planes import Plane
 from PhaseFlowCore.imaging.dicom.source import DicomSource
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.version import __version__
-from PhaseFlowCore.vocabulary import SYNTHETIC_MARK, SYNTHETIC_NOTICE
 
-# High, so that viewers list it after the scanner's own series.
-_SERIES_NUMBER = 9001
-# The standard wants these present, even if empty.
-_UNKNOWN = (
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-    "PatientName",
-    "PatientID",
-    "PatientPosition",
-    "PositionReferenceIndicator",
-    "RepetitionTime",
-    "EchoTime",
-    "EchoTrainLength",
-)
+_LONGEST_DECIMAL = 16
 
 
-def write_dicom_cine(folder: str | PathLike[str], cine: np.ndarray, ed: Stack, heart_rate: float) -> None:
-    """Write `cine`, (x, y, z, t) on the grid of `ed`, as one file for each slice and phase."""
+def write_dicom_cine(
+    folder: str | PathLike[str],
+    cine: np.ndarray,
+    ed: Stack,
+    heart_rate: float,
+    *,
+    made: np.ndarray | None = None,
+    source_frames: Sequence[int | None] | None = None,
+) -> None:
+    """Write `cine`, (x, y, z, t) on the grid of `ed`, as one file for each slice and phase.
+
+    `made`, (slices, t) bool along `ed.slice_axis`, tells made images from acquired ones. Without it, or if `ed` is
+    itself synthetic, all are marked as made. `source_frames` gives for each frame the frame of `ed.dicom_source` that
+    it is, or None; by default the frames match one to one where they are equally many, and else frame 0 is `ed`.
+    """
     axes = [*(axis for axis in range(3) if axis != ed.slice_axis), ed.slice_axis]
     affine = (LPS_TO_RAS @ ed.affine)[:3, [*axes, 3]]
-    pixels = marked_pixels(cine.transpose(3, *axes[::-1]))
-    phases, slices, rows, columns = pixels.values.shape
+    images = cine.transpose(3, *axes[::-1])
+    phases, slices, rows, columns = images.shape
     source: DicomSource | None = ed.dicom_source
+    made = np.ones((slices, phases), bool) if made is None or ed.synthetic else np.asarray(made, bool)
+    if source_frames is None:
+        source_frames = source.matching_frames(phases) if source else [None] * phases
+    if made.shape != (slices, phases) or len(source_frames) != phases:
+        raise ValueError(f"`made` and `source_frames` must fit the cine's {slices} slices and {phases} frames.")
     Path(folder).mkdir(parents=True, exist_ok=True)
 
     with lenient():
-        dataset = _series(source, heart_rate, phases)
-        dataset.WindowCenter, dataset.WindowWidth = _decimals(*pixels.window)
-        if pixels.rescale != (1, 0):
-            dataset.RescaleSlope, dataset.RescaleIntercept = _decimals(*pixels.rescale)
-            dataset.RescaleType = "US"
+        dataset, display = new_series(ed, heart_rate, phases, is_partly_real=not made.all()), Display.of(images)
+        dataset.WindowCenter, dataset.WindowWidth = map(_exact_decimal, display.window)
         first_position, normal = _orient(dataset, affine, columns, rows)
-
         for index in range(slices):
-            position = first_position + index * affine[:, 2]
+            position, centre = first_position + index * affine[:, 2], affine @ [columns / 2, rows / 2, index, 1]
+            nearest: list[Plane] = source.nearest(centre) if source else []
+            own = [source.own_image(centre, frame) if source else None for frame in source_frames]
+            kept = [plane for plane, is_made in zip(own, made[index], strict=True) if plane and not is_made]
             dataset.ImagePositionPatient = _decimals(*position)
             [dataset.SliceLocation] = _decimals(position @ normal)
-            dataset.SliceThickness = dataset.SpacingBetweenSlices
-            if source:
-                planes = source.nearest(affine @ [columns / 2, rows / 2, index, 1])
-                dataset.SourceImageSequence = [_reference(plane) for plane in planes]
-                [dataset.SliceThickness] = _decimals(planes[0].thickness or dataset.SliceThickness)
-            for phase in range(phases):
+            [dataset.SliceThickness] = _decimals((nearest and nearest[0].thickness) or dataset.SpacingBetweenSlices)
+            values, rescale = display.stored(
+                images[:, index], made[index], [(1, 0), *{plane.rescale for plane in kept + nearest}]
+            )
+            _set_rescale(dataset, rescale)
+            for phase, (plane, is_made) in enumerate(zip(own, made[index], strict=True)):
+                describe_image(dataset, is_made, (kept or nearest) if is_made else [plane] if plane else [])
                 dataset.InstanceNumber = index * phases + phase + 1
                 [dataset.TriggerTime] = _decimals(60_000 / heart_rate * phase / phases)
-                dataset.set_pixel_data(pixels.values[phase, index], "MONOCHROME2", 16, generate_instance_uid=False)
-                dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = _new_uid()
+                dataset.set_pixel_data(values[phase], "MONOCHROME2", 16, generate_instance_uid=False)
+                dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = new_uid()
                 dataset.save_as(Path(folder, f"slice{index:03}_frame{phase:03}.dcm"), enforce_file_format=True)
 
 
-def _series(source: DicomSource | None, heart_rate: float, phases: int) -> Dataset:
-    now = datetime.now()
-    date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
-    study_uid = _new_uid()
-    # Without a source each export is a patient of its own, so that an archive never merges two.
-    invented = {"PatientName": "SYNTHETIC^PhaseFlow", "PatientID": f"SYNTHETIC-{study_uid[-12:]}"}
-    invented |= {"StudyDate": date, "StudyTime": time, "StudyID": "SYNTHETIC"}
-    attributes = {
-        **dict.fromkeys(_UNKNOWN, ""),
-        "SpecificCharacterSet": "ISO_IR 192",
-        "StudyInstanceUID": study_uid,
-        "FrameOfReferenceUID": _new_uid(),
-        **(source.attributes if source else invented),
-        "SOPClassUID": MRImageStorage,
-        "Modality": "MR",
-        "BodyPartExamined": "HEART",
-        "SeriesInstanceUID": _new_uid(),
-        "SeriesNumber": _SERIES_NUMBER,
-        "SeriesDate": date,
-        "SeriesTime": time,
-        "ContentDate": date,
-        "ContentTime": time,
-        "SeriesDescription": f"{SYNTHETIC_MARK}: PhaseFlow short axis cine",
-        "ImageType": ["DERIVED", "SECONDARY", "OTHER", "SYNTHETIC"],
-        "DerivationDescription": SYNTHETIC_NOTICE,
-        "ImageComments": SYNTHETIC_NOTICE,
-        "Manufacturer": "PhaseFlow",
-        "SoftwareVersions": __version__,
-        "ScanningSequence": "RM",
-        "SequenceVariant": "NONE",
-        "ScanOptions": "CG",
-        "MRAcquisitionType": "2D",
-        "HeartRate": round(heart_rate),
-        "NominalInterval": round(60_000 / heart_rate),
-        "CardiacNumberOfImages": phases,
-    }
-    dataset = Dataset()
-    for keyword, value in attributes.items():
-        setattr(dataset, keyword, value)
-    dataset.ensure_file_meta()
-    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    return dataset
+def _set_rescale(dataset: Dataset, rescale: Rescale) -> None:
+    for keyword in ("RescaleSlope", "RescaleIntercept", "RescaleType"):
+        dataset.pop(keyword, None)
+    if rescale != (1, 0):
+        dataset.RescaleSlope, dataset.RescaleIntercept = map(_exact_decimal, rescale)
+        dataset.RescaleType = "US"
 
 
 def _orient(dataset: Dataset, affine: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -129,17 +91,10 @@ def _orient(dataset: Dataset, affine: np.ndarray, columns: int, rows: int) -> tu
     return affine[:, 3] + (affine[:, :2] - cosines * spacing) @ [(columns - 1) / 2, (rows - 1) / 2], normal
 
 
-def _reference(plane: Plane) -> Dataset:
-    reference = Dataset()
-    reference.ReferencedSOPClassUID, reference.ReferencedSOPInstanceUID = plane.sop_class_uid, plane.sop_instance_uid
-    if plane.frame is not None:
-        reference.ReferencedFrameNumber = plane.frame + 1
-    return reference
-
-
-def _new_uid() -> UID:
-    return generate_uid(prefix=None)  # From a random UUID, which needs no registered root.
-
-
 def _decimals(*numbers: float) -> list[str]:
     return [f"{float(number):.9g}" for number in numbers]  # Never over the 16 characters allowed.
+
+
+def _exact_decimal(number: float) -> str:
+    """With all the digits that fit, so that a source's own slope is written as it was read."""
+    return next(text for digits in range(15, 0, -1) if len(text := f"{number:.{digits}g}") <= _LONGEST_DECIMAL)

@@ -5,6 +5,7 @@ from statistics import median_low
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.notices import Notice
 
 _ON_LEVEL_SHARE_OF_STEP = 0.15
 _MOST_MISSING_IN_A_ROW = 2
@@ -31,7 +32,7 @@ def even_levels(depths: np.ndarray) -> tuple[np.ndarray, list[dict[int, float]],
         f"Slices are missing or unevenly spaced, so {len(filled)} of {len(levels)} were interpolated from their "
         f"neighbours (slice {', '.join(filled)}, counted from 0); the volumes are less certain."
     )
-    return levels, weights, [warning] if filled else []
+    return levels, weights, [Notice("slices_interpolated", warning)] if filled else []
 
 
 def _weights(depths: np.ndarray, level: float, step: float) -> dict[int, float]:

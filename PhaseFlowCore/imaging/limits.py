@@ -11,6 +11,9 @@ MAX_FRAMES = 500
 MAX_FRAME_VOXELS = 100_000_000
 MAX_VOXELS = 1_000_000_000
 MAX_DICOM_FILES = 50_000
+MAX_ZIP_BYTES = 8_000_000_000
+# An enhanced DICOM file describes each image in about 5 kB.
+MAX_HEADER_BYTES = 64_000_000
 HEART_RATE_RANGE = (20, 300)
 
 
@@ -38,3 +41,8 @@ def heart_rate_of_cycle(cycle_s: float) -> float | None:
     """Beats a minute, or None where no heart beats at that rate: headers often hold placeholders."""
     rate = round(60 / cycle_s, 2) if cycle_s > 0 else 0
     return rate if HEART_RATE_RANGE[0] <= rate <= HEART_RATE_RANGE[1] else None
+
+
+def plausible_interval_s(seconds: float) -> float | None:
+    """The time between two frames, or None where it is too short for an image or too long for a beat."""
+    return float(f"{seconds:.7g}") if 0.005 <= seconds <= 30 / HEART_RATE_RANGE[0] else None

@@ -9,20 +9,18 @@ import numpy as np
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import decoding, naming
 from PhaseFlowCore.imaging.limits import sizes_text
+from PhaseFlowCore.imaging.meanings import MOST_LABELS, meanings, too_many_labels
 from PhaseFlowCore.imaging.nifti import read_nifti
 from PhaseFlowCore.imaging.nrrd_reading import read_nrrd
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, check_present
 from PhaseFlowCore.imaging.segments import Segmentation, merge_segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
 
 _VOXEL_TOLERANCE = 0.25
-# The myocardium makes up over 90% of the LV cavity's outline, and no other pair of labels reaches half.
-_LEAST_ENCLOSED_SHARE = 0.6
 
 
 def read_mask(path: str | PathLike[str]) -> Stack | Cine:
-    """Read a NIfTI or NRRD label map, or a Slicer .seg.nrrd. `fit_mask` gives its values their meaning."""
+    """Read a NIfTI or NRRD label map, or a Slicer .seg.nrrd. `fitted_mask` gives its values their meaning."""
     path = Path(path)
     with naming(path):
         check_present(path)
@@ -35,33 +33,48 @@ def read_mask(path: str | PathLike[str]) -> Stack | Cine:
                     mask = merge_segments(mask, header)
         else:
             raise InputError("a mask must be a NIfTI or NRRD file; save it as .nii.gz or .seg.nrrd.")
-        _label_values(mask.voxels)
+        if len(_label_values(mask.voxels)) > 3 and isinstance(mask, Stack):
+            meanings(_numbered(mask.voxels), mask.slice_axis)
     return mask
 
 
-def fit_mask(mask: Stack, image: Stack) -> np.ndarray:
-    """(x, y, z) uint8 on the image's grid: 1 RV, 2 myocardium, 3 LV, whatever values the mask gave them.
+def labelled_frames(mask: Cine) -> list[int]:
+    """The frames that hold any label: often only ED and ES do."""
+    return [index for index in range(mask.frame_count) if (np.abs(mask.voxels[..., index]) > 0.5).any()]
 
-    The RV may be absent. Raises InputError if the mask is on another grid or shows no LV inside a myocardium.
+
+def fit_mask(mask: Stack, image: Stack) -> np.ndarray:
+    """The voxels of `fitted_mask`."""
+    return fitted_mask(mask, image).voxels
+
+
+def fitted_mask(mask: Stack, image: Stack) -> Stack:
+    """uint8 on the image's grid: 1 RV, 2 myocardium, 3 LV, whatever values the mask gave them. The RV may be absent.
+
+    Its warnings are the mask's, and those about labels that were joined to others or left out.
+    Raises InputError if the mask is on another grid or shows no LV inside a myocardium.
     """
-    numbered = np.zeros(mask.voxels.shape, np.uint8)
-    for number, value in enumerate(_label_values(mask.voxels), start=1):
-        numbered[np.rint(mask.voxels) == value] = number
+    numbered = _numbered(mask.voxels)
     # Scripts often save a mask with no geometry at all; its shape is then all there is to go by.
     if mask.voxels.shape != image.voxels.shape or not np.allclose(mask.spacing, 1) or np.allclose(image.spacing, 1):
         numbered = _onto_grid(numbered, mask, image)
-    return _meanings(numbered, image.slice_axis)[numbered]
+    table, notices = meanings(numbered, image.slice_axis)
+    return Stack(table[numbered], image.affine, warnings=(*mask.warnings, *notices), synthetic=mask.synthetic)
 
 
 def _label_values(voxels: np.ndarray) -> np.ndarray:
     values = np.unique(np.rint(np.unique(voxels[voxels != 0])))
     values = values[np.isfinite(values) & (values != 0)]
-    if not 2 <= len(values) <= 3:
-        raise InputError(
-            f"The mask must have one label each for the LV cavity, the myocardium and optionally the RV, but it has "
-            f"{len(values)}; mend it, or leave it out."
-        )
+    if not 2 <= len(values) <= MOST_LABELS:
+        raise too_many_labels(len(values))
     return values
+
+
+def _numbered(voxels: np.ndarray) -> np.ndarray:
+    numbered, rounded = np.zeros(voxels.shape, np.uint8), np.rint(voxels)
+    for number, value in enumerate(_label_values(voxels), start=1):
+        numbered[rounded == value] = number
+    return numbered
 
 
 def _onto_grid(labels: np.ndarray, mask: Stack, image: Stack) -> np.ndarray:
@@ -92,20 +105,3 @@ def _onto_grid(labels: np.ndarray, mask: Stack, image: Stack) -> np.ndarray:
     placed = np.zeros(image.voxels.shape, np.uint8)
     placed[tuple(indices)] = labels[labels != 0]
     return placed
-
-
-def _meanings(numbered: np.ndarray, slice_axis: int) -> np.ndarray:
-    """A table from the mask's numbers to labels. The LV is the region that one other, the myocardium, encloses."""
-    contacts = np.zeros((LABEL_COUNT, LABEL_COUNT))
-    for axis in {0, 1, 2} - {slice_axis}:
-        along = np.moveaxis(numbered, axis, 0)
-        edge = along[:-1] != along[1:]
-        np.add.at(contacts, (along[:-1][edge], along[1:][edge]), 1)
-    contacts = contacts + contacts.T
-    shares = (contacts / np.maximum(contacts.sum(axis=1, keepdims=True), 1))[1:, 1:]
-    if shares.max() < _LEAST_ENCLOSED_SHARE:
-        raise InputError("The mask shows no LV cavity inside a ring of myocardium; mend it, or leave it out.")
-    cavity, wall = np.unravel_index(shares.argmax(), shares.shape)
-    table = np.array([0, RV, RV, RV], np.uint8)
-    table[[cavity + 1, wall + 1]] = LV, MYOCARDIUM
-    return table

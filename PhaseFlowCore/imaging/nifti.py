@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -10,8 +11,11 @@ from nibabel.openers import ImageOpener
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, assemble, decoding, image_shape, storable
-from PhaseFlowCore.imaging.limits import heart_rate_of_cycle, sizes_text
+from PhaseFlowCore.imaging.limits import MAX_HEADER_BYTES, heart_rate_of_cycle, plausible_interval_s, sizes_text
+from PhaseFlowCore.imaging.marks import has_mark
+from PhaseFlowCore.imaging.sidecars import is_repetition_time, read_sidecar
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
 # By the codes in xyzt_units.
@@ -24,21 +28,34 @@ _SPACING_TOLERANCE = 0.02
 def read_nifti(path: Path) -> Stack | Cine:
     with decoding("NIfTI"):
         with ImageOpener(str(path)) as file:
-            start = file.read(nib.Nifti2Header.sizeof_hdr)
-            kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
-            # Unchecked, because nibabel would replace a missing spacing with 1 mm.
-            header = kind(start[: kind.sizeof_hdr], check=False)
-            if header["magic"] != header.single_magic:
-                raise ValueError("no NIfTI signature")
+            header = _header(file)
             shape = image_shape(header.get_data_shape())
             if header["intent_code"] in _VECTOR_INTENTS and len(shape) == 4 and shape[3] <= 3:
                 raise InputError("it holds a vector field, not an image; choose the MRI itself.")
             header["vox_offset"] = max(header["vox_offset"], header.single_vox_offset)
+            if header["vox_offset"] > MAX_HEADER_BYTES:
+                raise ValueError("a header too long to be one")
+            file.seek(0)
+            text = file.read(int(header["vox_offset"])).decode("latin-1")  # With its extensions.
             voxels = np.asarray(ArrayProxy(file, header, mmap=False)).reshape(shape, order="F")
             file.read(1)  # gzip verifies its checksum only on reaching the end.
         affine, warnings = _geometry(header, shape)
-    synthetic = SYNTHETIC_MARK.encode() in header["descrip"].item()
-    return assemble(voxels, affine, heart_rate=_heart_rate(header, shape), warnings=warnings, synthetic=synthetic)
+    sidecar = read_sidecar(path)
+    interval = _frame_interval_s(header, sidecar) if len(shape) == 4 else None
+    return assemble(
+        voxels,
+        affine,
+        warnings=warnings,
+        synthetic=has_mark(f"{text} {sidecar} {path.name}"),
+        heart_rate=interval and heart_rate_of_cycle(interval * shape[3]),
+        frame_interval_s=interval,
+    )
+
+
+def nifti_shape(path: Path) -> tuple[int, ...]:
+    """(x, y, z) or (x, y, z, t), from the header alone."""
+    with decoding("NIfTI"), ImageOpener(str(path)) as file:
+        return image_shape(_header(file).get_data_shape())
 
 
 def write_nifti(
@@ -63,7 +80,17 @@ def write_nifti(
     image.to_filename(Path(path))  # nibabel compresses at gzip's fastest level.
 
 
-def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndarray, list[str]]:
+def _header(file: ImageOpener) -> nib.Nifti1Header:
+    start = file.read(nib.Nifti2Header.sizeof_hdr)
+    kind = nib.Nifti2Header if nib.Nifti2Header.may_contain_header(start) else nib.Nifti1Header
+    # Unchecked, because nibabel would replace a missing spacing with 1 mm.
+    header = kind(start[: kind.sizeof_hdr], check=False)
+    if header["magic"] != header.single_magic:
+        raise ValueError("no NIfTI signature")
+    return header
+
+
+def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndarray, list[Notice]]:
     """The affine in RAS millimetres, and warnings. Of a header's two spacings, one is often a placeholder."""
     pixdim = np.abs(header["pixdim"][1:4].astype(float))
     is_stated = np.isfinite(pixdim) & (pixdim > 0)
@@ -80,10 +107,11 @@ def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndar
         if has_pixdim and not np.allclose(pixdim, 1) and not agrees.all():
             affine = header.get_qform() if header["qform_code"] > 0 else sform @ np.diag([*pixdim / scales, 1])
             if not np.allclose(scales, 1, rtol=_SPACING_TOLERANCE):
-                warnings.append(
+                sentence = (
                     f"The header gives two voxel spacings, {sizes_text(pixdim)} (pixdim) and {sizes_text(scales)} "
                     "(sform); pixdim was used, as in 3D Slicer, and every volume depends on it."
                 )
+                warnings.append(Notice("two_spacings", sentence))
     elif not has_pixdim:
         raise InputError("its header gives no voxel spacing; export it again from the DICOM files.")
     else:
@@ -92,9 +120,10 @@ def _geometry(header: nib.Nifti1Header, shape: tuple[int, ...]) -> tuple[np.ndar
     return affine, warnings
 
 
-def _heart_rate(header: nib.Nifti1Header, shape: tuple[int, ...]) -> float | None:
+def _frame_interval_s(header: nib.Nifti1Header, sidecar: dict[str, Any]) -> float | None:
     step = float(header["pixdim"][4])
+    seconds = step * _SECONDS.get(int(header["xyzt_units"]) & 0o70, 0.0)
     # Writers put 1 where they know nothing, with or without a unit.
-    if len(shape) < 4 or step == 1:
+    if step == 1 or is_repetition_time(seconds, header["descrip"].item().decode("latin-1"), sidecar):
         return None
-    return heart_rate_of_cycle(step * shape[3] * _SECONDS.get(int(header["xyzt_units"]) & 0o70, 0.0))
+    return plausible_interval_s(seconds)

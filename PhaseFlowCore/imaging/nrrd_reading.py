@@ -1,20 +1,30 @@
 """NRRD in: volumes, Slicer's sequences with time first or last, and the layers of its segmentations."""
 
+import bz2
+import io
+import math
+import zlib
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import assemble, decoding, image_shape
-from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
+from PhaseFlowCore.imaging.limits import MAX_HEADER_BYTES, heart_rate_of_cycle, plausible_interval_s
+from PhaseFlowCore.imaging.marks import has_mark
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
 Header = dict[str, Any]
 
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001}
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3}
+_INFLATERS: dict[str, Callable[[], Any]] = {
+    **dict.fromkeys(("gzip", "gz"), lambda: zlib.decompressobj(zlib.MAX_WBITS | 16)),
+    **dict.fromkeys(("bzip2", "bz2"), bz2.BZ2Decompressor),
+}
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
@@ -32,10 +42,35 @@ def read_nrrd(path: Path) -> tuple[Stack | Cine, Header]:
         spatial, affine = _geometry(header, kinds)
         others = [axis for axis in range(len(sizes)) if axis not in spatial]
         shape = image_shape([*[*sizes[spatial], 1][:3], *sizes[others]])
-        voxels = nrrd.read_data(header, file, str(path)).transpose(*spatial, *others).reshape(shape)
-    synthetic = SYNTHETIC_MARK in header.get("content", "")
-    heart_rate = _heart_rate(header, max(others, key=lambda axis: sizes[axis])) if len(shape) == 4 else None
-    return assemble(voxels, affine, heart_rate=heart_rate, synthetic=synthetic), header
+        voxels = _read_voxels(header, file, path).transpose(*spatial, *others).reshape(shape)
+    synthetic = any(has_mark(value) for value in header.values() if isinstance(value, str))
+    interval = _frame_interval_s(header, max(others, key=lambda axis: sizes[axis])) if len(shape) == 4 else None
+    heart_rate = interval and heart_rate_of_cycle(interval * shape[3])
+    return assemble(voxels, affine, synthetic=synthetic, heart_rate=heart_rate, frame_interval_s=interval), header
+
+
+def _read_voxels(header: Header, file: IO[bytes], path: Path) -> np.ndarray:
+    """With the header's first axis first. pynrrd would inflate all that there is, so it is given only what fits."""
+    import nrrd
+
+    if header["encoding"] not in _INFLATERS:
+        return nrrd.read_data(header, file, str(path), index_order="F")
+    fields = {key.replace(" ", ""): value for key, value in header.items()}
+    raw = {key: header[key] for key in ("type", "endian", "dimension", "sizes") if key in header} | {"encoding": "raw"}
+    one_voxel = nrrd.read_data(raw | {"dimension": 1, "sizes": np.array([1])}, io.BytesIO(bytes(8)), index_order="F")
+    declared, skipped = one_voxel.itemsize * math.prod(header["sizes"].tolist()), max(fields.get("byteskip", 0), 0)
+    if max(skipped, fields.get("lineskip", 0)) > MAX_HEADER_BYTES:
+        raise ValueError("a header too long to be one")
+    with (path.parent / fields["datafile"]).open("rb") if "datafile" in fields else nullcontext(file) as data:
+        for _ in range(fields.get("lineskip", 0)):
+            data.readline()
+        inflater = _INFLATERS[header["encoding"]]()
+        content = inflater.decompress(data.read(2 * (skipped + declared) + 4096), skipped + declared + 1)
+    if len(content) > skipped + declared:
+        raise InputError("it holds more data than its header declares; export it again.")
+    if len(content) != skipped + declared or not inflater.eof:
+        raise EOFError
+    return nrrd.read_data(raw, io.BytesIO(content[skipped:]), index_order="F")
 
 
 def _geometry(header: Header, kinds: list[str]) -> tuple[list[int], np.ndarray]:
@@ -70,7 +105,7 @@ def _geometry(header: Header, kinds: list[str]) -> tuple[list[int], np.ndarray]:
     return spatial, affine
 
 
-def _heart_rate(header: Header, time_axis: int) -> float | None:
+def _frame_interval_s(header: Header, time_axis: int) -> float | None:
     if "MultiVolume.FrameLabels" in header:
         values = header["MultiVolume.FrameLabels"].split(",")
         unit = header.get("MultiVolume.FrameIdentifyingDICOMTagUnits", "")
@@ -84,4 +119,4 @@ def _heart_rate(header: Header, time_axis: int) -> float | None:
     # Slicer numbers new frames 0, 1, 2 and calls that seconds.
     if not steps.size or (steps == 1).all():
         return None
-    return heart_rate_of_cycle(float(steps.mean()) * len(values) * _SECONDS.get(unit, 0.0))
+    return plausible_interval_s(float(steps.mean()) * _SECONDS.get(unit, 0.0))

@@ -1,5 +1,6 @@
 """Open an image, whatever its format."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -7,45 +8,94 @@ from pathlib import Path
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.assembly import decoding, naming
+from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, decoding, naming
+from PhaseFlowCore.imaging.beats import SEVERAL_BEATS, holds_several_beats
+from PhaseFlowCore.imaging.marks import shows_mark
 from PhaseFlowCore.imaging.nifti import read_nifti
 from PhaseFlowCore.imaging.nrrd_reading import read_nrrd
+from PhaseFlowCore.imaging.sidecars import read_sidecar
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 NRRD_SUFFIXES = (".nrrd", ".nhdr")
 
+_SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 # A heart is about 100 mm long, so a stack with fewer slices than this cannot have them 1 mm apart.
 _FEWEST_MILLIMETRE_SLICES = 40
 
 
-def read_stack(path: str | PathLike[str], *, series: str | int | None = None) -> Stack | Cine:
-    """Read NIfTI, NRRD, a DICOM file or a DICOM folder: a Cine if it has several frames, else a Stack.
+def read_stack(
+    path: str | PathLike[str] | Sequence[str | PathLike[str]], *, series: str | int | None = None
+) -> Stack | Cine:
+    """Read NIfTI, NRRD or DICOM: a Cine if it has several frames, else a Stack.
 
-    `series` chooses among DICOM series: a number, a list or range such as "5-9,12", a UID or part of a description.
+    DICOM may be a file, a folder, a zip or a list of files. A folder may also hold the NIfTI files of one cine.
+    `series` chooses among series: a number, a list or range such as "5-9,12", a UID or part of a description.
     Raises InputError with the file, the cause and the mend.
     """
-    path = Path(path)
-    with naming(path):
-        check_present(path)
-        name = "" if path.is_dir() else path.name.lower()
-        if name.endswith(NIFTI_SUFFIXES):
-            image = read_nifti(path)
-        elif name.endswith(NRRD_SUFFIXES):
-            image, header = read_nrrd(path)
-            if "Segment0_ID" in header:
-                raise InputError("it is a segmentation, not an image; give it as the mask, beside the MRI.")
-        else:
-            from PhaseFlowCore.imaging.dicom.reading import read_dicom  # pydicom is slow to import.
-
-            image = read_dicom(path, "" if series is None else str(series).strip())
+    wanted = "" if series is None else str(series).strip()
+    with naming(Path(path) if isinstance(path, str | PathLike) else "these files"):
+        image = (
+            _read(Path(path), wanted)
+            if isinstance(path, str | PathLike)
+            else _read_dicom(list(map(Path, path)), wanted)
+        )
         # fmin and fmax pass over NaNs.
         if not np.fmin.reduce(image.voxels, axis=None) < np.fmax.reduce(image.voxels, axis=None):
             raise InputError("the image is blank, with the same value in every voxel; export it again.")
+    if not image.synthetic and shows_mark(image.voxels):
+        image = replace(image, synthetic=True, warnings=(*image.warnings, ALREADY_SYNTHETIC))
     if np.allclose(image.spacing, 1) and min(image.voxels.shape[:3]) < _FEWEST_MILLIMETRE_SLICES:
         lost = "The voxel spacing is exactly 1 x 1 x 1 mm, so it was probably lost on saving and the sizes are wrong."
-        image = replace(image, warnings=(*image.warnings, lost))
+        image = replace(image, warnings=(*image.warnings, Notice("spacing_lost", lost)))
     return image
+
+
+def _read(path: Path, series: str) -> Stack | Cine:
+    check_present(path)
+    name = "" if path.is_dir() else path.name.lower()
+    if name.endswith(_SPREADSHEET_SUFFIXES):
+        raise InputError("it is a spreadsheet; to use it as a manifest, save it as CSV.")
+    if name.endswith(NIFTI_SUFFIXES):
+        image = read_nifti(path)
+        if read_sidecar(path):
+            from PhaseFlowCore.imaging.dicom.converted import sidecar_warnings
+
+            image = replace(image, warnings=(*image.warnings, *sidecar_warnings(path)))
+    elif name.endswith(NRRD_SUFFIXES):
+        image, header = read_nrrd(path)
+        if "Segment0_ID" in header:
+            raise InputError("it is a segmentation, not an image; give it as the mask, beside the MRI.")
+    else:
+        return _read_dicom([path], series)
+    # These formats state no rate: it is only the frames' span.
+    if (
+        isinstance(image, Cine)
+        and image.frame_interval_s
+        and holds_several_beats(np.moveaxis(image.voxels, image.slice_axis, 2))
+    ):
+        return replace(image, heart_rate=None, warnings=(*image.warnings, SEVERAL_BEATS))
+    return image
+
+
+def _read_dicom(paths: list[Path], series: str) -> Stack | Cine:
+    # Here, because pydicom is slow to import.
+    from PhaseFlowCore.imaging.dicom.converted import read_converted
+    from PhaseFlowCore.imaging.dicom.files import NoDicomError, is_macos_litter
+    from PhaseFlowCore.imaging.dicom.reading import read_dicom
+
+    try:
+        return read_dicom(paths, series)
+    except NoDicomError:
+        with decoding("readable"):
+            files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+        files = [
+            file for file in files if file.name.lower().endswith(NIFTI_SUFFIXES) and not is_macos_litter(file.name)
+        ]
+        if len(files) < 2:
+            raise
+    return read_converted(files, series)
 
 
 def check_present(path: Path) -> None:

@@ -125,10 +125,6 @@ def test_what_may_be_a_short_axis_stack_is_read(tmp_path, options):
     assert image.warnings == ()
 
 
-def test_late_enhancement_alone_is_read_with_a_warning(tmp_path):
-    assert warns(read_stack(save(tmp_path, make_series(SeriesDescription="LGE_SAX"))), "not a bright-blood cine")
-
-
 def test_a_folder_without_mr_images_is_refused(tmp_path):
     assert_refused(tmp_path, "no DICOM images")
     assert_refused(save(tmp_path / "a", make_series(Modality="CT")), "CT images, not MRI")

@@ -102,15 +102,89 @@ def test_two_exports_without_a_source_are_two_patients(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dciodvfy, from dicom3tools")
-@pytest.mark.parametrize("source", ["none", "fractions", "classic", "enhanced"])
+@pytest.mark.parametrize("source", ["none", "fractions", "classic", "enhanced", "partly made"])
 def test_an_independent_validator_finds_no_error(tmp_path, source):
     ed = Stack(CINE[..., 0], AFFINE)
     if source in ("classic", "enhanced"):
         _, ed = from_dicom(tmp_path / "in", enhanced if source == "enhanced" else list)
-    write_dicom_cine(tmp_path / "out", CINE * 0.37 if source == "fractions" else CINE, ed, 72.5)
+    made = ~np.eye(3, 4, dtype=bool) if source == "partly made" else None
+    if made is not None:
+        ed = read_stack(save(tmp_path / "in", make_series(CINE, **HISTORY))).frame(0)
+    write_dicom_cine(tmp_path / "out", CINE * 0.37 if source == "fractions" else CINE, ed, 72.5, made=made)
     files = sorted((tmp_path / "out").iterdir())
     for command in (["dciodvfy", files[0]], ["dciodvfy", files[-1]], ["dcentvfy", *files]):
         report = subprocess.run(command, capture_output=True, text=True, errors="replace")
         assert report.returncode == 0, report.stderr
         assert "Error" not in report.stderr
         assert command[0] == "dcentvfy" or "MRImage" in report.stderr
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 900, 1e-7])
+def test_the_window_shows_any_scale_in_shades_of_grey(tmp_path, scale):
+    image = export(tmp_path, CINE * scale, Stack(CINE[..., 0], AFFINE))[0]
+    values = pydicom.pixels.apply_modality_lut(image.pixel_array, image)
+    shown = (values - (image.WindowCenter - 0.5)) / (image.WindowWidth - 1) + 0.5
+    np.testing.assert_allclose(shown.T[BELOW_THE_MARK], CINE[:, 16:, 0, 0] / 900, atol=0.01)
+
+
+HISTORY = {
+    "LossyImageCompression": "01",
+    "LossyImageCompressionRatio": 8,
+    "LossyImageCompressionMethod": "ISO_15444_1",
+    "PatientIdentityRemoved": "YES",
+    "DeidentificationMethod": "Basic profile",
+    "PatientSize": 1.72,
+    "PatientWeight": 68.5,
+}
+
+
+def test_what_stays_true_of_the_source_is_carried_over(tmp_path):
+    image = export(tmp_path / "out", CINE, read_stack(save(tmp_path / "in", make_series(CINE, **HISTORY))).frame(0))[5]
+    assert {keyword: image.get(keyword) for keyword in HISTORY} == HISTORY
+
+
+@pytest.mark.parametrize(
+    ("size", "mass", "expected"),
+    [
+        (1.72, 68, (172, 68)),
+        (172, 68, (172, 68)),
+        (0, 68, (None, 68)),
+        (1.72, 0, (172, None)),
+        (0.5, 300, (None, None)),
+    ],
+)
+def test_height_and_weight_are_read_where_plausible(tmp_path, size, mass, expected):
+    stack = read_stack(save(tmp_path, make_series(CINE[..., :1], PatientSize=size, PatientWeight=mass)))
+    assert (stack.height_cm, stack.weight_kg) == expected
+
+
+@pytest.mark.parametrize("reader", ["ours", "another program"])
+@pytest.mark.parametrize("slope", [1, "1.53455433455433"])
+def test_acquired_images_are_told_from_made_ones_and_kept_bit_for_bit(tmp_path, slope, reader):
+    series = make_series(CINE, RescaleSlope=slope)
+    source = read_stack(save(tmp_path / "in", [series[0], series[1][:3], series[2]]))
+    ed = replace(source.frame(0), dicom_source=source.dicom_source)
+    if reader != "ours":
+        ed = replace(ed, dicom_source=source_of_files((tmp_path / "in").iterdir()))
+    frames, made = [2, None, 3, None, 0, None, 1, None], np.ones((3, 8), bool)
+    made[:, ::2] = ~source.acquired[:, [2, 3, 0, 1]]
+    cine = np.repeat(source.voxels[..., [2, 3, 0, 1]], 2, axis=3) + 0.3 * made
+    write_dicom_cine(tmp_path / "out", cine, ed, 80, made=made, source_frames=frames)
+
+    for (index, frame), file in zip(np.ndindex(3, 8), sorted((tmp_path / "out").iterdir()), strict=True):
+        image = pydicom.dcmread(file)
+        assert image.ImageType[-1] == ("SYNTHETIC" if made[index, frame] else "ACQUIRED")
+        assert image.SeriesDescription.startswith("SYNTHETIC - research only (in part)")
+        assert (image.pixel_array[:8, 0] == 0).all() == made[index, frame]
+        if not made[index, frame]:
+            original = series[index][frames[frame]]
+            assert image.PixelData == original.PixelData
+            assert [item.ReferencedSOPInstanceUID for item in image.SourceImageSequence] == [original.SOPInstanceUID]
+    again = read_stack(tmp_path / "out")
+    np.testing.assert_array_equal(again.voxels[:, :, ~made], cine[:, :, ~made])
+    assert again.synthetic and len(again.warnings) == 1
+
+
+def test_no_image_of_a_synthetic_input_passes_as_acquired(tmp_path):
+    write_dicom_cine(tmp_path, CINE, Stack(CINE[..., 0], AFFINE, synthetic=True), 80, made=np.zeros((3, 4), bool))
+    assert {pydicom.dcmread(file).ImageType[-1] for file in tmp_path.iterdir()} == {"SYNTHETIC"}

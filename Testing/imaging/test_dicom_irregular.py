@@ -59,6 +59,7 @@ def test_a_missing_slice_is_filled_and_reported(tmp_path, make):
     del series[3]
     image = read_stack(save(tmp_path, series))
     assert_image(image, VOXELS, AFFINE)
+    assert image.acquired.sum(axis=1).tolist() == [8, 8, 8, 0, 8]
     assert warns(image, "1 of 5 were interpolated from their neighbours (slice 3,")
 
 
@@ -95,7 +96,7 @@ def test_20_20_and_19_phases_with_an_image_lost(tmp_path, lost):
     image = read_stack(save(tmp_path, series))
     np.testing.assert_array_equal(np.delete(image.voxels, lost, axis=3), np.delete(voxels, lost, axis=3))
     assert (image.voxels[0, 0, 1, lost] - voxels[0, 0, 1, lost]) % 20 in (1, 19)
-    assert warns(image, "without exactly 20 phases")
+    assert np.argwhere(~image.acquired).tolist() == [[1, lost]]
 
 
 def test_20_20_and_19_phases_with_a_cycle_divided_in_19(tmp_path):
@@ -104,14 +105,6 @@ def test_20_20_and_19_phases_with_a_cycle_divided_in_19(tmp_path):
         [*range(10), *range(9, 19)],
         [*range(11), *range(10, 19)],
     )
-
-
-def test_a_slice_with_few_phases_counts_as_missing(tmp_path):
-    series = make_series()
-    del series[2][3:]
-    image = read_stack(save(tmp_path, series))
-    assert_image(image, VOXELS, AFFINE)
-    assert warns(image, "left out: 1")
 
 
 @pytest.mark.parametrize(

@@ -133,13 +133,13 @@ def test_pydicom_s_samples_equal_their_uncompressed_original(syntax):
 
 
 @pytest.mark.parametrize("method", [None, "RLE", "JPEG", "JPEG2000"])
-def test_truncated_pixels_are_refused_by_the_file_s_name(tmp_path, method):
+def test_truncated_pixels_are_refused_without_the_file_s_name(tmp_path, method):
     series = make_series(np.tile(VOXELS[:, :, :2, :3], (8, 8, 1, 1)))
     for image in images_of(series) if method else []:
         compress(image, method, tmp_path / "scratch.dcm")
     file = save(tmp_path / "study", series) / "IM3"
     file.write_bytes(file.read_bytes()[:-100])
-    assert_refused(tmp_path / "study", "IM3 are truncated")
+    assert "IM3" not in assert_refused(tmp_path / "study", r"image \d of series 5 are truncated")
 
 
 def test_a_file_cut_inside_its_header_is_reported(tmp_path):
@@ -177,6 +177,8 @@ def test_sunnybrook(real_data, recwarn, study, slices, spacing, rate, first_file
     cine = read_stack(real_data / "sunnybrook" / study)
     assert not recwarn.list, "pydicom's complaints about invalid values would print them"
     assert (cine.voxels.shape, cine.heart_rate, cine.warnings) == ((256, 256, slices, 20), rate, ())
+    assert (cine.acquired, cine.covers) == (None, None)
+    assert cine.frame_interval_s == pytest.approx(60 / rate / 20, rel=0.01)
     assert cine.spacing == pytest.approx([1.3672, 1.3672, spacing], abs=1e-3)
     itk = SimpleITK.ReadImage(str(real_data / "sunnybrook" / study / "dicom" / first_file))
     np.testing.assert_array_equal(cine.voxels[:, :, 0, 0], SimpleITK.GetArrayFromImage(itk)[0].T)

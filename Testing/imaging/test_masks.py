@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.masks import fit_mask, read_mask
+from PhaseFlowCore.imaging.masks import fit_mask, fitted_mask, labelled_frames, read_mask
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.segments import label_named
 from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.notices import codes_of
 from Testing.imaging.made_images import (
     assert_refused,
     make_affine,
@@ -127,3 +128,50 @@ def test_expert_masks_with_the_lv_as_1(real_data, frame):
     mask = read_mask(f"{stem}_gt.nii.gz")
     swapped = Stack(np.array([0, 3, 2, 1])[mask.voxels], mask.affine)
     np.testing.assert_array_equal(fit_mask(swapped, read_stack(f"{stem}.nii.gz")), mask.voxels)
+
+
+RADIUS, ANGLE = np.hypot(X - 20, Y - 12), np.degrees(np.arctan2(Y - 12, X - 20))
+PAPILLARY = (np.hypot(X - 22, Y - 14) < 1.5) & LV
+SCARS = {
+    "transmural": WALL & (np.abs(ANGLE) < 60),
+    "subendocardial": WALL & (RADIUS < 6.5) & (np.abs(ANGLE) < 90),
+    "all around the cavity": WALL & (RADIUS < 6.2),
+    "mid-wall": WALL & (np.abs(RADIUS - 6.5) < 0.5) & (np.abs(ANGLE) < 40),
+    "subepicardial": WALL & (RADIUS > 6.5) & (np.abs(ANGLE) < 60),
+    "septal": WALL & (np.abs(ANGLE) > 130),
+}
+
+
+@pytest.mark.parametrize("has_rv", [True, False])
+@pytest.mark.parametrize("scar", SCARS)
+def test_scar_joins_the_myocardium(scar, has_rv):
+    labels = LABELS * (has_rv | ~RV)
+    fitted = fitted_mask(Stack(np.where(SCARS[scar], 7, labels), AFFINE), IMAGE)
+    np.testing.assert_array_equal(fitted.voxels, labels)
+    assert codes_of(fitted.warnings) == ["mask_scar"]
+
+
+def test_papillary_muscle_joins_the_cavity_and_a_label_far_away_is_no_rv():
+    for label, code in ((PAPILLARY, "mask_papillary"), ((X < 3) & (Y < 3), "mask_label_left_out")):
+        fitted = fitted_mask(Stack(np.where(label, 1, LABELS * ~RV), AFFINE), IMAGE)
+        np.testing.assert_array_equal(fitted.voxels, LABELS * ~RV)
+        assert codes_of(fitted.warnings) == [code]
+
+
+def test_five_labels_and_segments_named_as_parts(tmp_path):
+    scar = SCARS["transmural"]
+    five = save_nifti(tmp_path / "a.nii", np.select([scar, PAPILLARY], [4, 5], LABELS.astype(int)).astype("u1"), AFFINE)
+    named = [{"LV": LV & ~PAPILLARY, "myo": WALL & ~scar, "RV": RV, "LV scar": scar, "papillary": PAPILLARY}]
+    for path in (five, save_segmentation(tmp_path, named)):
+        fitted = fitted_mask(read_mask(path), IMAGE)
+        np.testing.assert_array_equal(fitted.voxels, LABELS)
+        assert set(codes_of(fitted.warnings)) == {"mask_scar", "mask_papillary"}
+
+
+@pytest.mark.parametrize("empty", [0, np.nan])
+def test_a_4d_mask_may_label_only_some_frames(tmp_path, empty):
+    voxels = np.full((*LABELS.shape, 6), empty, "f4")
+    voxels[..., [1, 4]] = LABELS[..., None]
+    mask = read_mask(save_nifti(tmp_path / "a.nii", voxels, AFFINE))
+    assert labelled_frames(mask) == [1, 4]
+    np.testing.assert_array_equal(fit_mask(mask.frame(4), IMAGE), LABELS)

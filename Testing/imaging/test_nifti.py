@@ -6,6 +6,7 @@ import pytest
 import SimpleITK
 
 from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from Testing.imaging.made_images import assert_image, assert_refused, make_affine, numbered, save_nifti, warns
@@ -191,3 +192,24 @@ def test_acdc_s_partial_cine_lies_in_the_grid_of_its_ed_frame(real_data):
     np.testing.assert_allclose(np.linalg.inv(ed.affine) @ cine.affine, nib.affines.from_matvec(np.eye(3), [50, 85, 1]))
     np.testing.assert_array_equal(cine.voxels[..., 0], ed.voxels[50:150, 85:180, 1:8])
     assert cine.heart_rate is None
+
+
+@pytest.mark.parametrize("evidence", ["description", "sidecar"])
+def test_dcm2niix_s_repetition_time_is_no_frame_time(path, evidence):
+    fields = {"pixdim": [*PIXDIM[:4], 0.045, 1, 1, 1], "xyzt_units": 10}
+    assert read_stack(save_nifti(path, numbered((6, 5, 4, 20)), AFFINE, **fields)).frame_interval_s == 0.045
+    if evidence == "sidecar":
+        path.with_suffix(".json").write_text('{"RepetitionTime": 0.045}')
+    else:
+        save_nifti(path, numbered((6, 5, 4, 20)), AFFINE, **fields, descrip=b"TE=1.5;Time=83920.638;phase=1")
+    cine = read_stack(path)
+    assert (cine.heart_rate, cine.frame_interval_s) == (None, None)
+
+
+@pytest.mark.parametrize(("frames", "rate"), [(10, 75), (15, None), (20, None), (30, None)])
+def test_several_beats_are_not_one_slow_one(path, frames, rate):
+    beat = make_phantom_cine(frames=10, size=(48, 48, 2), spacing=(3, 3, 10)).cine
+    write_nifti(path, beat.voxels[..., np.arange(frames) % 10], AFFINE, frame_interval_s=0.08, synthetic=False)
+    cine = read_stack(path)
+    assert (cine.heart_rate, cine.frame_interval_s) == (rate, 0.08)
+    assert warns(cine, "more than one beat") == (rate is None)

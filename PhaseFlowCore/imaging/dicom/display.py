@@ -1,54 +1,67 @@
 """Pixels for a DICOM viewer: 16 bits, a window, and the synthetic mark in a corner."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
+from PhaseFlowCore.imaging.marks import burnt_in_mark
+
+Rescale = tuple[float, float]
+"""The slope and intercept from stored values to the input's units."""
 
 _BRIGHTEST_PERCENTILE = 99.5
-_SMALLEST_LEGIBLE_FONT = 9
 
 
 @dataclass(frozen=True)
-class MarkedPixels:
-    values: np.ndarray
-    """(t, slice, row, column) int16 or uint16."""
-    rescale: tuple[float, float]
-    """The slope and intercept from `values` to the input's units."""
-    window: tuple[float, float]
-    """Centre and width, in the input's units."""
+class Display:
+    """A cine's range of values, in the input's units."""
 
+    low: float
+    white: float
+    high: float
 
-def marked_pixels(cine: np.ndarray) -> MarkedPixels:
-    """`cine` is (t, slice, row, column). Whole numbers that fit 16 bits are kept; NaNs become the lowest value."""
-    finite = cine[np.isfinite(cine)]
-    low, high = float(finite.min()), float(finite.max())
-    dtype = np.iinfo(np.uint16 if low >= 0 else np.int16)
-    slope, intercept = 1.0, 0.0
-    if low < dtype.min or high > dtype.max or (finite != np.rint(finite)).any():
-        dtype = np.iinfo(np.uint16)
-        slope, intercept = (high - low) / dtype.max or 1.0, low
-    white = float(np.percentile(cine[0][np.isfinite(cine[0])], _BRIGHTEST_PERCENTILE))
-    white = white if white > low else high
+    @classmethod
+    def of(cls, cine: np.ndarray) -> "Display":
+        """`cine` is (t, slice, row, column)."""
+        finite, first = cine[np.isfinite(cine)], cine[0][np.isfinite(cine[0])]
+        low, high = float(finite.min()), float(finite.max())
+        white = float(np.percentile(first, _BRIGHTEST_PERCENTILE)) if first.size else high
+        return cls(low, white if white > low else high, high)
 
-    ink = _mark(*cine.shape[2:])
-    values = np.empty(cine.shape, dtype.dtype)
-    for index, frame in enumerate(cine):
-        frame = np.nan_to_num(frame.astype(float), nan=low, posinf=high, neginf=low)
-        frame[:, : ink.shape[0], : ink.shape[1]] = low + (white - low) * ink
-        values[index] = np.rint((frame - intercept) / slope)
-    return MarkedPixels(values, (slope, intercept), ((low + white) / 2, max(white - low, 1)))
+    @property
+    def window(self) -> tuple[float, float]:
+        """Centre and width. DICOM's ramp runs from centre - width / 2 to 1 below centre + width / 2, in any units."""
+        return (self.low + self.white + 1) / 2, self.white - self.low + 1
 
+    def stored(self, images: np.ndarray, made: np.ndarray, rescales: Iterable[Rescale]) -> tuple[np.ndarray, Rescale]:
+        """One slice's (t, row, column) `images` as int16 or uint16, with the mark in those that were `made`.
 
-def _mark(rows: int, columns: int) -> np.ndarray:
-    """The mark as white on black, from 0 to 1: on two lines where one is too wide, and shrunk where two are."""
-    font = ImageFont.load_default(max(_SMALLEST_LEGIBLE_FONT, columns // 24))
-    text = SYNTHETIC_MARK if font.getlength(SYNTHETIC_MARK) + 2 <= columns else SYNTHETIC_MARK.replace(" - ", "\n")
-    picture = Image.new("L", (max(columns, 256), 256))
-    ImageDraw.Draw(picture).multiline_text((1, 0), text, fill=255, font=font, spacing=1)
-    _, _, right, bottom = picture.getbbox() or (0, 0, 0, 0)
-    picture = picture.crop((0, 0, right + 1, bottom + 1))
-    picture.thumbnail((columns, rows))
-    return np.asarray(picture) / 255
+        The first of `rescales` that holds the acquired images exactly is used (or all images, where none was
+        acquired); failing that, the cine's range is spread over 16 bits. NaNs become the lowest value.
+        """
+        images = np.nan_to_num(images.astype(float), nan=self.low, posinf=self.high, neginf=self.low)
+        exact = images if made.all() else images[~made]
+        spread = (self.high - self.low) / np.iinfo(np.uint16).max or 1.0, self.low
+        rescale = next((rescale for rescale in rescales if self._holds(exact, rescale)), spread)
+        ink = burnt_in_mark(*images.shape[1:])
+        images[made, : ink.shape[0], : ink.shape[1]] = self.low + (self.white - self.low) * ink
+        limits = self._limits(rescale)
+        return np.rint((images - rescale[1]) / rescale[0]).clip(limits.min, limits.max).astype(limits.dtype), rescale
+
+    def _limits(self, rescale: Rescale) -> np.iinfo:
+        return np.iinfo(np.uint16 if round((self.low - rescale[1]) / rescale[0]) >= 0 else np.int16)
+
+    def _holds(self, images: np.ndarray, rescale: Rescale) -> bool:
+        (slope, intercept), limits = rescale, self._limits(rescale)
+        fits = (
+            slope > 0
+            and limits.min <= (self.low - intercept) / slope + 0.5
+            and (self.high - intercept) / slope <= limits.max
+        )
+        # A blank slice of an image scaled from 0 to 1 is whole numbers too.
+        return (
+            fits
+            and (self.high - self.low) / slope > 2
+            and np.array_equal(np.rint((images - intercept) / slope) * slope + intercept, images)
+        )

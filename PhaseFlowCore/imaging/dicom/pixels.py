@@ -9,33 +9,37 @@ from pydicom import Dataset
 from pydicom.uid import MRImageStorage, RLELossless, generate_uid
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.files import open_dataset
+from PhaseFlowCore.imaging.dicom.datasets import DicomFile, open_dataset
 from PhaseFlowCore.imaging.dicom.planes import Plane
 
 
 def read_pixels(planes: Iterable[Plane]) -> dict[Plane, np.ndarray]:
     """(columns, rows) for each plane. Each file is decoded once."""
-    files: dict[Path, np.ndarray] = {}
+    files: dict[DicomFile, np.ndarray] = {}
     images = {}
     for plane in planes:
+        if plane.pixels is not None:
+            images[plane] = plane.pixels
+            continue
         try:
-            if plane.path not in files:
-                files[plane.path] = _stored_values(plane.path).reshape(-1, *plane.size[::-1])
-            stored = files[plane.path][plane.frame or 0].T
-        except MemoryError:
+            if plane.file not in files:
+                files[plane.file] = _stored_values(plane.file).reshape(-1, *plane.size[::-1])
+            stored = files[plane.file][plane.frame or 0].T
+        except (InputError, MemoryError):
             raise
-        except Exception as error:
+        except Exception:
+            # Neither the file's name nor the error, which may hold it: it often holds the patient's.
             raise InputError(
-                f"the pixels of {plane.path.name} are truncated, damaged or compressed in an unknown way; "
-                "export the series again, uncompressed."
-            ) from error
+                f"the pixels of image {plane.order[1]:.0f} of series {plane.series_number or 0} are truncated, damaged "
+                "or compressed in an unknown way; export the series again, uncompressed."
+            ) from None
         slope, intercept = plane.rescale
         images[plane] = stored if plane.rescale == (1, 0) else stored * slope + intercept
     return images
 
 
-def _stored_values(path: Path) -> np.ndarray:
-    dataset = open_dataset(path, with_pixels=True)
+def _stored_values(file: DicomFile) -> np.ndarray:
+    dataset = open_dataset(file, with_pixels=True)
     syntax = dataset.file_meta.TransferSyntaxUID
     values = _decompress(dataset) if syntax.is_compressed and syntax != RLELossless else dataset.pixel_array
     if dataset.get("PhotometricInterpretation") == "MONOCHROME1":  # Low values are white.

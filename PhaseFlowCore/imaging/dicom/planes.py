@@ -1,38 +1,34 @@
-"""What the headers say about each 2D image, in classic and enhanced multi-frame files alike."""
+"""What the headers say about each 2D image."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from pydicom import Dataset
 
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_VOXELS, heart_rate_of_cycle
+from PhaseFlowCore.imaging.dicom.contrast import contrast_of, is_real_time, is_stress, is_synthetic
+from PhaseFlowCore.imaging.dicom.datasets import DicomFile, frame_count_of
+from PhaseFlowCore.imaging.dicom.header import Header, macros
+from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
 
 SAME_PLACE_MM = 0.5
 
 _PATIENT = ("PatientID", "PatientName")
+_VISIT = ("FrameOfReferenceUID", "StudyDate", "StudyTime", "PatientBirthDate", "PatientSex", "PatientAge")
 _CYCLE_LENGTH = ("NominalInterval", "RRIntervalTimeNominal", "CardiacRRIntervalSpecified")
-_FRAME_MACROS = (
-    "PlanePositionSequence",
-    "PlaneOrientationSequence",
-    "PixelMeasuresSequence",
-    "PixelValueTransformationSequence",
-    "FrameContentSequence",
-    "CardiacSynchronizationSequence",
-    "MRImageFrameTypeSequence",
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plane:
-    path: Path
+    file: DicomFile
     frame: int | None
     """Its index in a multi-frame file."""
     patient: tuple[str, ...]
     study_uid: str
+    visit: tuple[str, ...]
+    """What tells studies apart where their UIDs do not. The frame of reference comes first."""
     series_uid: str
     sop_class_uid: str
     sop_instance_uid: str
@@ -42,38 +38,56 @@ class Plane:
     body_part: str
     image_type: tuple[str, ...]
     scanning_sequence: str
+    contrast: str | None
+    """What it is, if no magnitude image of a bright-blood cine."""
+    is_stress: bool
+    is_real_time: bool
+    is_synthetic: bool
+    is_lossy: bool
+    echo_ms: float
     size: tuple[int, int]
     """Columns, rows."""
     steps: np.ndarray
     """(2, 3) LPS millimetres to the next column and to the next row."""
     normal: np.ndarray
     position: np.ndarray
-    centre: np.ndarray
-    """Distances between slices are measured here, where a slight tilt between them matters least."""
     thickness: float
     """0 where it is not stated."""
     rescale: tuple[float, float]
     trigger_ms: float | None
     heart_rate: float | None
+    gating: str
+    """RETROSPECTIVE, PROSPECTIVE, NONE and so on, or empty."""
+    stated_phases: int
+    """How many images its slice was given; 0 where that is not stated."""
     acquired: tuple[str, float]
     """Sorts earlier acquisitions first."""
     order: tuple[float, float, int]
-    """Sorts a slice's images as the scanner numbered them."""
+    """Temporal position, image number and frame: sorts a slice's images as the scanner numbered them."""
+    pixels: np.ndarray | None = None
+    """(columns, rows), where a converter has already taken them out of the DICOM file."""
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """Distances between slices are measured here, where a slight tilt between them matters least."""
+        return self.position + (self.size[0] * self.steps[0] + self.size[1] * self.steps[1]) / 2
+
+    @property
+    def clock_ms(self) -> float | None:
+        """The time of day of its acquisition."""
+        time = re.fullmatch(r"(?:\d{8})?(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)(?:[+-]\d{4})?", self.acquired[0])
+        return 1000 * (3600 * int(time[1]) + 60 * int(time[2]) + float(time[3])) if time else None
 
 
-def planes_of(dataset: Dataset, path: Path) -> Iterator[Plane]:
+def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
     """The grey images of one file that have a place in the patient; screenshots and reports have none."""
     if dataset.get("SamplesPerPixel", 1) != 1 or not dataset.get("Rows") or not dataset.get("Columns"):
         return
-    frame_count = int(dataset.get("NumberOfFrames") or 1)
-    if frame_count > MAX_DICOM_FILES or frame_count * dataset.Rows * dataset.Columns > MAX_VOXELS:
-        raise InputError(
-            f"it is past the limit of {MAX_DICOM_FILES:,} images or {MAX_VOXELS:,} voxels; export the cine stack alone."
-        )
+    frame_count = frame_count_of(dataset)
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
-    shared = _macros(dataset.get("SharedFunctionalGroupsSequence") or [])
+    shared = macros(dataset.get("SharedFunctionalGroupsSequence") or [])
     for frame in range(frame_count):
-        header = _Header([*_macros(per_frame[frame : frame + 1]), *shared, dataset])
+        header = Header([*macros(per_frame[frame : frame + 1]), *shared, dataset])
         cosines, position = header.numbers("ImageOrientationPatient"), header.numbers("ImagePositionPatient")
         spacing = header.numbers("PixelSpacing")
         if (len(cosines), len(position), len(spacing)) != (6, 3, 2) or spacing.min() <= 0:
@@ -81,15 +95,16 @@ def planes_of(dataset: Dataset, path: Path) -> Iterator[Plane]:
         normal = np.cross(cosines[:3], cosines[3:])
         if np.linalg.norm(normal) < 0.5:
             continue
-        steps = cosines.reshape(2, 3) * spacing[::-1, None]  # PixelSpacing gives the distance between rows first.
         cycles_ms = [header.number(key) for key in _CYCLE_LENGTH]
         cycles_ms.insert(0, 60_000 / rate if (rate := header.number("HeartRate")) else None)
-        number = header.number("SeriesNumber")
+        number, image_type = header.number("SeriesNumber"), header.words("FrameType", "ImageType")
+        philips_phases = header.private_number("PHILIPS", "Philips Imaging DD 001", 0x2001, 0x17)
         yield Plane(
-            path=path,
+            file=file,
             frame=frame if frame_count > 1 else None,
             patient=tuple(header.text(key).strip("^ ").upper() for key in _PATIENT),
             study_uid=header.text("StudyInstanceUID"),
+            visit=tuple(map(header.text, _VISIT)),
             series_uid=header.text("SeriesInstanceUID"),
             sop_class_uid=header.text("SOPClassUID"),
             sop_instance_uid=header.text("SOPInstanceUID"),
@@ -97,17 +112,25 @@ def planes_of(dataset: Dataset, path: Path) -> Iterator[Plane]:
             description=header.text("SeriesDescription", "ProtocolName"),
             modality=header.text("Modality").upper(),
             body_part=header.text("BodyPartExamined").upper(),
-            image_type=tuple(np.atleast_1d(header.value("FrameType", "ImageType") or []).tolist()),
+            # The made and the acquired images of our export are one series.
+            image_type=tuple(word for word in image_type if word not in ("SYNTHETIC", "ACQUIRED")),
             scanning_sequence=header.text("ScanningSequence"),
+            contrast=contrast_of(header),
+            is_stress=is_stress(header),
+            is_real_time=is_real_time(header),
+            is_synthetic=is_synthetic(header),
+            is_lossy=header.text("LossyImageCompression") == "01",
+            echo_ms=header.number("EffectiveEchoTime", "EchoTime") or 0.0,
             size=(dataset.Columns, dataset.Rows),
-            steps=steps,
+            steps=cosines.reshape(2, 3) * spacing[::-1, None],  # PixelSpacing gives the distance between rows first.
             normal=normal / np.linalg.norm(normal),
             position=position,
-            centre=position + [dataset.Columns / 2, dataset.Rows / 2] @ steps,
             thickness=abs(header.number("SliceThickness") or 0.0),
             rescale=(header.number("RescaleSlope") or 1.0, header.number("RescaleIntercept") or 0.0),
             trigger_ms=header.number("TriggerTime", "NominalCardiacTriggerDelayTime"),
             heart_rate=next(filter(None, (heart_rate_of_cycle((cycle or 0) / 1000) for cycle in cycles_ms)), None),
+            gating="RETROSPECTIVE" if "RETRO" in image_type else header.text("CardiacSynchronizationTechnique"),
+            stated_phases=int(header.number("CardiacNumberOfImages") or philips_phases or 0),
             acquired=(
                 header.text("FrameAcquisitionDateTime", "AcquisitionDateTime")
                 or header.text("AcquisitionDate") + header.text("AcquisitionTime"),
@@ -119,31 +142,3 @@ def planes_of(dataset: Dataset, path: Path) -> Iterator[Plane]:
                 frame,
             ),
         )
-
-
-def _macros(groups: list[Dataset]) -> list[Dataset]:
-    return [item for group in groups for name in _FRAME_MACROS for item in group.get(name) or []]
-
-
-@dataclass(frozen=True)
-class _Header:
-    """Looks an attribute up from the most specific dataset to the most general. A malformed value counts as absent."""
-
-    datasets: list[Dataset]
-
-    def value(self, *keywords: str) -> Any:
-        values = (dataset.get(keyword) for dataset in self.datasets for keyword in keywords)
-        return next((value for value in values if value is not None and value != ""), None)
-
-    def text(self, *keywords: str) -> str:
-        return str(self.value(*keywords) or "").strip()
-
-    def numbers(self, *keywords: str) -> np.ndarray:
-        try:
-            numbers = np.array(self.value(*keywords), float).ravel()
-        except (ValueError, TypeError, OverflowError):
-            return np.empty(0)
-        return numbers[np.isfinite(numbers)]
-
-    def number(self, *keywords: str) -> float | None:
-        return next(iter(self.numbers(*keywords).tolist()), None)

@@ -1,17 +1,25 @@
-"""What a derived series keeps of the DICOM files that it came from."""
+"""What a derived series keeps of the DICOM files that it came from. It needs none of them again."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.uid import JPEGBaseline8Bit, JPEGExtended12Bit, JPEGLSNearLossless
 from pydicom.valuerep import DA, TM
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.files import find_planes, lenient, open_dataset
-from PhaseFlowCore.imaging.dicom.planes import SAME_PLACE_MM, Plane
+from PhaseFlowCore.imaging.dicom.datasets import DicomFile, open_dataset
+from PhaseFlowCore.imaging.dicom.files import found_planes
+from PhaseFlowCore.imaging.dicom.grouping import are_parallel, cluster, places_of
+from PhaseFlowCore.imaging.dicom.header import Header
+from PhaseFlowCore.imaging.dicom.phases import Row, table_of
+from PhaseFlowCore.imaging.dicom.planes import Plane
+from PhaseFlowCore.imaging.dicom.series import with_true_studies
+from PhaseFlowCore.imaging.dicom.slices import find_stacks
 
 # With these a PACS files the new series under the same patient and study.
 _INHERITED = (
@@ -30,39 +38,101 @@ _INHERITED = (
     "FrameOfReferenceUID",
     "PatientPosition",
 )
+# These stay true of anything derived from the images.
+_HISTORY = (
+    "LossyImageCompression",
+    "LossyImageCompressionRatio",
+    "LossyImageCompressionMethod",
+    "PatientIdentityRemoved",
+    "DeidentificationMethod",
+    "DeidentificationMethodCodeSequence",
+)
+_HEIGHTS_CM, _WEIGHTS_KG, _BODY_MASS_INDICES = (30, 250), (1.5, 400), (7, 90)
+_OWN_PLACE_MM = 2
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DicomSource:
     """Holds patient identifiers: never log it."""
 
     attributes: dict[str, str]
     """By DICOM keyword."""
-    planes: list[list[Plane]]
-    """Rows of source images at one place each: an image for every frame, or one for all."""
+    rows: list[Row]
+    """For each place, a source image for every frame, and whether it is that frame's own."""
+    history: Dataset = field(default_factory=Dataset)
+    height_cm: float | None = None
+    weight_kg: float | None = None
+    chosen_frame: int | None = None
 
     def frame(self, index: int) -> "DicomSource":
-        return replace(self, planes=[[row[index % len(row)]] for row in self.planes])
+        return replace(self, chosen_frame=index)
 
     def nearest(self, point: np.ndarray) -> list[Plane]:
-        """The source images in the plane that is nearest to `point`, in LPS millimetres."""
-        distances = {plane: abs((plane.centre - point) @ plane.normal) for row in self.planes for plane in row}
-        reach = min(distances.values()) + SAME_PLACE_MM
-        return [plane for plane, distance in distances.items() if distance < reach]
+        """The source images, of the chosen frame or else of all, in the plane nearest to `point` (LPS millimetres)."""
+        planes = self._row_at(point)[0]
+        return list(dict.fromkeys(planes)) if self.chosen_frame is None else [planes[self.chosen_frame % len(planes)]]
+
+    def own_image(self, point: np.ndarray, frame: int | None) -> Plane | None:
+        """The source image that was acquired there and then, if any."""
+        planes, own = self._row_at(point)
+        is_there = frame is not None and 0 <= frame < len(own) and own[frame]
+        return planes[frame or 0] if is_there and _distance(planes[0], point) < _OWN_PLACE_MM else None
+
+    def matching_frames(self, count: int) -> list[int | None]:
+        """For each of `count` frames derived from this source, the frame that it is taken to be."""
+        if self.chosen_frame is None and len(self.rows[0][1]) == count:
+            return list(range(count))
+        return [self.chosen_frame or 0, *[None] * (count - 1)]
+
+    def _row_at(self, point: np.ndarray) -> Row:
+        return min(self.rows, key=lambda row: _distance(row[0][0], point))
 
 
-def source_of(planes: list[list[Plane]]) -> DicomSource:
-    dataset = open_dataset(planes[0][0].path)
-    return DicomSource({key: str(dataset.get(key)) for key in _INHERITED if _is_usable(dataset, key)}, planes)
+def source_of(rows: list[Row]) -> DicomSource:
+    planes = [plane for images, _ in rows for plane in images]
+    dataset = open_dataset(next((plane for plane in planes if plane.is_lossy), planes[0]).file)
+    history = Dataset()
+    for keyword in filter(dataset.get, _HISTORY):
+        setattr(history, keyword, dataset.get(keyword))
+    if dataset.file_meta.TransferSyntaxUID in (JPEGBaseline8Bit, JPEGExtended12Bit, JPEGLSNearLossless):
+        history.LossyImageCompression = "01"
+    # Without the open zip, so that the source outlives it and can be pickled.
+    closed = {plane: replace(plane, file=DicomFile(plane.file.path)) for plane in planes}
+    return DicomSource(
+        {key: str(dataset.get(key)) for key in _INHERITED if _is_usable(dataset, key)},
+        [([closed[plane] for plane in images], own) for images, own in rows],
+        history,
+        *_height_and_weight(Header([dataset])),
+    )
 
 
 def source_of_files(paths: Iterable[str | PathLike[str]]) -> DicomSource | None:
     """For `Stack.dicom_source`, where another program read the voxels from these files. Reads headers only."""
-    with lenient():
-        planes = [plane for path in paths for plane in find_planes(Path(path))[0]]
+    if not (files := [Path(path) for path in paths]):
+        return None
+    with found_planes(files) as (planes, _):
+        planes = with_true_studies(planes)
         if len({(plane.patient, plane.study_uid) for plane in planes}) > 1:
             raise InputError("The source images belong to several patients or studies; load one study's stack.")
-        return source_of([[plane] for plane in planes]) if planes else None
+        with suppress(InputError):  # The other program may have put them in an order that we cannot.
+            if len(stacks := find_stacks(planes)) == 1:
+                return source_of(table_of(stacks[0]).rows)
+        places = [place for parallel in cluster(planes, are_parallel) for place in places_of(parallel)]
+        return source_of([(place, np.full(len(place), len(place) == 1)) for place in places])
+
+
+def _distance(plane: Plane, point: np.ndarray) -> float:
+    return abs(float((plane.centre - point) @ plane.normal))
+
+
+def _height_and_weight(header: Header) -> tuple[float | None, float | None]:
+    """The standard asks for metres, but operators type centimetres too, and placeholders where they know nothing."""
+    size, mass = header.number("PatientSize") or 0, header.number("PatientWeight") or 0
+    height = next((round(cm, 1) for cm in (100 * size, size) if _HEIGHTS_CM[0] <= cm <= _HEIGHTS_CM[1]), None)
+    weight = mass if _WEIGHTS_KG[0] <= mass <= _WEIGHTS_KG[1] else None
+    if height and weight and not _BODY_MASS_INDICES[0] <= weight / (height / 100) ** 2 <= _BODY_MASS_INDICES[1]:
+        return None, None
+    return height, weight
 
 
 def _is_usable(dataset: Dataset, keyword: str) -> bool:

@@ -5,31 +5,34 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from PhaseFlowCore.imaging.dicom.phases import Row
 from PhaseFlowCore.imaging.dicom.pixels import read_pixels
 from PhaseFlowCore.imaging.dicom.planes import Plane
 from PhaseFlowCore.imaging.levels import even_levels
 from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowCore.notices import Notice
 
 _PIXEL_TOLERANCE = 0.3
 _STEEPEST_SHEAR = 0.25
 
 
 @dataclass(frozen=True)
-class Grid:
+class Volume:
     voxels: np.ndarray
     """(column, row, slice, phase)."""
     affine: np.ndarray
     """To LPS millimetres."""
-    sources: list[list[Plane]]
-    """For each slice and phase, the image that it is, or is nearest to."""
+    acquired: np.ndarray
+    """(slice, phase) bool."""
     warnings: list[str]
 
 
-def lay_on_grid(table: list[list[Plane]]) -> Grid:
-    """`table` holds an image for each slice and phase; its slices are parallel and in any order."""
-    firsts = [phases[0] for phases in table]
+def volume_of(rows: list[Row]) -> Volume:
+    """The slices of `rows` are parallel, and in any order."""
+    firsts = [phases[0] for phases, _ in rows]
     model = max(firsts, key=lambda plane: sum(_share_a_frame(plane, other) for other in firsts))
-    table = sorted(table, key=lambda phases: float(phases[0].centre @ model.normal))
+    rows = sorted(rows, key=lambda row: float(row[0][0].centre @ model.normal))
+    table = [phases for phases, _ in rows]
     depths = np.array([phases[0].centre @ model.normal for phases in table])
     levels, weights, warnings = even_levels(depths)
     check_size((*model.size, len(levels), len(table[0])))
@@ -43,13 +46,15 @@ def lay_on_grid(table: list[list[Plane]]) -> Grid:
         slices.append(_resampled(original, phases[0], affine, model.size))
         moved += slices[-1] is not original
     if moved:
-        warnings.append(f"Slices with a different field of view were resampled to match the rest: {moved}.")
+        resampled = f"Slices with a different field of view were resampled to match the rest: {moved}."
+        warnings.append(Notice("slices_resampled", resampled))
 
     voxels = np.empty((*model.size, len(levels), len(table[0])), dtype, order="F")
     for index, neighbours in enumerate(weights):
         blend = sum(weight * slices[source].astype(float) for source, weight in neighbours.items())
         voxels[:, :, index] = blend if dtype.kind == "f" else np.rint(blend)
-    return Grid(voxels, affine, [table[np.abs(depths - level).argmin()] for level in levels], warnings)
+    acquired = np.array([rows[min(neighbours)][1] & (len(neighbours) == 1) for neighbours in weights])
+    return Volume(voxels, affine, acquired, warnings)
 
 
 def _affine(slices: list[Plane], model: Plane, levels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,142 @@
+"""A folder of NIfTI files that a converter made of one cine: one for each slice, or for each phase.
+
+Their images are described as DICOM images again, so that they are chosen and put together in the same way.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydicom import Dataset
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
+from PhaseFlowCore.imaging.dicom.choice import Choice, choose_stack, contrast_notice
+from PhaseFlowCore.imaging.dicom.contrast import contrast_of
+from PhaseFlowCore.imaging.dicom.datasets import DicomFile
+from PhaseFlowCore.imaging.dicom.files import lenient
+from PhaseFlowCore.imaging.dicom.header import Header
+from PhaseFlowCore.imaging.dicom.phases import table_of
+from PhaseFlowCore.imaging.dicom.planes import Plane, planes_of
+from PhaseFlowCore.imaging.dicom.ranking import is_whole
+from PhaseFlowCore.imaging.dicom.reading import image_of
+from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_VOXELS
+from PhaseFlowCore.imaging.nifti import nifti_shape, read_nifti
+from PhaseFlowCore.imaging.sidecars import read_sidecar, stem_of
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice, codes_of
+
+_COPIED = (
+    *("PatientID", "PatientName", "StudyInstanceUID", "Modality", "Manufacturer", "BodyPartExamined", "SeriesNumber"),
+    *("SeriesDescription", "ProtocolName", "ImageType", "ScanningSequence", "AcquisitionTime", "HeartRate"),
+)
+_CONVERTERS_KEYS = {"SeriesNumber", "TriggerDelayTime", "TriggerTime"}
+_TRIGGER_SUFFIX = re.compile(r"_t(\d+(?:\.\d+)?)(?=(?:_[a-z]+)?$)")
+_PART_SUFFIX = re.compile(r"_(ph|real|imaginary)(?=_t\d|$)")
+_UNRELATED = "its NIfTI files are not the slices or phases of one cine; name them one by one."
+
+
+def read_converted(paths: list[Path], series: str) -> Stack | Cine:
+    # dcm2niix adds a resampled copy to a file whose slices are unevenly spaced, and so not where its header says.
+    uneven = {_series_of(stem_of(path).removesuffix("_Eq_1")) for path in paths if stem_of(path).endswith("_Eq_1")}
+    paths = [path for path in paths if not stem_of(path).endswith("_Eq_1")]
+    shapes = [nifti_shape(path) for path in paths[: MAX_DICOM_FILES + 1]]
+    if sum(np.prod(shape[2:]) for shape in shapes) > MAX_DICOM_FILES or sum(map(np.prod, shapes)) > MAX_VOXELS:
+        raise InputError(f"it is past the limit of {MAX_DICOM_FILES:,} images or {MAX_VOXELS:,} voxels; give one cine.")
+    sidecars = [sidecar if _CONVERTERS_KEYS & sidecar.keys() else {} for sidecar in map(read_sidecar, paths)]
+    stems = [stem_of(path) for path in paths]
+    timed = {_series_of(stem) for stem in stems if _TRIGGER_SUFFIX.search(stem)}
+    # dcm2niix leaves the suffix off a phase whose trigger time is 0.
+    triggers = [float(t[1]) if (t := _TRIGGER_SUFFIX.search(stem)) else 0 if stem in timed else None for stem in stems]
+    for shape, sidecar, trigger in zip(shapes, sidecars, triggers, strict=True):
+        if not (sidecar or trigger is not None or min(shape[:3]) == 1):
+            raise InputError(_UNRELATED)
+
+    images = [read_nifti(path) for path in paths]
+    with lenient():
+        planes = [plane for file in zip(paths, images, sidecars, triggers, strict=True) for plane in _planes(*file)]
+    choice = choose_stack(planes, series)
+    if any(one.first.series_uid in uneven for stack in choice.stacks for one in stack):
+        raise InputError("the converter could not space some of its slices evenly; give the DICOM files themselves.")
+    _require_one_cine(choice, planes, is_described=all(sidecars))
+    table = table_of(choice.stacks[0])
+    used = {plane.file.path for one in choice.stacks[0] for plane in one.planes}
+    if all(isinstance(image, Cine) for path, image in zip(paths, images, strict=True) if path in used):
+        table = replace(table, warnings=[one for one in table.warnings if one.code != "phases_by_number"])
+    joined = Notice("files_joined", f"The image was put together from {len(used)} of the {len(paths)} NIfTI files.")
+    own = dict.fromkeys(
+        one for path, image in zip(paths, images, strict=True) if path in used for one in image.warnings
+    )
+    warnings = [joined, *(one for one in choice.warnings if one.code != "series_chosen" or len(used) < len(paths))]
+    return image_of(table, [*warnings, *(one for one in own if codes_of([one]) != ["synthetic_input"])])
+
+
+def sidecar_warnings(path: Path) -> list[Notice]:
+    """For a single NIfTI file, which is read whatever it shows."""
+    with lenient():
+        contrast = contrast_of(Header([_dataset(path, read_sidecar(path))]))
+    return [contrast_notice(contrast)] if contrast else []
+
+
+def _require_one_cine(choice: Choice, planes: list[Plane], is_described: bool) -> None:
+    """These files name no patient, so anything that may be a second heart is refused."""
+    best, *others = choice.stacks
+    used = {plane.file.path for one in best for plane in one.planes}
+    unused = [plane for plane in planes if plane.file.path not in used and not plane.contrast]
+    if is_described and any(map(is_whole, others)):
+        raise InputError("its NIfTI files hold several stacks; choose one with --series, or name its file.")
+    is_doubled = {plane.series_number for plane in unused} & {one.first.series_number for one in best}
+    if is_doubled or (unused and not (is_described and is_whole(best))):
+        raise InputError(_UNRELATED)
+
+
+def _series_of(stem: str) -> str:
+    return _TRIGGER_SUFFIX.sub("", stem).replace("\\", "")
+
+
+def _dataset(path: Path, sidecar: dict[str, Any]) -> Dataset:
+    dataset = Dataset()
+    for keyword in _COPIED:
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            value = sidecar[keyword]
+            setattr(
+                dataset,
+                keyword,
+                value.replace("_", "\\") if keyword == "ScanningSequence" and isinstance(value, str) else value,
+            )
+    if isinstance(seconds := sidecar.get("InversionTime"), int | float):
+        dataset.InversionTime = round(1000 * seconds, 3)
+    if sidecar and (part := _PART_SUFFIX.search(stem_of(path))):
+        dataset.ComplexImageComponent = "PHASE" if part[1] == "ph" else part[1].upper()
+    return dataset
+
+
+def _planes(path: Path, image: Stack | Cine, sidecar: dict[str, Any], trigger: float | None) -> Iterator[Plane]:
+    axis = image.slice_axis
+    voxels = np.moveaxis(image.voxels.reshape(*image.voxels.shape[:3], -1), axis, 2)
+    *steps, step, origin = (LPS_TO_RAS @ image.affine)[:3, [*sorted({0, 1, 2} - {axis}), axis, 3]].T
+    spacing = np.linalg.norm(steps, axis=1)
+    dataset = _dataset(path, sidecar)
+    dataset.Columns, dataset.Rows = voxels.shape[:2]
+    dataset.ImageOrientationPatient = (steps / spacing[:, None]).ravel().tolist()
+    dataset.ImagePositionPatient, dataset.PixelSpacing = origin.tolist(), spacing[::-1].tolist()
+    dataset.SeriesInstanceUID = _series_of(stem_of(path))
+    [model] = planes_of(dataset, DicomFile(path))
+    is_single = voxels.shape[2] == 1
+    model = replace(model, is_synthetic=image.synthetic, thickness=float(image.spacing[axis]) * is_single)
+
+    if trigger is None and isinstance(
+        stated := sidecar.get("TriggerDelayTime", sidecar.get("TriggerTime")), int | float
+    ):
+        trigger = stated
+    interval = image.frame_interval_s if isinstance(image, Cine) else None
+    for index, frame in np.ndindex(voxels.shape[2:]):
+        time = trigger if isinstance(image, Stack) else interval and 1000 * interval * frame
+        order = (frame + 1 if isinstance(image, Cine) else 0, 0, 0)
+        yield replace(
+            model, position=origin + index * step, trigger_ms=time, order=order, pixels=voxels[:, :, index, frame]
+        )

@@ -1,0 +1,203 @@
+"""Files that are missing, gating that stops short, and frames taken in real time."""
+
+import numpy as np
+import pytest
+
+from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.imaging.reading import read_stack
+from PhaseFlowCore.notices import codes_of
+from Testing.imaging.made_dicom import AFFINE, VOXELS, images_of, make_series, save, series_per_slice
+from Testing.imaging.made_images import assert_image, numbered
+
+LONG = numbered((3, 2, 4, 20))
+
+
+def retimed(series, step, start=0.0):
+    """`step` is in milliseconds: one for all slices, or one for each."""
+    for phases, own in zip(series, np.broadcast_to(step, len(series)), strict=True):
+        for phase, image in enumerate(phases):
+            image.TriggerTime = round(float((start + phase) * own))
+    return series
+
+
+def thinned(series, kept):
+    return [
+        [image for image, keep in zip(phases, row, strict=True) if keep]
+        for phases, row in zip(series, kept, strict=True)
+    ]
+
+
+def assert_placed(image, voxels, kept):
+    np.testing.assert_array_equal(image.acquired, kept)
+    np.testing.assert_array_equal(image.voxels[:, :, kept], voxels[:, :, kept])
+    for index, frame in np.argwhere(~kept):
+        stand_in = image.voxels[0, 0, index, frame] - voxels[0, 0, index, 0]
+        distances = np.abs((np.arange(kept.shape[1]) - frame + 10) % 20 - 10)
+        assert kept[index, stand_in] and distances[stand_in] == distances[kept[index]].min()
+
+
+def kept_but(*lost):
+    kept = np.ones((4, 20), bool)
+    for cells in lost:
+        kept[cells] = False
+    return kept
+
+
+LOSSES = {
+    "first phases": kept_but(np.s_[1, :6]),
+    "last phases": kept_but(np.s_[2, 13:]),
+    "a run": kept_but(np.s_[0, 3:12]),
+    "the first of all slices": kept_but(np.s_[:, :2]),
+    "the last of most slices": kept_but(np.s_[1:, 17:]),
+    "another end of each": kept_but(np.s_[::2, 0], np.s_[1::2, 19]),
+    "all but one image": kept_but(np.s_[0, 1:], np.s_[2, :7], np.s_[2, 8:]),
+    "all but ED in most slices": kept_but(np.s_[1:, 1:]),
+    "three in four, in most slices": kept_but(np.s_[1:, np.arange(20) % 4 > 0]),
+    "all but ED and ES in two": kept_but(np.s_[1:3, 1:7], np.s_[1:3, 8:]),
+}
+
+
+@pytest.mark.parametrize("make", [make_series, series_per_slice])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_missing_files_are_placed_by_trigger_time(tmp_path, loss, make):
+    image = read_stack(save(tmp_path, thinned(make(LONG), LOSSES[loss])))
+    assert_placed(image, LONG, LOSSES[loss])
+    assert (image.heart_rate, image.covers, image.frame_interval_s) == (75, None, pytest.approx(0.04))
+    assert set(codes_of(image.warnings)) - {"series_chosen"} == {"images_missing"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_loss_from_slices_with_heart_rates_of_their_own(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    cycles = random.uniform(700, 900, 4)
+    series = retimed((series_per_slice if seed % 2 else make_series)(LONG), cycles / 20, start=random.choice([0, 0.5]))
+    for phases, cycle in zip(series, cycles, strict=True):
+        for image in phases:
+            image.update({"HeartRate": round(60_000 / cycle), "CardiacNumberOfImages": 20 * (seed % 3 > 0)})
+    kept = random.random((4, 20)) < random.permutation([0.9, *random.random(3) ** 2])[:, None]
+    kept[range(4), [19, *random.integers(0, 20, 3)]] = True
+    assert_placed(read_stack(save(tmp_path, thinned(series, kept))), LONG, kept)
+
+
+@pytest.mark.parametrize("kept", [np.arange(20) < 16, np.isin(np.arange(20), [0, 7]), np.arange(20) % 4 == 0])
+def test_the_stated_number_of_phases_shows_what_all_slices_have_lost(tmp_path, kept):
+    kept = np.tile(kept, (4, 1))
+    assert_placed(read_stack(save(tmp_path, thinned(make_series(LONG, CardiacNumberOfImages=20), kept))), LONG, kept)
+
+
+@pytest.mark.parametrize("numbering", ["slice by slice", "phase by phase", "afresh", "temporal position"])
+def test_without_trigger_times_unambiguous_numbers_place_the_images(tmp_path, numbering):
+    series, kept = make_series(LONG, TriggerTime=None), kept_but(np.s_[1, :3], np.s_[2, 5:], np.s_[2, 1:4])
+    for index, phases in enumerate(series):
+        for phase, image in enumerate(phases):
+            numbers = {"slice by slice": 20 * index + phase, "phase by phase": 4 * phase + index, "afresh": phase}
+            image.InstanceNumber = numbers.get(numbering, 0) + 1
+            image.TemporalPositionIdentifier = phase + 1 if numbering == "temporal position" else None
+    assert_placed(read_stack(save(tmp_path, thinned(series, kept))), LONG, kept)
+
+
+def test_a_few_images_that_nothing_places_count_as_missing(tmp_path):
+    series = series_per_slice(LONG, TriggerTime=None)
+    del series[1][3:]
+    image = read_stack(save(tmp_path, series))
+    assert image.acquired.sum(axis=1).tolist() == [20, 0, 20, 20]
+    assert "unplaced_slices" in codes_of(image.warnings)
+
+
+@pytest.mark.parametrize("triggers", [{}, {"TriggerTime": None}])
+@pytest.mark.parametrize("count", [15, 19, 25, 40])
+def test_each_image_of_a_cycle_divided_otherwise_counts_once(tmp_path, count, triggers):
+    other = make_series(numbered((3, 2, 1, count)), number=9, depths=[40], **triggers)
+    image = read_stack(save(tmp_path, series_per_slice(LONG, **triggers) + other))
+    assert np.abs((image.voxels[0, 0, 4] / count - np.arange(20) / 20 + 0.5) % 1 - 0.5).max() <= 0.501 / count
+    own = image.voxels[0, 0, 4] if image.acquired is None else image.voxels[0, 0, 4, image.acquired[4]]
+    assert len(set(own)) == len(own) == min(count, 20)
+    assert "uneven_phases" in codes_of(image.warnings)
+
+
+@pytest.mark.parametrize(
+    ("step", "attributes", "covers"),
+    [
+        (32, {}, 0.8),
+        (34, {"CardiacNumberOfImages": 20}, 0.85),
+        (38, {"CardiacSynchronizationTechnique": "PROSPECTIVE"}, 0.95),
+        (37, {}, None),
+        (43, {}, None),
+        (32, {"ImageType": ["ORIGINAL", "PRIMARY", "M", "RETRO"]}, None),
+        ([31, 35, 33, 34], {}, None),
+    ],
+)
+def test_only_gating_that_stops_clearly_short_covers_a_part(tmp_path, step, attributes, covers):
+    image = read_stack(save(tmp_path, retimed(make_series(LONG, **attributes), step)))
+    assert_image(image, LONG, AFFINE)
+    assert (image.covers, image.acquired, image.heart_rate) == (covers, None, 75)
+    assert codes_of(image.warnings) == ["cycle_cut_short"] * bool(covers)
+
+
+@pytest.mark.parametrize(
+    ("frames", "attributes", "rate"),
+    [
+        (30, {"HeartRate": 0, "NominalInterval": 0}, None),
+        (12, {"HeartRate": None, "SeriesDescription": "SAX real-time"}, None),
+        (30, {"SeriesDescription": "rt_cine"}, 75),
+        (30, {"HeartRate": None, "CardiacSynchronizationTechnique": "NONE"}, None),
+        (50, {}, 75),
+        (90, {"HeartRate": None}, None),
+    ],
+)
+def test_frames_on_one_running_clock_are_all_read_and_give_no_rate(tmp_path, frames, attributes, rate):
+    voxels = numbered((3, 2, 2, frames))
+    image = read_stack(save(tmp_path, retimed(make_series(voxels, **attributes), 40)))
+    assert_image(image, voxels, AFFINE)
+    assert (image.heart_rate, image.frame_interval_s, image.covers) == (rate, pytest.approx(0.04), None)
+    assert codes_of(image.warnings) in (["free_running"], ["several_beats"])
+
+
+def test_the_time_of_day_is_a_clock_too(tmp_path):
+    series = make_series(LONG, TriggerTime=None, InstanceNumber=None, HeartRate=None, SeriesDescription="realtime")
+    for index, image in enumerate(images_of(series)):
+        image.AcquisitionTime = f"1015{0.05 * index:06.3f}"
+    image = read_stack(save(tmp_path, thinned(series, kept := kept_but(np.s_[1, 4:6], np.s_[2, 15:]))))
+    np.testing.assert_array_equal(image.acquired, kept)
+    np.testing.assert_array_equal(image.voxels[:, :, kept], LONG[:, :, kept])
+    assert image.frame_interval_s == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("rate", [75, None])
+def test_where_no_header_hints_at_several_beats_the_images_show_them(tmp_path, rate):
+    beat = make_phantom_cine(frames=10, size=(48, 48, 2), spacing=(3, 3, 10)).cine.voxels
+    image = read_stack(save(tmp_path, retimed(make_series(beat[..., np.arange(15) % 10], HeartRate=rate), 80)))
+    assert (image.heart_rate, codes_of(image.warnings)) == (rate, ["several_beats"])
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [[(0, 8), (0, 7)], [(0, 8), (0, 1)], [(3, 8), (0, 8), (0, 6)], [(0, 8), (0, 5), (0, 8), (0, 6)], [(2, 8), (0, 5)]],
+)
+def test_of_trigger_times_that_restart_one_whole_beat_is_taken(tmp_path, runs):
+    phases = np.concatenate([np.arange(*run) for run in runs])
+    series = make_series(VOXELS[..., phases], SeriesDescription="rt")
+    for images in series:
+        for image, phase in zip(images, phases, strict=True):
+            image.TriggerTime = 100 * int(phase)
+    image = read_stack(save(tmp_path, series))
+    assert_image(image, VOXELS, AFFINE)
+    assert (image.acquired, codes_of(image.warnings)) == (None, ["one_beat"])
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"), [([290, 300, 310, 700, 305], 305), ([None] * 5, None), ([9e6] * 5, None)]
+)
+def test_a_single_phase_states_its_trigger_time(tmp_path, times, expected):
+    series = make_series(VOXELS[..., :1], CardiacNumberOfImages=20)
+    for [image], time in zip(series, times, strict=True):
+        image.TriggerTime = time
+    stack = read_stack(save(tmp_path, series))
+    assert (stack.trigger_ms, stack.heart_rate, stack.warnings) == (expected, 75, ())
+
+
+def test_a_cycle_divided_otherwise_that_has_lost_images_too(tmp_path):
+    [other] = make_series(numbered((3, 2, 1, 25)), number=9, depths=[40])
+    image = read_stack(save(tmp_path, [*series_per_slice(LONG), other[:8] + other[14:]]))
+    assert np.flatnonzero(~image.acquired[4]).tolist() == [7, 8, 9, 10]
+    assert np.abs(image.voxels[0, 0, 4] / 25 - np.arange(20) / 20)[image.acquired[4]].max() < 0.021
