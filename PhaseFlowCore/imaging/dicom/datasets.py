@@ -12,7 +12,12 @@ from zipfile import ZipFile, ZipInfo
 import pydicom
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import read_dataset, read_preamble
-from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_HEADER_BYTES, MAX_VOXELS
@@ -50,7 +55,8 @@ def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Datas
             source = source if file.member else stream  # A plain file needs no limit, and is faster without.
             source.seek(0)
             dataset = pydicom.filereader.read_partial(source, stop_when=_ends_header, force=True)
-        is_implicit, is_little_endian = map(bool, dataset.original_encoding)
+        syntax = syntax or (ImplicitVRLittleEndian if dataset.original_encoding[0] else ExplicitVRLittleEndian)
+        is_implicit, is_little_endian = syntax == ImplicitVRLittleEndian, syntax != ExplicitVRBigEndian
         if with_pixels:
             declared = frame_count_of(dataset) * dataset.Rows * dataset.Columns * min(dataset.BitsAllocated, 64) // 8
             # Compression can make noise larger, and gives each frame a header.
@@ -59,7 +65,7 @@ def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Datas
             dataset.update(read_dataset(source, is_implicit, is_little_endian, stop_when=_is_past_pixels))
             if file.member:
                 source.read(_CHUNK // 2)  # A zip verifies its checksum only on reaching the end.
-    meta.TransferSyntaxUID = syntax or (ImplicitVRLittleEndian if is_implicit else ExplicitVRLittleEndian)
+    meta.TransferSyntaxUID = syntax
     dataset.file_meta = meta
     return dataset
 
