@@ -1,4 +1,4 @@
-"""Synthesize a heartbeat from one end-diastolic short-axis MRI stack. The motion is synthetic: research only."""
+"""A full heartbeat from whatever short-axis MRI survives: synthesize, complete or measure it. For research only."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,16 +7,33 @@ from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.version import __version__
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.engine.api import synthesize
+    from PhaseFlowCore.engine.api import complete, measure, synthesize
     from PhaseFlowCore.imaging.reading import read_stack
     from PhaseFlowCore.imaging.stack import Cine, Stack
-    from PhaseFlowCore.results.synthesis import Synthesis
+    from PhaseFlowCore.results.synthesis import Completion, Measurement, Synthesis
 
-__all__ = ["Cine", "InputError", "NoHeartError", "Stack", "Synthesis", "__version__", "read_stack", "synthesize"]
+__all__ = [
+    "Cine",
+    "Completion",
+    "InputError",
+    "Measurement",
+    "NoHeartError",
+    "Stack",
+    "Synthesis",
+    "__version__",
+    "complete",
+    "measure",
+    "read_stack",
+    "synthesize",
+]
 
 # Imported on first use, so that `--help` and Slicer's own process never load torch.
 _HOME_MODULES = {
     "Cine": "imaging.stack",
+    "Completion": "results.synthesis",
+    "Measurement": "results.synthesis",
+    "complete": "engine.api",
+    "measure": "engine.api",
     "Stack": "imaging.stack",
     "Synthesis": "results.synthesis",
     "read_stack": "imaging.reading",

@@ -8,6 +8,13 @@ GROUPS = ("NOR", "DCM", "HCM", "MINF", "ARV")
 
 SYNTHETIC_MARK = "SYNTHETIC - research only"
 SYNTHETIC_NOTICE = "Synthetic motion, not a measurement. Regional wall motion is invented. For research only."
+NOTICES = {
+    "synthesize": SYNTHETIC_NOTICE,
+    "complete": "Partly synthetic: the filled images are predictions, not measurements. For research only.",
+    "measure": "Measured on real images by a model; check its contours. For research only.",
+    "synthetic input": "The input is synthetic, so these figures describe no patient. For research only.",
+}
+"""By the kind of result."""
 
 Progress = Callable[[str, float], None]
 """Told the stage, and the share of the work that is done."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from PhaseFlowCore.cohorts.cases import Case
+from PhaseFlowCore.figures.summary import FIGURE_NAMES, figures_by_source
 from PhaseFlowCore.spreadsheet import cell
 
 _RELEASED = (
@@ -11,7 +12,9 @@ _RELEASED = (
     *("measured_ef_percent", "ed_area_cm2", "es_area_cm2", "es_frame", "frames", "heart_rate_bpm", "heart_rate_source"),
     *("pathology", "pathology_source", "pathology_probability", "folded_fraction", "warnings", "error", "input"),
 )
-COLUMNS = (*_RELEASED, "fingerprint")
+_BY_SOURCE = tuple(f"{source}_{name}" for source in ("measured", "predicted") for name in FIGURE_NAMES)
+_LATER = ("job", "body_surface_m2", "filled_images", "discarded_images", "warning_codes", *_BY_SOURCE)
+COLUMNS = tuple(dict.fromkeys((*_RELEASED, *_LATER, "fingerprint")))
 """A new one goes before `fingerprint`, which ends ours: the user's follow it. Most are keys of the summary."""
 
 Row = dict[str, Any]
@@ -60,6 +63,12 @@ def _figures(summary: Mapping[str, Any]) -> Row:
     values = {**summary, "ef_low": low, "ef_high": high, "status": "done"}
     values["synthetic"] = str(summary["synthetic"]).lower()
     values["warnings"] = " ".join(map(str, warnings)) if isinstance(warnings, list) else None
+    values["warning_codes"] = " ".join(dict.fromkeys(summary.get("warning_codes", ())))
+    values["filled_images"] = len(summary["filled"]) if "filled" in summary else None
+    if "discarded" in summary:
+        values["discarded_images"] = sum(len(one["frames"]) for one in summary["discarded"])
+    for source, figures in zip(("measured", "predicted"), figures_by_source(summary), strict=True):
+        values |= {f"{source}_{name}": figures.get(name) for name in FIGURE_NAMES}
     return {column: cell(values.get(column)) for column in COLUMNS if column not in ("case", "input")}
 
 

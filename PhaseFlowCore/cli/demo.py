@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
     from PhaseFlowCore.imaging.nifti import write_nifti
     from PhaseFlowCore.imaging.phantom import make_phantom
 
-    runner, stack = Runner(arguments), make_phantom().stack
+    runner, stack = Runner(arguments, "synthesize"), make_phantom().stack
     # Something to try `phaseflow synthesize` on.
     phantom_file = {"phantom.nii.gz": lambda path, _: write_nifti(path, stack.voxels, stack.affine)}
     print_result(runner.run_image(stack, Options(), arguments.output, more_files=phantom_file), arguments.output)

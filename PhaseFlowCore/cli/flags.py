@@ -7,6 +7,8 @@ from pathlib import Path
 from PhaseFlowCore.options import DEVICES
 from PhaseFlowCore.results.exports import EXPORTS
 
+PRESETS = ("standard", "compact", "paper")
+
 
 def user_path(text: str) -> Path:
     """Shells leave the ~ in `--mask=~/x` alone. An empty path is usually an unset variable, not the current folder."""

@@ -14,7 +14,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
 from PhaseFlowCore.mishaps import is_disk_full, is_out_of_memory
 
-COMMANDS = ("demo", "synthesize", "train", "evaluate", "experiment")
+COMMANDS = ("demo", "synthesize", "complete", "measure", "train", "evaluate", "experiment")
 
 
 class _Parser(argparse.ArgumentParser):

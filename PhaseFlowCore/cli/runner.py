@@ -4,7 +4,6 @@ import argparse
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,8 +14,9 @@ from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.imaging.masks import read_mask
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.model.folder import model_fingerprint
-from PhaseFlowCore.options import Options
+from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.results.exports import checked_exports
 from PhaseFlowCore.results.folder import saved_summary
 from PhaseFlowCore.results.saving import check_destination, fingerprint_of, save
@@ -39,7 +39,8 @@ class Outcome(NamedTuple):
 
 
 class Runner:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, job: Job) -> None:
+        self._job = job
         self._model, self._device, self._overwrite = arguments.model, arguments.device, arguments.overwrite
         self._exports = checked_exports(arguments.exports)
         self._model_fingerprint = model_fingerprint(self._model)
@@ -59,12 +60,13 @@ class Runner:
     def run_case(self, case: Case, folder: Path) -> Outcome:
         if case.fault:
             raise InputError(case.fault)
-        options, mask_path, series = parse_settings(case.settings)
+        options, mask_path, es_path, series = parse_settings(case.settings)
         image = read_stack(case.path, series=series)
         mask = read_mask(mask_path) if mask_path else None
-        for path in filter(None, (case.path, mask_path)):
+        es = read_stack(es_path) if es_path else None
+        for path in filter(None, (case.path, mask_path, es_path)):
             _check_not_replaced(path, folder)
-        return self.run_image(image, options, folder, mask=mask, source=case.path)
+        return self.run_image(image, options, folder, mask=mask, es=es, source=case.path)
 
     def run_image(
         self,
@@ -73,6 +75,7 @@ class Runner:
         folder: Path,
         *,
         mask: Stack | Cine | None = None,
+        es: Stack | Cine | None = None,
         source: Path | None = None,
         more_files: Mapping[str, Writer] | None = None,
     ) -> Outcome:
@@ -80,13 +83,21 @@ class Runner:
         arrays = [array for each in (image, mask) if each for array in (each.voxels, each.affine)]
         # An anonymised copy is another input, or its DICOM export would keep the patient's name.
         identity = image.dicom_source and image.dicom_source.attributes
-        fingerprint = fingerprint_of(*arrays, image.heart_rate, identity, asdict(options), self._model_fingerprint)
-        same = check_destination(folder, fingerprint, self._exports, self._overwrite)
+        later: list[Any] = [
+            *(() if self._job == "synthesize" else (self._job,)),
+            *(("es", es.voxels, es.affine) if es else ()),
+        ]
+        stated = {name: getattr(image, name, None) for name in ("acquired", "covers", "trigger_ms")}
+        later += [part for name, value in stated.items() if value is not None for part in (name, value)]
+        fingerprint = fingerprint_of(
+            *arrays, image.heart_rate, identity, options.record(), self._model_fingerprint, *later
+        )
+        same = check_destination(folder, self._job, fingerprint, self._exports, self._overwrite)
         if same and self._is_enough(same, folder):
             return Outcome(same, kept=True)
         engine = self.engine
         with naming(source) if source else nullcontext():
-            result = engine.synthesize(image, options, mask=mask)
+            result = engine.run(self._job, Inputs(image, mask, es), options)
         summary = save(
             result,
             folder,

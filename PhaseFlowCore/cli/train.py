@@ -2,7 +2,7 @@
 
 import argparse
 
-from PhaseFlowCore.cli.flags import add_data_argument, user_path
+from PhaseFlowCore.cli.flags import PRESETS, add_data_argument, user_path
 from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
 from PhaseFlowCore.options import DEVICES
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=user_path, required=True, metavar="MODEL", help="the model folder to make"
     )
-    parser.add_argument("--preset", choices=("compact", "paper"), default="compact", help="default: compact")
+    parser.add_argument("--preset", choices=PRESETS, help="default: standard, as the shipped model")
     parser.add_argument(
         "--config", type=user_path, metavar="FILE", help="YAML with the settings that differ from the preset"
     )
@@ -37,13 +37,15 @@ def _count(text: str) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from PhaseFlowCore.training.folder import begun_by_first_release
+    from PhaseFlowCore.training.folder import begun_by_first_release, model_in
     from PhaseFlowCore.training.launch import start_fabric
     from PhaseFlowCore.training.pipeline import train
-    from PhaseFlowCore.training.settings import load_recipe
+    from PhaseFlowCore.training.settings import default_preset, load_recipe
 
     first_release = begun_by_first_release(arguments.output)
-    recipe = load_recipe(arguments.preset, arguments.config, source=arguments.source, first_release=first_release)
+    begun = model_in(arguments.output)
+    preset = arguments.preset or default_preset(arguments.config, begun.config if begun else None)
+    recipe = load_recipe(preset, arguments.config, source=arguments.source, first_release=first_release)
     fabric = start_fabric(arguments.device, recipe.training.precision, devices=arguments.devices, nodes=arguments.nodes)
     remaining = train(
         arguments.data,

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PhaseFlowCore.options import Options
+from PhaseFlowCore.options import OPTIONS_OF, Job, Options
 
-SETTING_NAMES = (*(option.name for option in fields(Options)), "mask", "series")
+FILE_SETTINGS = ("mask", "es")
+SETTING_NAMES = (*(option.name for option in fields(Options)), *FILE_SETTINGS, "series")
 
-_UNITS = {"ef": "%", "rv_ef": "%", "heart_rate": "bpm"}
+_UNITS = {"ef": "%", "rv_ef": "%", "heart_rate": "bpm", "height": "cm", "weight": "kg", "phase": "", "covers": ""}
+_TEXTS = ("weaken", "delay", "discard")
 # Three decimals could be a thousands separator, except in the settings with a unit, which stay below a thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:[.,]00?)?")
 _DECIMAL_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(?:e[+-]?\d+)?")
@@ -34,19 +36,27 @@ class Case:
 class Settings(NamedTuple):
     options: Options
     mask: Path | None
+    es: Path | None
     series: str | None
 
 
+def settings_of(job: Job) -> tuple[str, ...]:
+    """Those of SETTING_NAMES that a job takes."""
+    return (*OPTIONS_OF[job], "mask", *(() if job == "complete" else ("es",)), "series")
+
+
 def parse_settings(texts: Mapping[str, str]) -> Settings:
-    options = {name: _value(name, text) for name, text in texts.items() if name not in ("mask", "series")}
-    mask = Path(os.path.expanduser(texts["mask"])) if "mask" in texts else None
+    options = {name: _value(name, text) for name, text in texts.items() if name not in (*FILE_SETTINGS, "series")}
+    mask, es = (Path(os.path.expanduser(texts[name])) if name in texts else None for name in FILE_SETTINGS)
     # pandas writes series 5 as 5.0 in a column that has empty cells.
     series = re.sub(r"^(\d+)\.0$", r"\1", texts["series"]) if "series" in texts else None
-    return Settings(Options(**options), mask, series)
+    return Settings(Options(**options), mask, es, series)
 
 
 def _value(name: str, text: str) -> Any:
     """A number where the text is one; else the text, for Options to take or to refuse."""
+    if name in _TEXTS:
+        return text
     number = unicodedata.normalize("NFKC", text).strip().lower().removesuffix(_UNITS.get(name, "")).strip()
     if whole := _WHOLE_NUMBER.fullmatch(number):
         return int(whole[1])

@@ -7,6 +7,7 @@ from pathlib import Path
 from PhaseFlowCore.cohorts.case_names import case_names
 from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.cohorts.cohort import Cohort, read_cohort
+from PhaseFlowCore.cohorts.curves import CurveCohort, TimedCurve, holds_curves, read_curves
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT
 from PhaseFlowCore.errors import InputError
@@ -16,6 +17,10 @@ from PhaseFlowCore.vocabulary import GROUPS
 @dataclass(frozen=True)
 class Data:
     cohorts: tuple[Cohort, ...]
+    curve_cohorts: tuple[CurveCohort, ...] = ()
+
+    def curves(self, *splits: str) -> list[TimedCurve]:
+        return [curve for cohort in self.curve_cohorts for curve in cohort.curves(*splits)]
 
     def patients(self, *splits: str) -> list[Patient]:
         return [patient for cohort in self.cohorts for patient in cohort.patients(*splits)]
@@ -40,5 +45,10 @@ def read_data(roots: Sequence[Path], seed: int, label: Callable[[Path], list[Pat
         if any(root.samefile(other) for other in roots[:place]):
             raise InputError(f"{root} is given twice; give each cohort once.")
     names = case_names([Case(root, {}) for root in roots])
-    cohorts = (read_cohort(root, seed, label(root) if label else ()) for root in roots)
-    return Data(tuple(replace(cohort, name=name) for cohort, name in zip(cohorts, names, strict=True)))
+    cohorts, timed = [], []
+    for root, name in zip(roots, names, strict=True):
+        if holds_curves(root):
+            timed.append(replace(read_curves(root, seed), name=name))
+        else:
+            cohorts.append(replace(read_cohort(root, seed, label(root) if label else ()), name=name))
+    return Data(tuple(cohorts), tuple(timed))

@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from PhaseFlowCore.cohorts.cases import Case, parse_settings
+from PhaseFlowCore.cohorts.cases import FILE_SETTINGS, SETTING_NAMES, Case, parse_settings
 from PhaseFlowCore.cohorts.headings import column_of, near_miss
 from PhaseFlowCore.cohorts.tables import SAVE_AS_CSV, Table, read_table
 from PhaseFlowCore.errors import InputError
@@ -20,20 +20,22 @@ def is_manifest(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv", *_WORKBOOKS) and not path.is_dir()
 
 
-def read_manifest(path: Path, defaults: Mapping[str, str]) -> list[Case]:
-    """`defaults` fill the empty cells. Relative paths start from the manifest's folder."""
+def read_manifest(path: Path, defaults: Mapping[str, str], settings: Collection[str] = SETTING_NAMES) -> list[Case]:
+    """`defaults` fill the empty cells of the job's `settings`. Relative paths start from the manifest's folder."""
     with naming(path):
         if path.suffix.lower() in _WORKBOOKS:
             raise InputError(f"it is a workbook, and a manifest is a CSV file; {SAVE_AS_CSV}.")
         if (table := read_table(path, lambda cells: "input" in map(column_of, cells))) is None:
             raise InputError("it has no column headed input; put that word above the images' paths.")
-        if not (cases := _cases(path, table, defaults)):
+        if not (cases := _cases(path, table, defaults, settings)):
             raise InputError("it lists no cases; add one row for each image below the header.")
     return cases
 
 
-def _cases(path: Path, table: Table, defaults: Mapping[str, str]) -> list[Case]:
+def _cases(path: Path, table: Table, defaults: Mapping[str, str], settings: Collection[str]) -> list[Case]:
     header, columns = table.header, [column_of(heading) for heading in table.header]
+    # A setting of another job is one of the user's own columns here.
+    columns = [column if column in ("input", "name", *settings) else None for column in columns]
     if repeated := [column for column in columns if column and columns.count(column) > 1]:
         raise InputError(f"it has two columns for {repeated[0]}; remove one.")
     others = _other_columns(path, header, columns)
@@ -45,8 +47,7 @@ def _cases(path: Path, table: Table, defaults: Mapping[str, str]) -> list[Case]:
             continue
         cells = {name: cell for name, cell in zip(columns, row, strict=False) if name and cell.lower() not in _BLANKS}
         source, name, fault = cells.pop("input", ""), cells.pop("name", None), None
-        if "mask" in cells:
-            cells["mask"] = str(_beside(path, cells["mask"]))
+        cells |= {name: str(_beside(path, cells[name])) for name in FILE_SETTINGS if name in cells}
         try:
             if any(row[len(header) :]) or any("\n" in cell for cell in (source, *cells.values())):
                 raise InputError("its cells do not match the header; put quotes around a value that holds a comma.")
@@ -66,7 +67,7 @@ def _other_columns(path: Path, header: list[str], columns: list[str | None]) -> 
     for place, (heading, column) in enumerate(zip(header, columns, strict=True)):
         if column or not heading:
             continue
-        if (meant := near_miss(heading)) and meant not in columns:
+        if (meant := near_miss(heading)) and meant not in columns and not column_of(heading):
             print(f"Warning: {heading!r} in {path} is only copied; head it {meant} if it is that.", file=sys.stderr)
         numbered = (f"{heading}_{number}" for number in range(2, len(header) + 2))
         places[next(name for name in numbered if name not in (*places, *header)) if heading in places else heading] = (

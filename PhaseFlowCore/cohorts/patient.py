@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from PhaseFlowCore.cohorts.scans import Scan, on_grid_of, placed_cycle
+from PhaseFlowCore.cohorts.scans import Scan, placed_cycle, scan_on_grid
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
@@ -60,10 +60,10 @@ class Patient:
 
     def image(self, frame: int) -> Stack:
         scan = self.image_scans[frame]
-        return scan.read() if frame == self.ed else on_grid_of(self.image(self.ed), scan)
+        return scan.read() if frame == self.ed else scan_on_grid(self.image(self.ed), scan)
 
     def labels(self, frame: int) -> Stack:
-        labels = on_grid_of(self.image(self.ed), scan := self.label_scans[frame])
+        labels = scan_on_grid(self.image(self.ed), scan := self.label_scans[frame])
         if not np.isin(labels.voxels, range(LABEL_COUNT)).all():
             raise InputError(f"{scan.path} has labels other than 0 to 3; keep the RV, myocardium and LV only.")
         if not labels.voxels.any():

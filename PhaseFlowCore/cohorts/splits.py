@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from PhaseFlowCore.vocabulary import GROUPS
 SPLITS = ("train", "val", "test")
 DEVELOPMENT = ("train", "val")
 _HELD_OUT_SHARES = {"test": 0.2, "val": 0.1}
+
+Member = TypeVar("Member")
 
 
 def stated_split(path: Path, known: Collection[str]) -> dict[str, list[str]]:
@@ -40,13 +43,17 @@ def stratified_split(patients: list[Patient], seed: int) -> dict[str, list[Patie
     splits: dict[str, list[Patient]] = {split: [] for split in SPLITS}
     for disease in in_usual_order({patient.disease for patient in patients}):
         members = [patient for patient in patients if patient.disease == disease]
-        rest = [members[index] for index in random.permutation(len(members))]
-        for split, share in _HELD_OUT_SHARES.items():
-            count = round(share * len(members))
-            splits[split] += rest[:count]
-            rest = rest[count:]
-        splits["train"] += rest
+        for split, part in shuffled_split(members, random).items():
+            splits[split] += part
     return splits
+
+
+def shuffled_split(members: list[Member], random: np.random.Generator) -> dict[str, list[Member]]:
+    rest, splits = [members[index] for index in random.permutation(len(members))], {}
+    for split, share in _HELD_OUT_SHARES.items():
+        count = round(share * len(members))
+        splits[split], rest = rest[:count], rest[count:]
+    return splits | {"train": rest}
 
 
 def in_usual_order(diseases: set[str]) -> list[str]:

@@ -1,15 +1,17 @@
 """The one cache: the last model, and what was prepared of the last input. The API and Slicer's worker each hold one."""
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
 
-from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.engine.preparation import Prepared
+from PhaseFlowCore.engine.engine import Engine, check_job
+from PhaseFlowCore.engine.preparation import Prepared, preparation_key
 from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
+from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.model.folder import SHIPPED_MODEL, ModelPath
-from PhaseFlowCore.options import Options
+from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.vocabulary import Progress, quietly
 
@@ -21,28 +23,31 @@ class Session:
     def __init__(self) -> None:
         self._lock = Lock()
         self._engine: tuple[Any, Engine] | None = None
-        self._last: tuple[list[Image | None], int | None, Prepared] | None = None
+        self._last: tuple[Inputs, object, Prepared] | None = None
 
-    def synthesize(
+    def run(
         self,
-        image: Image,
+        job: Job,
+        inputs: Inputs,
         options: Options,
         *,
-        mask: Image | None = None,
         model: ModelPath = None,
         device: str = "auto",
         progress: Progress = quietly,
-    ) -> Synthesis:
+    ) -> Any:
+        check_job(job, inputs, options)
         with self._lock:
-            engine = self._engine_for(model, device, progress)
-            if not (self._last and self._last[1] == options.ed_frame and _are_same(self._last[0], [image, mask])):
+            engine, key = self._engine_for(model, device, progress), preparation_key(options)
+            if not (self._last and self._last[1] == key and _are_same(self._last[0], inputs)):
                 self._last = None
                 # Private copies: a caller may change an array in place between calls.
-                image, mask = _copy(image), mask and _copy(mask)
-                prepared = engine.prepare(image, options, mask=mask, progress=progress)
-                self._last = [image, mask], options.ed_frame, prepared
-            result = engine.synthesize(image, options, progress=progress, prepared=self._last[2])
-        return replace(result, ed=_copy(result.ed))
+                inputs = Inputs(_copy(inputs.image), inputs.mask and _copy(inputs.mask), inputs.es and _copy(inputs.es))
+                self._last = inputs, key, engine.prepare(inputs, options, progress)
+            result = engine.run(job, inputs, options, progress, self._last[2])
+        return replace(result, ed=_copy(result.ed), summary=deepcopy(result.summary))
+
+    def synthesize(self, image: Image, options: Options, *, mask: Image | None = None, **how: Any) -> Synthesis:
+        return self.run("synthesize", Inputs(image, mask), options, **how)
 
     def _engine_for(self, model: ModelPath, device: str, progress: Progress) -> Engine:
         folder = SHIPPED_MODEL if model is None else Path(model).absolute()
@@ -55,7 +60,7 @@ class Session:
         return self._engine[1]
 
 
-def _are_same(first: list[Image | None], second: list[Image | None]) -> bool:
+def _are_same(first: Inputs, second: Inputs) -> bool:
     return all(one is other is None or same_image(one, other) for one, other in zip(first, second, strict=True))
 
 

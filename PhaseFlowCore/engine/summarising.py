@@ -1,91 +1,93 @@
-"""The figures of a synthesis, all counted on its labels."""
+"""From a beat's frames to the result: its curves, and its figures, all counted on its labels."""
 
-from dataclasses import asdict
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from PhaseFlowCore.engine.preparation import Prepared
 from PhaseFlowCore.figures.curves import Curves
+from PhaseFlowCore.figures.function import body_surface_m2, function_of, sources_of
 from PhaseFlowCore.figures.summary import Provenance, Summary
-from PhaseFlowCore.heart.volumes import curve_ejection_fraction
-from PhaseFlowCore.model.phase import resample_cycle
-from PhaseFlowCore.motion.beat import Beat
 from PhaseFlowCore.motion.method import Frames
-from PhaseFlowCore.options import ASSUMED_HEART_RATE, Options
-from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV, SYNTHETIC_NOTICE
-
-_EF_MET_WITHIN = 1.0
-
-
-def _heart_rate(prepared: Prepared, options: Options) -> tuple[float, str]:
-    if options.heart_rate is not None:
-        return options.heart_rate, "user"
-    return (
-        (float(prepared.anchor.stack.heart_rate), "input")
-        if prepared.anchor.stack.heart_rate
-        else (ASSUMED_HEART_RATE, "assumed")
-    )
+from PhaseFlowCore.notices import codes_of
+from PhaseFlowCore.options import ASSUMED_HEART_RATE, Job, Options
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, NOTICES, RV
 
 
-def make_curves(prepared: Prepared, options: Options, beat: Beat, frames: Frames) -> Curves:
-    layout, count = prepared.anchor.layout, len(frames.phases)
-    unit, size = (
-        ("cm2", layout.grid.spacing.prod() / 100)
-        if layout.shape[0] == 1
-        else ("ml", prepared.anchor.stack.voxel_volume_ml)
-    )
-    sizes = frames.counts * size
-    lv, band = sizes[LV], None
-    if beat.ef_interval and (ef := curve_ejection_fraction(lv)) > 0:
-        band = lv[0] - (lv[0] - lv) * np.array(beat.ef_interval)[::-1, None] / ef
-    return Curves(
-        unit=unit,
-        time_s=np.arange(count) * 60 / _heart_rate(prepared, options)[0] / count,
-        phase=frames.phases,
-        lv=lv,
-        rv=sizes[RV],
-        myocardium=sizes[MYOCARDIUM],
-        lv_band=band,
-        measured_lv=None if prepared.measured_lv is None else resample_cycle(prepared.measured_lv * size, count),
-    )
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a job has to show."""
+
+    job: Job
+    frames: Frames
+    acquired: np.ndarray
+    """(slices, t), in the file's order of slices: the images that are real."""
+    times: np.ndarray
+    """(t,) shares of the cycle after frame 0."""
+    ed: int
+    es: int
+    warnings: list[str] = field(default_factory=list)
+
+
+def known_heart_rate(prepared: Prepared, options: Options) -> float | None:
+    stated = prepared.real.heart_rate if prepared.real else prepared.image.heart_rate
+    return options.heart_rate or (float(stated) if stated else None)
+
+
+def curves_of(
+    prepared: Prepared, options: Options, counts: np.ndarray, times: np.ndarray, phases: np.ndarray
+) -> Curves:
+    """From (4, t) voxel `counts`."""
+    anchor = prepared.anchor
+    is_slice = anchor.layout.shape[0] == 1
+    unit, size = ("cm2", anchor.layout.grid.spacing.prod() / 100) if is_slice else ("ml", anchor.stack.voxel_volume_ml)
+    lv, rv, myocardium = counts[[LV, RV, MYOCARDIUM]] * size
+    time_s = times * 60 / (known_heart_rate(prepared, options) or ASSUMED_HEART_RATE)
+    return Curves(unit, time_s, phases, lv, rv * prepared.shows_rv, myocardium, None, None)
+
+
+def surface_of(prepared: Prepared, options: Options) -> float | None:
+    return body_surface_m2(options.height or prepared.image.height_cm, options.weight or prepared.image.weight_kg)
 
 
 def summarise(
-    prepared: Prepared, options: Options, beat: Beat, frames: Frames, curves: Curves, provenance: Provenance
+    prepared: Prepared, options: Options, outcome: Outcome, curves: Curves, provenance: Provenance
 ) -> Summary:
-    ef, guessed, warnings = curve_ejection_fraction(curves.lv), options.pathology == "auto", list(prepared.warnings)
-    if options.ef is not None and abs(ef - options.ef) > _EF_MET_WITHIN:
-        warnings.append(f"An EF of {options.ef:g}% cannot be reached on this heart; the nearest, {ef:.1f}%, is shown.")
-    at_ed, at_es = round(float(curves.lv[0]), 3), round(float(curves.lv.min()), 3)
-    measured = prepared.measured_lv
-    heart_rate, heart_rate_source = _heart_rate(prepared, options)
-    probabilities = dict(zip(GROUPS, beat.probabilities.round(3).tolist(), strict=True))
-    pathology = GROUPS[beat.probabilities.argmax()]
-    summary: Summary = {
-        "synthetic": True,
-        "notice": SYNTHETIC_NOTICE,
-        "edv_ml": at_ed,
-        "esv_ml": at_es,
-        "ef_percent": round(ef, 3),
-        "ef_interval": [round(bound, 1) for bound in beat.ef_interval] if beat.ef_interval else None,
-        "ef_source": beat.ef_source,
-        "es_frame": int(curves.lv.argmin()),
-        "ed_frame": prepared.ed_frame,
+    """With nothing said of a group, an interval or a cine beside it: `synthesize` adds those."""
+    rate, surface = known_heart_rate(prepared, options), surface_of(prepared, options)
+    figures = function_of(curves, outcome.ed, outcome.es, rate, surface)
+    sources = sources_of(figures, outcome.acquired, outcome.ed, outcome.es)
+    is_made = outcome.job != "measure" and not outcome.acquired.all()
+    warnings = [*prepared.warnings, *outcome.warnings, *prepared.orientation.warnings]
+    kind = "synthetic input" if prepared.is_synthetic and not is_made else outcome.job if is_made else "measure"
+    unsaid: Any = dict.fromkeys(
+        ("pathology", *(f"pathology_{key}" for key in ("source", "probability", "probabilities", "note")))
+    )
+    summary: Any = {
+        "job": outcome.job,
+        "synthetic": is_made or prepared.is_synthetic or outcome.job == "synthesize",
+        "input_synthetic": prepared.is_synthetic,
+        "notice": NOTICES["synthesize" if outcome.job == "synthesize" else kind],
+        **figures,
+        "sources": dict.fromkeys(sources, "predicted") if prepared.is_synthetic else sources,
+        "measured_figures": {},
+        "ef_interval": None,
+        "ef_source": sources["ef_percent"],
+        "es_frame": outcome.es,
+        "ed_frame": outcome.ed,
+        "input_frame": None,
         "frames": len(curves.lv),
-        "heart_rate_bpm": heart_rate,
-        "heart_rate_source": heart_rate_source,
-        "pathology": pathology,
-        "pathology_source": "predicted" if guessed else "user",
-        "pathology_probability": probabilities[pathology] if guessed else None,
-        "pathology_probabilities": probabilities if guessed else None,
-        "pathology_note": "A guessed group is a motion prior, not a diagnosis." if guessed else None,
-        "folded_fraction": frames.folded_fraction,
+        "discarded": prepared.real.discarded if prepared.real else [],
+        "heart_rate_bpm": rate or ASSUMED_HEART_RATE,
+        "heart_rate_source": "user" if options.heart_rate else "input" if rate else "assumed",
+        "body_surface_m2": surface,
+        "orientation_source": prepared.orientation.source,
+        **unsaid,
+        "folded_fraction": outcome.frames.folded_fraction,
         "warnings": warnings,
-        "options": asdict(options),
+        "warning_codes": codes_of(warnings),
+        "options": options.record(),
         **provenance,
     }
-    if curves.unit != "ml":
-        summary.update({"edv_ml": None, "esv_ml": None, "ed_area_cm2": at_ed, "es_area_cm2": at_es})
-    if measured is not None:
-        summary["measured_ef_percent"] = round(curve_ejection_fraction(measured), 3)
     return summary

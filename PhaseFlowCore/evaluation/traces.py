@@ -105,6 +105,8 @@ def _magnitudes(cycle: Study, displacement: DisplacementSequence) -> np.ndarray:
 @torch.inference_mode()
 def _latents(cycle: Study, model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Of the strip's slice, where it was observed: the real key frames' latents, and those minus the still anchor."""
+    if model.vae is None:
+        return np.empty(0), np.empty(0)
     config, anatomy, (index, _, _) = model.config, cycle.anatomy, _strip_place(cycle)
     keys, _ = key_frames(slice_phases(cycle.areas, cycle.es, config.phase)[index], cycle.es, config.view)
     window = motion_windows(torch.from_numpy(cycle.images[:, :1]), anatomy, config.view)[index]

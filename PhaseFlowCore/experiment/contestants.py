@@ -38,7 +38,7 @@ class Trained:
             config = replace(config, flow=replace(config.flow, noise_at_inference=False))
         fingerprint = hashlib.sha256(b"".join((stored.path / name).read_bytes() for name in names)).hexdigest()[:16]
         model = Model.frozen_stages(replace(stored, config=config), fingerprint, device)
-        if isinstance(network, LatentFlow):
+        if isinstance(network, LatentFlow) and model.vae:
             return cls(entry, model, partial(Painting, network=DecodedFlow(network, model.vae)), paints=True)
         if isinstance(network, MotionModel):
             return cls(entry, model, partial(SlicewiseWarp, network=network), paints=False)

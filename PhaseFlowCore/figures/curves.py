@@ -21,3 +21,7 @@ class Curves:
     """(2, t): the lower and upper LV curve that the 90% EF interval implies. None where there is no interval."""
     measured_lv: np.ndarray | None
     """A cine input's own LV curve, aligned at ED and resampled to these frames."""
+    acquired: np.ndarray | None = None
+    """Bool: the frames of which every image is real. None: frame 0 alone."""
+    is_timed: bool = True
+    """False for a measured ED and ES alone, whose `time_s` only puts them in order."""

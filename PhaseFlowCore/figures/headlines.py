@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-_EF_SOURCES = {"user": "as asked", "sampled": "one draw", "predicted": "predicted"}
+_EF_SOURCES = {
+    "user": "as asked",
+    "sampled": "one draw",
+    "predicted": "predicted",
+    "measured": "measured",
+    "partly predicted": "rests on filled images",
+}
 _HEART_RATE_SOURCES = {"user": "as asked", "input": "from the input", "assumed": "assumed"}
 
 
@@ -31,6 +37,8 @@ def main_figures(summary: Mapping[str, Any]) -> list[Figure]:
         ]
     if summary.get("measured_ef_percent") is not None:
         figures.append(Figure("Measured", f"{summary['measured_ef_percent']:.1f}%", "on the input cine"))
+    if summary["pathology"] is None:
+        return figures
     probability = summary["pathology_probability"]
     group_note = "as given" if probability is None else f"a guess ({probability:.0%}), not a diagnosis"
     return [

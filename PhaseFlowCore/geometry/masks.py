@@ -5,6 +5,7 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
+from PhaseFlowCore.geometry.smoothing import blurred
 from PhaseFlowCore.vocabulary import LABEL_COUNT
 
 _SMOOTHING_PIXELS = 1.4
@@ -45,3 +46,19 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     """Of two boolean masks; 1 where both are empty."""
     size = np.count_nonzero(first) + np.count_nonzero(second)
     return 2 * np.count_nonzero(first & second) / size if size else 1.0
+
+
+def label_counts(labels: Tensor | np.ndarray) -> np.ndarray:
+    """(4, t) voxels of each label in (t, ...) uint8 labels; the background's row is not filled."""
+    frames = labels.cpu().numpy() if isinstance(labels, Tensor) else labels
+    return np.array([[label and np.count_nonzero(frame == label) for frame in frames] for label in range(LABEL_COUNT)])
+
+
+def blended_labels(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    """(n, rows, columns) labels whose outlines lie `share` (n,) of the way from the `first`'s to the `second`'s."""
+    classes = torch.arange(1, LABEL_COUNT, device=first.device).view(-1, 1, 1)
+    ours, theirs = ((labels[:, None] == classes).float() for labels in (first, second))
+    masks = torch.lerp(ours, theirs, share.view(-1, 1, 1, 1))
+    share = share.view(-1, 1, 1)
+    between = torch.where(first == second, first, to_labels(blurred(masks, _SMOOTHING_PIXELS)))
+    return torch.where(share <= 0, first, torch.where(share >= 1, second, between))

@@ -16,14 +16,14 @@ def _pixel_centres(field: Tensor) -> tuple[Tensor, Tensor]:
     return centres, field.new_tensor([2 / columns, 2 / rows]).view(1, 2, 1, 1)
 
 
-def _sample(planes: Tensor, points: Tensor) -> Tensor:
-    return functional.grid_sample(planes, points.permute(0, 2, 3, 1), "bilinear", "border", False)
+def _sample(planes: Tensor, points: Tensor, mode: str = "bilinear") -> Tensor:
+    return functional.grid_sample(planes, points.permute(0, 2, 3, 1), mode, "border", False)
 
 
-def warp(planes: Tensor, displacement: Tensor) -> Tensor:
-    """Pull back (n, channels, rows, columns): result(x) = planes(x + displacement(x)), bilinearly."""
+def warp(planes: Tensor, displacement: Tensor, mode: str = "bilinear") -> Tensor:
+    """Pull back (n, channels, rows, columns): result(x) = planes(x + displacement(x))."""
     centres, pixel = _pixel_centres(displacement)
-    return _sample(planes, torch.addcmul(centres, displacement, pixel))
+    return _sample(planes, torch.addcmul(centres, displacement, pixel), mode)
 
 
 def integrate(velocity: Tensor, steps: int) -> Tensor:

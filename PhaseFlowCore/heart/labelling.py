@@ -8,6 +8,9 @@ from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.vocabulary import Progress, quietly
 
+# With fewer frames than this, the heart itself changes too much from one to the next.
+_FEWEST_STEADIED = 16
+
 
 def label_frames(
     study: Study,
@@ -26,4 +29,17 @@ def label_frames(
         progress("Measuring the real cine", 0.45 * frame / study.frame_count)
         planes = to_planes(study.images[chosen, frame])
         labels[chosen, frame], _ = segmenter.label(planes, grid, pose, window, mirror=False)
+    return labels
+
+
+def steadied(study: Study) -> np.ndarray:
+    """The labels without their flicker: a pixel on which the frames before and after agree takes their label."""
+    labels = study.labels.copy(order="K")
+    if study.frame_count < _FEWEST_STEADIED:
+        return labels
+    # The ends of a cine that stops short of the cycle are no neighbours.
+    for frame in range(1, study.frame_count - 1):
+        before, after = study.labels[:, frame - 1], study.labels[:, frame + 1]
+        real = np.reshape(study.acquired[:, frame - 1 : frame + 2].all(1), (-1, 1, 1))
+        np.copyto(labels[:, frame], before, where=(before == after) & real)
     return labels

@@ -55,6 +55,18 @@ class Layout:
         """(x, y, z, t) to a view of (slices, t, rows, columns)."""
         return np.moveaxis(self.to_slices(voxels), 3, 1)
 
+    def to_voxels(self, table: np.ndarray) -> np.ndarray:
+        """The inverse of `to_table`, and a view too."""
+        return np.flip(np.moveaxis(table, 1, 3).transpose(*np.argsort(self.order), 3), self.flipped)
+
+    def in_file_order(self, by_slice: np.ndarray) -> np.ndarray:
+        """With its first axis in the file's order of slices; or, of such an array, in this layout's."""
+        return by_slice[::-1] if self.order[0] in self.flipped else by_slice
+
+    def empty_table(self, frames: int, dtype: np.dtype) -> np.ndarray:
+        """Zeros, laid out in memory as the files of a result are."""
+        return self.to_table(np.zeros((*np.array(self.shape)[np.argsort(self.order)], frames), dtype, order="F"))
+
     @property
     def grid(self) -> Grid:
         return Grid(np.zeros(2), np.diag(np.linalg.norm(self.affine[:3, :2], axis=0)), (self.shape[1], self.shape[2]))

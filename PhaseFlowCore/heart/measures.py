@@ -3,17 +3,19 @@
 import numpy as np
 
 from PhaseFlowCore.heart.anatomy import Anatomy
-from PhaseFlowCore.model.prior import MID_LV_MEASURES
+from PhaseFlowCore.model.prior import MEASURES, MID_LV_MEASURES
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _FLOORS = np.array([50, 50, 50, 1, 1, 2, 2, 2])
 
 
 def trusted_measures(anatomy: Anatomy) -> np.ndarray:
-    """As `measure`, with NaN for the volumes of a heart that the stack does not cover."""
+    """As `measure`, with NaN for the volumes of a heart that the stack does not cover, and for a missing RV."""
     measures = measure(anatomy)
     if not anatomy.is_covered:
         measures[len(MID_LV_MEASURES) :] = np.nan
+    if not anatomy.areas[RV].any():
+        measures[[name.startswith("rv_") for name in MEASURES]] = np.nan
     return measures
 
 

@@ -6,8 +6,10 @@ from scipy import ndimage
 from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.heart.anatomy import Anatomy
+from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.segmenting import NO_HEART
-from PhaseFlowCore.model.prior import Prior
+from PhaseFlowCore.model.loaded import Model
+from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _LEAST_CONFIDENCE = 0.84
@@ -63,21 +65,32 @@ def mask_warnings(given: Anatomy, found: Anatomy) -> list[str]:
     if overlap < _MASK_REFUSED_BELOW:
         raise InputError("The mask does not fit: its LV lies away from the image's; give this image's own ED mask.")
     if overlap < _MASK_DOUBTED_BELOW:
-        return [f"The mask's LV matches the image's poorly (Dice {overlap:.2f}); check its frame and slice order."]
+        return [
+            Notice(
+                "mask_fits_poorly",
+                f"The mask's LV matches the image's poorly (Dice {overlap:.2f}); check its frame and slice order.",
+            )
+        ]
     return []
 
 
-def anatomy_warnings(anatomy: Anatomy, measures: np.ndarray, prior: Prior) -> list[str]:
-    warnings = []
+def anatomy_warnings(anchor: Anchor, model: Model, *, is_ed: bool) -> list[str]:
+    """`is_ed`: the stack is taken for ED, with nothing else to say that it is."""
+    anatomy, prior, warnings = anchor.anatomy, model.prior, list[str]()
+    measures = model.strength.as_adult(anchor.measures) if model.strength else anchor.measures
     if len(anatomy.labels) == 1:
-        warnings.append("A single slice has no volumes: sizes are areas, and the EF is this slice's change of area.")
+        sentence = "A single slice has no volumes: sizes are areas, and the EF is this slice's change of area."
+        warnings.append(Notice("single_slice", sentence))
     elif not anatomy.is_covered:
-        warnings.append("The stack does not seem to cover the LV from base to apex, so its volumes are too small.")
-    if prior.systole_log_odds(measures) > _MOST_SYSTOLE_LOG_ODDS:
-        warnings.append("The image is probably far from end-diastole (a thick wall for its cavity); check the frame.")
-    if prior.strangeness(measures) > _MOST_STRANGENESS:
-        warnings.append(
+        sentence = "The stack does not seem to cover the LV from base to apex, so its volumes are too small."
+        warnings.append(Notice("lv_not_covered", sentence))
+    if is_ed and prior.systole_log_odds(measures) > _MOST_SYSTOLE_LOG_ODDS:
+        sentence = "The image is probably far from end-diastole (a thick wall for its cavity); give its --phase."
+        warnings.append(Notice("not_end_diastole", sentence))
+    if is_ed and prior.strangeness(measures) > _MOST_STRANGENESS:
+        sentence = (
             "This heart's size or wall thickness is far outside the training range, so the predicted EF and its "
             "interval are unreliable; check the voxel spacing and the labels."
         )
+        warnings.append(Notice("outside_training_range", sentence))
     return warnings

@@ -7,6 +7,10 @@ import numpy as np
 from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.vocabulary import MYOCARDIUM, RV
 
+USUAL_RADIUS_MM = 62.0
+# Where the labels show no RV, a heart is taken to reach this many times as far as its LV.
+_RADIUS_PER_LV_RADIUS = 1.45
+
 
 @dataclass(frozen=True, eq=False)
 class Pose:
@@ -14,6 +18,8 @@ class Pose:
     """(2,) millimetres: the middle of both ventricles' outline."""
     angle: float
     """Radians: the direction from the RV to the LV."""
+    radius_mm: float = USUAL_RADIUS_MM
+    """Of the circle about `centre` that holds both ventricles."""
 
     @classmethod
     def of(cls, labels: np.ndarray, grid: Grid) -> "Pose":
@@ -23,7 +29,10 @@ class Pose:
         x, y = grid.axes @ (_centroid(left) - _centroid(right)) if left.any() and right.any() else (1.0, 0.0)
         angle = float(np.arctan2(y, x))
         turn = Grid.square(np.zeros(2), 1, 1, angle).axes
-        return cls(turn @ np.percentile(outline @ turn, (0.5, 99.5), axis=0).mean(0), angle)
+        centre = turn @ np.percentile(outline @ turn, (0.5, 99.5), axis=0).mean(0)
+        lv_radius = np.sqrt(np.count_nonzero(left) * grid.spacing.prod() / np.pi)
+        radius = max(np.percentile(np.linalg.norm(outline - centre, axis=1), 99.5), _RADIUS_PER_LV_RADIUS * lv_radius)
+        return cls(centre, angle, float(radius))
 
     def view(self, spacing_mm: float, size: int) -> Grid:
         """A square grid around the heart with the RV on the left, so that the networks need not learn every turn."""

@@ -1,5 +1,6 @@
 """Find the heart in the whole field, then label it in a view around it."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ from torch import Tensor
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.geometry.grids import Grid, resample
 from PhaseFlowCore.geometry.masks import to_labels
-from PhaseFlowCore.heart.pose import Pose
+from PhaseFlowCore.heart.pose import USUAL_RADIUS_MM, Pose
 from PhaseFlowCore.heart.windowing import Window, intensity_window, look, window_within
-from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.config import ModelConfig, SegmenterConfig
 from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.model.loaded import Model, load_segmenter
 from PhaseFlowCore.networks.segmenter import Segmenter
@@ -22,6 +23,10 @@ NO_HEART = "No heart was found in the image; give a short-axis cardiac MRI stack
 _BATCH_SLICES = 6
 # A pose further than this from the locator's is outside what the segmenter mostly saw, and earns a second look.
 _POSE_TOLERANCE_MM, _POSE_TOLERANCE_RADIANS = 14, 0.45
+_SIZE_TOLERANCE = 0.15
+# Where no heart is found surely, a child's is looked for, magnified.
+_ZOOMS, _SURE = (1.0, 1.8), 0.88
+_SCALE_RANGE = (0.35, 1.6)
 
 
 class HeartSegmenter:
@@ -40,20 +45,34 @@ class HeartSegmenter:
 
     def find(self, planes: Tensor, grid: Grid) -> tuple[np.ndarray, float]:
         """(slices, rows, columns) labels of one stack, and the segmenter's mean probability for the LV's pixels."""
-        pose = self.locate(planes, grid)
-        for _ in range(2):
+        found = []
+        for zoom in _ZOOMS if self._config.locator.any_size else _ZOOMS[:1]:
+            with suppress(NoHeartError):
+                found.append(self.around(planes, grid, self.locate(planes, grid, zoom)))
+                if found[-1][1] >= _SURE:
+                    break
+        if not found:
+            raise NoHeartError(NO_HEART)
+        return max(found, key=lambda attempt: attempt[1])
+
+    def around(self, planes: Tensor, grid: Grid, pose: Pose) -> tuple[np.ndarray, float]:
+        """As `find`, starting from a guess of the pose."""
+        any_size = self._config.segmenter.any_size
+        for _ in range(3 if any_size else 2):
             labels, confidence = self.label(planes, grid, pose, self.window(planes, grid, pose), mirror=True)
             if not (labels == LV).any():
                 raise NoHeartError(NO_HEART)
             found = Pose.of(labels, grid)
             turn = abs(np.angle(np.exp(1j * (found.angle - pose.angle))))
-            if np.linalg.norm(found.centre - pose.centre) < _POSE_TOLERANCE_MM and turn < _POSE_TOLERANCE_RADIANS:
+            is_near = np.linalg.norm(found.centre - pose.centre) < _POSE_TOLERANCE_MM * _scale(pose, any_size)
+            is_as_large = abs(np.log(_scale(found, any_size) / _scale(pose, any_size))) < _SIZE_TOLERANCE
+            if is_near and is_as_large and turn < _POSE_TOLERANCE_RADIANS:
                 break
             pose = found
         return labels, confidence
 
-    def locate(self, planes: Tensor, grid: Grid) -> Pose:
-        spacing = self._config.locator.spacing_mm
+    def locate(self, planes: Tensor, grid: Grid, zoom: float = 1.0) -> Pose:
+        spacing = self._config.locator.spacing_mm / zoom
         columns, rows = np.ceil(grid.extent * grid.spacing / spacing).astype(int).tolist()
         field = Grid(grid.centre, spacing * np.eye(2), (rows, columns))
         window = intensity_window(planes.cpu().numpy())
@@ -81,7 +100,7 @@ class HeartSegmenter:
         return labels, float(confidence)
 
     def _view(self, pose: Pose) -> Grid:
-        return pose.view(self._config.segmenter.spacing_mm, self._config.segmenter.size)
+        return segmenter_view(pose, self._config.segmenter)
 
     @staticmethod
     def _masks(network: Segmenter, images: Tensor, *, mirror: bool) -> Tensor:
@@ -90,6 +109,14 @@ class HeartSegmenter:
             return (upright + network(batch.flip(2)).float().softmax(1).flip(2)) / 2 if mirror else upright
 
         return in_batches(probabilities, _BATCH_SLICES, images.to(next(network.parameters()).device))[:, 1:]
+
+
+def segmenter_view(pose: Pose, config: SegmenterConfig) -> Grid:
+    return pose.view(config.spacing_mm * _scale(pose, config.any_size), config.size)
+
+
+def _scale(pose: Pose, any_size: bool) -> float:
+    return float(np.clip(pose.radius_mm / USUAL_RADIUS_MM, *_SCALE_RANGE)) if any_size else 1.0
 
 
 def main_parts(labels: np.ndarray) -> np.ndarray:

@@ -67,6 +67,15 @@ class Study:
         """(slices, t) LV pixels."""
         return np.count_nonzero(self.labels == LV, axis=(2, 3)) if self.lv_areas is None else self.lv_areas
 
+    def spread(self, places: np.ndarray, count: int) -> "Study":
+        """A copy with `count` evenly timed frames, of which those at (t,) `places` are these, and the rest missing."""
+        images, labels = (self.layout.empty_table(count, array.dtype) for array in (self.images, self.labels))
+        acquired = np.zeros((len(images), count), bool)
+        images[:, places], labels[:, places], acquired[:, places] = self.images, self.labels, self.acquired
+        return Study(
+            self.layout, images, acquired, np.arange(count) / count, labels, *places[[self.ed, self.es]].tolist()
+        )
+
     def ejection_fraction(self, label: int) -> float:
         """In percent, from the labels of the whole heart at ED and ES."""
         return ejection_fraction(*(np.count_nonzero(self.labels[:, frame] == label) for frame in (self.ed, self.es)))

@@ -13,6 +13,8 @@ class SegmenterConfig:
     size: int
     """Pixels across the view. The locator is trained at this size and run on the whole field."""
     widths: tuple[int, ...]
+    any_size: bool = False
+    """The locator also learns small hearts. The segmenter's view follows the heart's size, from an adult's."""
 
     def __post_init__(self) -> None:
         require_positive(self, "spacing_mm", "size", "widths")
@@ -100,6 +102,28 @@ class DecoderConfig:
 
 
 @dataclass(frozen=True)
+class SpatialConfig:
+    """The network that tracks and predicts a whole stack's motion."""
+
+    size: int
+    """Pixels across its view, which the heart always fills alike. Its field has half as many."""
+    widths: tuple[int, ...]
+    draw_widths: tuple[int, ...] | None
+    """Of the part of the flow that follows the path to a draw. None leaves a plain regression, with no flow."""
+    through_plane: bool
+
+    def __post_init__(self) -> None:
+        require_positive(self, "size", "widths", "draw_widths")
+        levels = len(self.widths), len(self.draw_widths or self.widths[1:]) + 1
+        if min(len(self.widths), len(self.draw_widths or self.widths)) < 2:
+            raise InputError("The settings model.spatial.widths and draw_widths each need 2 or more levels.")
+        if self.size % 2 ** max(levels):
+            raise InputError(
+                f"The setting model.spatial.size must be a multiple of {2 ** max(levels)} for these widths."
+            )
+
+
+@dataclass(frozen=True)
 class ModelConfig:
     name: str
     locator: SegmenterConfig
@@ -115,9 +139,15 @@ class ModelConfig:
     """Predict the EF apart, give it to the networks, and scale the field to meet it."""
     unfold: bool
     """Smooth each field locally until nothing folds."""
+    spatial: SpatialConfig | None = None
+    """Move the stack in three dimensions. The slicewise settings, `view` to `anatomy_widths`, are then idle."""
+    pooled_priors: bool = False
+    """EFs come from the most alike hearts of all cohorts, and timing from the heart rate, not from the five groups."""
 
     def __post_init__(self) -> None:
         require_positive(self, "anatomy_widths")
+        if self.spatial and not self.pooled_priors:
+            raise InputError("A model with the setting model.spatial needs model.pooled_priors too; set it to true.")
         coarser_anatomy = len(self.anatomy_widths or self.decoder.widths) - len(self.decoder.widths)
         if coarser_anatomy < 0:
             raise InputError("The setting model.anatomy_widths needs at least as many levels as model.decoder.widths.")

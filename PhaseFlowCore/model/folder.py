@@ -26,12 +26,21 @@ STAGE_FILES = {
     "segmenter": "segmenter.safetensors",
     "phase": "templates.json",
     "prior": "prior.json",
+    "strength": "strength.json",
+    "rhythm": "rhythm.json",
     "vae": "vae.safetensors",
     "motion": "motion.safetensors",
 }
 """What each training stage leaves, in the order in which they run."""
 
 ModelPath = str | PathLike[str] | None
+
+
+def stage_files(config: ModelConfig) -> dict[str, str]:
+    """Those of STAGE_FILES that such a model has."""
+    lacking = {"phase"} if config.pooled_priors else {"strength", "rhythm"}
+    lacking |= {"vae"} if config.spatial else set()
+    return {stage: name for stage, name in STAGE_FILES.items() if stage not in lacking}
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ class ModelFolder:
     def whole(cls, folder: ModelPath) -> "ModelFolder":
         """`folder`, or the shipped model for None, once it is known to have every stage."""
         model = cls.read(SHIPPED_MODEL if folder is None else Path(folder))
-        for name in STAGE_FILES.values():
+        for name in stage_files(model.config).values():
             if not (model.path / name).is_file():
                 raise InputError(
                     f"The model folder {model.path} has no {name}; finish its training or copy it again whole."
@@ -87,16 +96,16 @@ class ModelFolder:
     def fingerprint(self) -> str:
         """A hash of everything in the model that bears on a result."""
         digest = hashlib.sha256()
-        for name in (CONFIG_FILE, *STAGE_FILES.values()):
+        for name in (CONFIG_FILE, *stage_files(self.config).values()):
             digest.update((self.path / name).read_bytes())
         return digest.hexdigest()[:16]
 
-    def verify(self, names: Iterable[str] = STAGE_FILES.values()) -> None:
-        """Refuse any of these files that is no longer as training left it."""
+    def verify(self, names: Iterable[str] = ()) -> None:
+        """Refuse any of these files, by default all, that is no longer as training left it."""
         known, record = self.checksums, f"its line under sha256 in {CONFIG_FILE}"
         if self.format_version == 1 and not known:
             known, record = released_checksums(self.path / CARD_FILE), f"{CARD_FILE}, which describes the original"
-        for name in names:
+        for name in names or stage_files(self.config).values():
             if name in known:
                 check_file(self.path / name, known[name], record)
 

@@ -8,6 +8,9 @@ from PhaseFlowCore.model.folder import STAGE_FILES, GroupSource, ModelFolder, Mo
 from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
 from PhaseFlowCore.model.prior import Prior
 from PhaseFlowCore.model.records import load_record
+from PhaseFlowCore.model.rhythm import Rhythm
+from PhaseFlowCore.model.spatial_flow import SpatialFlow
+from PhaseFlowCore.model.strength import Strength
 from PhaseFlowCore.model.templates import Templates
 from PhaseFlowCore.model.weight_files import load_weights
 from PhaseFlowCore.networks.segmenter import Segmenter
@@ -24,21 +27,28 @@ class Model:
     segmenter: Segmenter
     templates: Templates
     prior: Prior
-    vae: Vae
-    motion: MotionModel | None = None
+    strength: Strength | None
+    rhythm: Rhythm | None
+    """These two with pooled priors, whose groups' templates are then the rhythm at each group's EF."""
+    vae: Vae | None
+    """Of a slicewise model."""
+    motion: MotionModel | SpatialFlow | None = None
     """None where the engine is given a method that brings its own network."""
 
     @classmethod
     def load(cls, path: ModelPath, device: str) -> "Model":
         folder = ModelFolder.whole(path)
         folder.verify()
-        motion = load_weights(MotionModel(folder.config), folder.path / STAGE_FILES["motion"])
+        network = SpatialFlow.of(folder.config) if folder.config.spatial else MotionModel(folder.config)
+        motion = load_weights(network, folder.path / STAGE_FILES["motion"])
         return replace(cls.frozen_stages(folder, folder.fingerprint, device), motion=motion.to(device))
 
     @classmethod
     def frozen_stages(cls, folder: ModelFolder, fingerprint: str, device: str) -> "Model":
         """All but the motion."""
         path, config = folder.path, folder.config
+        prior, pooled = load_record(Prior, path / STAGE_FILES["prior"]), config.pooled_priors
+        rhythm = load_record(Rhythm, path / STAGE_FILES["rhythm"]) if pooled else None
         return cls(
             config=config,
             fingerprint=fingerprint,
@@ -46,9 +56,13 @@ class Model:
             groups=folder.groups,
             locator=load_segmenter(path, config, "locator").to(device),
             segmenter=load_segmenter(path, config, "segmenter").to(device),
-            templates=load_record(Templates, path / STAGE_FILES["phase"]),
-            prior=load_record(Prior, path / STAGE_FILES["prior"]),
-            vae=load_weights(make_vae(config), path / STAGE_FILES["vae"]).to(device),
+            templates=Templates.of(rhythm, prior.ef_means)
+            if rhythm
+            else load_record(Templates, path / STAGE_FILES["phase"]),
+            prior=prior,
+            strength=load_record(Strength, path / STAGE_FILES["strength"]) if pooled else None,
+            rhythm=rhythm,
+            vae=None if config.spatial else load_weights(make_vae(config), path / STAGE_FILES["vae"]).to(device),
         )
 
 

@@ -1,12 +1,14 @@
 """The nonlinear cardiac phase: the share of the cycle's total change in LV size that has happened, in radians."""
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 TURN = 2 * np.pi
-Phases = TypeVar("Phases", np.ndarray, Tensor)
+Phases = TypeVar("Phases", np.ndarray, "Tensor")
 
 
 def linear_phase(frames: int) -> np.ndarray:
@@ -42,9 +44,11 @@ def contraction(phase: Phases) -> Phases:
     return 1 - abs(phase / np.pi - 1)
 
 
-def resample_cycle(values: np.ndarray, frames: int) -> np.ndarray:
-    """(t,) values of a closed cycle at another number of evenly spaced times."""
-    return np.interp(linear_phase(frames), linear_phase(len(values)), values, period=TURN)
+def resample_cycle(values: np.ndarray, frames: int, times: np.ndarray | None = None) -> np.ndarray:
+    """(t,) values of a closed cycle at `frames` even times. Their own `times`, shares of it, are even by default."""
+    return np.interp(
+        linear_phase(frames), linear_phase(len(values)) if times is None else TURN * times, values, period=TURN
+    )
 
 
 def phase_at(phases: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -10,7 +10,9 @@ from PhaseFlowCore.vocabulary import GROUPS
 MID_LV_MEASURES = ("lv_area_mm2", "rv_area_mm2", "myocardium_area_mm2", "thickest_wall_mm", "thinnest_wall_mm")
 MEASURES = (*MID_LV_MEASURES, "lv_ml", "rv_ml", "myocardium_ml")
 _EF_GRID = np.linspace(-50, 150, 801)
-_PLAUSIBLE_EF = (5.0, 90.0)
+PLAUSIBLE_EF = (5.0, 90.0)
+# Mahalanobis distances over which a heart comes to resemble no group.
+_UNLIKE_ANY, _LEAST_DOUBT = (2.5, 6.0), 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class EfForecast:
 
     @property
     def mean(self) -> float:
-        return float(np.clip(self.probabilities @ self.means, *_PLAUSIBLE_EF))
+        return float(np.clip(self.probabilities @ self.means, *PLAUSIBLE_EF))
 
     def share_below(self, ef: np.ndarray) -> np.ndarray:
         return ndtr((ef[..., None] - self.means) / self.spreads) @ self.probabilities
@@ -34,7 +36,7 @@ class EfForecast:
         return min(float(low), self.mean), max(float(high), self.mean)
 
     def sample(self, group: int, random: np.random.Generator) -> float:
-        return float(np.clip(random.normal(self.means[group], self.spreads[group]), *_PLAUSIBLE_EF))
+        return float(np.clip(random.normal(self.means[group], self.spreads[group]), *PLAUSIBLE_EF))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,14 @@ class Prior:
 
     def group_probabilities(self, measures: np.ndarray) -> np.ndarray:
         return softmax(_log_densities(measures, self.ed_means, self.ed_covariance))
+
+    def resemblance(self, measures: np.ndarray, contraction: float) -> np.ndarray:
+        """(groups,) for a frame between ED (0) and ES (1). Many hearts are of none of the five, so it is never sure."""
+        means = self.ed_means + contraction * (self.es_means - self.ed_means)
+        covariance = self.ed_covariance + contraction * (self.es_covariance - self.ed_covariance)
+        distance = _squared_distances(measures, means, covariance).min() ** 0.5
+        of_none = np.interp(distance, _UNLIKE_ANY, (_LEAST_DOUBT, 0.9))
+        return (1 - of_none) * softmax(_log_densities(measures, means, covariance)) + of_none / len(GROUPS)
 
     def forecast(self, measures: np.ndarray, group: int | None) -> EfForecast:
         """`group` is an index into GROUPS, or None to guess it."""

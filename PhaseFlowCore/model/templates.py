@@ -6,6 +6,7 @@ import numpy as np
 
 from PhaseFlowCore.model.config import PhaseConfig
 from PhaseFlowCore.model.phase import closed_phase, contraction, linear_phase
+from PhaseFlowCore.model.rhythm import Rhythm
 from PhaseFlowCore.vocabulary import GROUPS
 
 TEMPLATE_FRAMES = 60
@@ -27,6 +28,12 @@ class Templates:
         expected = (len(GROUPS), TEMPLATE_FRAMES), (len(self.example_groups), TEMPLATE_FRAMES)
         if (self.phases.shape, self.examples.shape) != expected:
             raise ValueError("the curves have the wrong shape")
+
+    @classmethod
+    def of(cls, rhythm: Rhythm, efs: np.ndarray) -> "Templates":
+        """At the population's heart rate, for the (groups,) usual `efs`."""
+        phases = np.array([rhythm.phases(TEMPLATE_FRAMES, None, ef) for ef in efs])
+        return cls(phases, phases, np.arange(len(efs)))
 
     def expected(self, probabilities: np.ndarray, config: PhaseConfig) -> np.ndarray:
         return mean_phase(self.phases, probabilities, config)

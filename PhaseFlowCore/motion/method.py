@@ -24,6 +24,8 @@ class Frames:
     phases: np.ndarray
     """(t,) radians: 0 at ED, pi at ES."""
     folded_fraction: float
+    input_frame: int = 0
+    """The one that is the acquired stack itself."""
 
 
 class Animator(Protocol):

@@ -130,7 +130,9 @@ def _move_in(folder: Path) -> None:
 def _read_summary(path: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads(path.read_bytes())
-        is_ours = summary["synthetic"] is True and {"format_version", "fingerprint", "exports"} <= summary.keys()
+        is_ours = (
+            isinstance(summary["synthetic"], bool) and {"format_version", "fingerprint", "exports"} <= summary.keys()
+        )
         is_ours = is_ours and set(summary["exports"]) <= set(EXPORTS)
         # These names get deleted, so none may lead out of the folder.
         paths = [Path(name) for name, _ in summary["files"].items()]

@@ -31,13 +31,15 @@ def fingerprint_of(*parts: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def check_destination(folder: Path, fingerprint: str, exports: Iterable[str], overwrite: bool) -> dict[str, Any] | None:
+def check_destination(
+    folder: Path, job: str, fingerprint: str, exports: Iterable[str], overwrite: bool
+) -> dict[str, Any] | None:
     """Refuse a folder that the result must not take. Returns the same result's summary, if that is there unedited."""
     check_writable(folder)
     if not folder.is_dir():
         return None
     with guarded(folder):
-        check_free(folder, [SUMMARY, *writers(exports)])
+        check_free(folder, [SUMMARY, *writers(job, exports)])
         saved = saved_summary(folder)
         changed = changed_files(folder, saved) if saved else []
     if saved is None:
@@ -66,12 +68,18 @@ def save(
     exports = checked_exports(exports)
     if fingerprint is None:
         settings = result.summary["options"], result.summary["model"]
-        fingerprint = fingerprint_of(result.ed.voxels, result.ed.affine, result.labels[..., 0], settings)
+        others: list[Any] = []
+        if result.acquired is not None and result.acquired[:, 1:].any():
+            others = [result.job, result.cine[..., np.flatnonzero(result.acquired.any(0))], result.acquired]
+        fingerprint = fingerprint_of(result.ed.voxels, result.ed.affine, result.labels[..., 0], settings, *others)
     check_writable(folder)
     with guarded(folder):
-        if same := check_destination(folder, fingerprint, exports, overwrite):
+        if same := check_destination(folder, result.job, fingerprint, exports, overwrite):
             exports = checked_exports([*exports, *same["exports"]])
-        return _write(result, folder, {**writers(exports), **(more_files or {})}, fingerprint, exports)
+        files = {**writers(result.job, exports), **(more_files or {})}
+        if result.wall is None:
+            del files["segments.csv"]
+        return _write(result, folder, files, fingerprint, exports)
 
 
 def _write(

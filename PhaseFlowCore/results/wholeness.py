@@ -20,4 +20,5 @@ def is_whole(summary: Mapping[str, Any]) -> bool:
         texts = [*(figure.value for figure in main_figures(summary)), *summary["warnings"]]
     except (LookupError, TypeError, ValueError):
         return False
-    return summary.keys() >= _KEYS and summary["files"].keys() >= _FILES and all(isinstance(t, str) for t in texts)
+    files = _FILES - {"cine.nii.gz"} if summary.get("job") == "measure" else _FILES
+    return summary.keys() >= _KEYS and summary["files"].keys() >= files and all(isinstance(t, str) for t in texts)

@@ -16,6 +16,7 @@ from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, read_stack
 from PhaseFlowCore.imaging.stack import Cine
+from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.locks import LOCK, locked
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.options import Options
@@ -67,9 +68,10 @@ def _unlabelled_cines(data: Path) -> dict[str, Path]:
 
 
 def _label(model: Model, cine: Cine, folder: Path) -> Patient:
-    at_ed = Engine(model).prepare(cine, Options())
-    assert at_ed.ed_frame is not None and at_ed.measured_lv is not None  # as for every cine
-    ed, es = at_ed.ed_frame, (at_ed.ed_frame + 1 + int(at_ed.measured_lv[1:].argmin())) % cine.frame_count
+    at_ed = Engine(model).prepare(Inputs(cine), Options())
+    if at_ed.real is None or at_ed.real.is_resorted or not at_ed.real.study.acquired.all():
+        raise InputError("Some of its images are missing, bad or out of step, and motion is learned from clean cines.")
+    ed, es = at_ed.real.study.ed, at_ed.real.study.es
     layout = Layout.of(cine.frame(ed))
     es_labels, _ = HeartSegmenter.of(model).find(layout.planes(cine.voxels[..., es]), layout.grid)
 

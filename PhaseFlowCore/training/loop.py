@@ -27,6 +27,9 @@ _LOG_INTERVAL_STEPS = 20
 _GRADIENT_NORM_LIMIT = 5.0
 
 
+Collate = Callable[[list[dict[str, Tensor]]], dict[str, Tensor]]
+
+
 class Samples(Protocol):
     def __len__(self) -> int: ...
 
@@ -36,13 +39,11 @@ class Samples(Protocol):
 class _Batches(Dataset[dict[str, Tensor]]):
     """Each sample follows from the seed, its step and its place, so a resumed or shared-out run sees the same ones."""
 
-    def __init__(self, samples: Samples, seed: int, places: range) -> None:
-        self._samples, self._seed, self._places = samples, seed, places
+    def __init__(self, samples: Samples, seed: int, places: range, collate: Collate) -> None:
+        self._samples, self._seed, self._places, self._collate = samples, seed, places, collate
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:
-        return default_collate(
-            [self._samples.draw(np.random.default_rng([self._seed, step, at])) for at in self._places]
-        )
+        return self._collate([self._samples.draw(np.random.default_rng([self._seed, step, at])) for at in self._places])
 
 
 class _ExactBatch(nn.Module):
@@ -62,7 +63,15 @@ def learning_rate(schedule: Schedule, share: float) -> float:
     return schedule.learning_rate * rise * (1 + math.cos(math.pi * share)) / 2
 
 
-def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedule, seed: int, checkpoint: Path) -> int:
+def fit(
+    fabric: Fabric,
+    objective: nn.Module,
+    samples: Samples,
+    schedule: Schedule,
+    seed: int,
+    checkpoint: Path,
+    collate: Collate = default_collate,
+) -> int:
     """Minimise the sum of the named losses that `objective` returns for a batch, going on from `checkpoint`.
 
     Returns the number of steps taken in all.
@@ -76,7 +85,7 @@ def fit(fabric: Fabric, objective: nn.Module, samples: Samples, schedule: Schedu
     stage, share = checkpoint.parent.name, schedule.share_done(step, seconds, len(samples))
 
     log = SummaryWriter(checkpoint.parent, purge_step=step, flush_secs=30) if fabric.is_global_zero else None
-    batches = _batches(fabric, samples, schedule, seed, step)
+    batches = _batches(fabric, samples, schedule, seed, step, collate)
     saved_at = time.monotonic()
     began = saved_at - seconds
     with _denormals_flushed(), progress(stage, share, show=fabric.is_global_zero) as report:
@@ -119,9 +128,11 @@ def _denormals_flushed() -> Iterator[None]:
 
 
 def _batches(
-    fabric: Fabric, samples: Samples, schedule: Schedule, seed: int, first: int
+    fabric: Fabric, samples: Samples, schedule: Schedule, seed: int, first: int, collate: Collate
 ) -> Iterator[dict[str, Tensor]]:
     places = range(fabric.global_rank, max(schedule.batch_size, fabric.world_size), fabric.world_size)
     workers = 4 if fabric.device.type == "cuda" else 0  # on a CPU they would only take cores from the network
     steps = range(first, sys.maxsize)
-    return iter(DataLoader(_Batches(samples, seed, places), batch_size=None, sampler=steps, num_workers=workers))
+    return iter(
+        DataLoader(_Batches(samples, seed, places, collate), batch_size=None, sampler=steps, num_workers=workers)
+    )

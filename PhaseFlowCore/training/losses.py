@@ -7,6 +7,7 @@ from torch.nn import functional
 # Local variances below this, on images in [0, 1], are noise: flat regions then neither match nor mismatch.
 _FLAT_VARIANCE = 1e-4
 _MOST_MAGNIFICATION = 1.8
+_MOST_ANISOTROPY = 2.5
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -42,12 +43,23 @@ def bending_energy(field: Tensor) -> Tensor:
     return xx.square().mean() + yy.square().mean() + 2 * xy.square().mean()
 
 
-def overstretch(field: Tensor) -> Tensor:
-    """How far pull-back (n, 2, rows, columns) magnifies the image past the limit in any direction, and smears it."""
+def singular_values(field: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the Jacobian of pull-back (n, 2, rows, columns): under 1 it magnifies the image, and over 1 squeezes it."""
     (xx, yx), (xy, yy) = field.diff(dim=-1)[:, :, :-1].unbind(1), field.diff(dim=-2)[..., :-1].unbind(1)
     rotation, shear = (2 + xx + yy) ** 2 + (yx - xy) ** 2, (xx - yy) ** 2 + (yx + xy) ** 2
-    least_singular_value = ((rotation + 1e-6).sqrt() - (shear + 1e-6).sqrt()) / 2
-    return functional.relu(1 / _MOST_MAGNIFICATION - least_singular_value).mean()
+    rotation, shear = (rotation + 1e-6).sqrt(), (shear + 1e-6).sqrt()
+    return (rotation - shear) / 2, (rotation + shear) / 2
+
+
+def overstretch(field: Tensor) -> Tensor:
+    """How far the field magnifies the image past the limit in any direction, and smears it."""
+    return functional.relu(1 / _MOST_MAGNIFICATION - singular_values(field)[0]).mean()
+
+
+def pinching(field: Tensor) -> Tensor:
+    """How far the field squeezes one way past the limit more than the other, and so draws the image into spikes."""
+    least, most = singular_values(field)
+    return functional.relu(most - _MOST_ANISOTROPY * least.clamp_min(1 / _MOST_MAGNIFICATION)).mean()
 
 
 def dice_loss(predicted: Tensor, target: Tensor, weights: Tensor | float = 1.0) -> Tensor:

@@ -16,7 +16,7 @@ from PhaseFlowCore.motion.slicewise.conditions import motion_view, neighbours, s
 from PhaseFlowCore.motion.slicewise.regions import edge_fade, moving_region
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
 from PhaseFlowCore.training.cycles import slice_phases
-from PhaseFlowCore.training.observations import ed_anatomy
+from PhaseFlowCore.training.observations import cached_anatomy
 from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.vocabulary import LV
 
@@ -38,7 +38,7 @@ class _Heart:
 
     @classmethod
     def of(cls, case: CachedArrays, config: ModelConfig) -> "_Heart":
-        anatomy, es = ed_anatomy(case), int(case["es"][0])
+        anatomy, es = cached_anatomy(case), int(case["es"][0])
         region_grid = anatomy.grid.resized((64, 64))
         return cls(
             arrays=case,

@@ -20,10 +20,13 @@ from PhaseFlowCore.training.model_card import model_card
 from PhaseFlowCore.training.motion_stage import train_motion
 from PhaseFlowCore.training.phase_stage import NO_CINE, train_phase
 from PhaseFlowCore.training.prior_stage import train_prior
-from PhaseFlowCore.training.records import NEEDS, finished_with, inputs_of, migrate_records, record, recorded
+from PhaseFlowCore.training.records import finished_with, inputs_of, migrate_records, needs_of, record, recorded
+from PhaseFlowCore.training.rhythm_stage import train_rhythm
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.training.segmentation_stage import train_segmentation
 from PhaseFlowCore.training.settings import Recipe
+from PhaseFlowCore.training.spatial_stage import train_spatial
+from PhaseFlowCore.training.strength_stage import train_strength
 from PhaseFlowCore.training.vae_stage import train_vae
 from PhaseFlowCore.whole_files import write_whole
 
@@ -32,8 +35,10 @@ _TRAINERS: dict[str, Callable[[Run], bytes]] = {
     "segmenter": partial(train_segmentation, stage="segmenter"),
     "phase": train_phase,
     "prior": train_prior,
+    "strength": train_strength,
+    "rhythm": train_rhythm,
     "vae": train_vae,
-    "motion": train_motion,
+    "motion": lambda run: train_spatial(run) if run.recipe.model.spatial else train_motion(run),
 }
 
 
@@ -76,10 +81,10 @@ def train_stages(run: Run, only: str | None) -> list[str]:
             migrate_records(run)
             _write_config(run)
         run.fabric.barrier()
-        for stage in [only] if only else STAGE_FILES:
+        for stage in [only] if only else run.stages:
             if only or not _is_current(run, stage):
                 _run_stage(run, stage)
-        remaining = [stage for stage in STAGE_FILES if not _is_current(run, stage)]
+        remaining = [stage for stage in run.stages if not _is_current(run, stage)]
         if not remaining and run.fabric.is_global_zero:
             write_whole(run.folder / SEEN_FILE, seen_patients_bytes(run.fitted_patients, run.source))
             if not (run.folder / CARD_FILE).exists():  # its owner may have completed it
@@ -109,7 +114,7 @@ def _run_stage(run: Run, stage: str) -> None:
 def _write_config(run: Run, replacing: str | None = None) -> None:
     earlier = model_in(run.folder)
     known, groups = (earlier.checksums, earlier.groups) if earlier else ({}, GroupSource())
-    names = [name for stage, name in STAGE_FILES.items() if stage != replacing and (run.folder / name).exists()]
+    names = [name for stage, name in run.stages.items() if stage != replacing and (run.folder / name).exists()]
     checksums = {name: known.get(name) or checksum(run.folder / name) for name in names}
     write_config(run.folder, run.recipe, run.group_source if replacing == "prior" else groups, checksums)
 
@@ -117,9 +122,12 @@ def _write_config(run: Run, replacing: str | None = None) -> None:
 def _check_stages(run: Run, only: str | None) -> None:
     """Finished work is replaced only when its stage is named, or when a stage that it builds on has changed."""
     folder, model = run.folder, model_in(run.folder)
-    if only in (None, "phase") and not (run.source or any(patient.cine for patient in run.template_patients)):
+    if only and only not in run.stages:
+        raise InputError(f"This model has no stage {only}; choose from {', '.join(run.stages)}, or another --preset.")
+    has_cines = run.source or any(patient.cine for patient in run.template_patients)
+    if only in (None, "phase") and "phase" in run.stages and not has_cines:
         raise InputError(NO_CINE)
-    for stage in NEEDS.get(only, ()) if only else STAGE_FILES:
+    for stage in needs_of(run, only) if only else run.stages:
         if not (path := folder / STAGE_FILES[stage]).exists():
             if only:
                 raise InputError(f"The stage {only} needs the stage {stage}, which {folder} lacks; train that first.")

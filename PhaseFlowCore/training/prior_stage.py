@@ -26,10 +26,15 @@ def fit_prior(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> Prio
     tails = []
     for forecasts in left_out_forecasts(measures, efs, groups):
         below = np.array([forecast.share_below(ef) for forecast, ef in zip(forecasts, efs[:, 0], strict=True)])
-        # The conformal rank: a new patient then falls outside with a chance of at most 1 - COVERAGE.
-        rank = int((1 - COVERAGE) * (len(groups) + 1) + 1e-9)
-        tails.append(np.sort(np.minimum(below, 1 - below))[rank - 1] if rank else (1 - COVERAGE) / 2)
-    return replace(_uncalibrated(measures, efs, groups), interval_tails=np.array(tails).clip(1e-4))
+        tails.append(covering_tail(below))
+    return replace(_uncalibrated(measures, efs, groups), interval_tails=np.array(tails))
+
+
+def covering_tail(below: np.ndarray) -> float:
+    """The tail to leave out of a forecast, from the share of each left-out forecast that lay `below` the truth."""
+    # The conformal rank: a new patient then falls outside with a chance of at most 1 - COVERAGE.
+    rank = int((1 - COVERAGE) * (len(below) + 1) + 1e-9)
+    return max(1e-4, np.sort(np.minimum(below, 1 - below))[rank - 1] if rank else (1 - COVERAGE) / 2)
 
 
 def left_out_forecasts(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> tuple[list[EfForecast], ...]:

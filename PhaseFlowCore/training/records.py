@@ -6,8 +6,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
+from PhaseFlowCore.cohorts.curves import digest_of
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, count_seen
+from PhaseFlowCore.cohorts.splits import DEVELOPMENT
 from PhaseFlowCore.model.folder import STAGE_FILES
 from PhaseFlowCore.training.folder import WORK
 from PhaseFlowCore.training.run import Run
@@ -15,19 +17,24 @@ from PhaseFlowCore.vocabulary import GROUPS
 from PhaseFlowCore.whole_files import write_whole
 
 SEGMENTERS = ("locator", "segmenter")
-NEEDS = {"phase": SEGMENTERS, "prior": SEGMENTERS, "vae": SEGMENTERS, "motion": (*SEGMENTERS, "vae")}
+_NEEDS = dict.fromkeys(("phase", "prior", "strength", "vae"), SEGMENTERS) | {"motion": (*SEGMENTERS, "vae")}
 _BY_GROUP = ("phase", "prior")
 
 State = Literal["started", "done"]
 Record = dict[str, str]
 
 
+def needs_of(run: Run, stage: str) -> list[str]:
+    return [need for need in _NEEDS.get(stage, ()) if need in run.stages]
+
+
 def inputs_of(run: Run, stage: str) -> Record:
     """Hashes of its `settings`, of its `patients`' content, and of the stages that it builds on."""
-    files = {need: run.folder / STAGE_FILES[need] for need in NEEDS.get(stage, ())}
+    files = {need: run.folder / STAGE_FILES[need] for need in needs_of(run, stage)}
     hashes = {need: _hash(path.read_bytes()) for need, path in files.items() if path.exists()}
     grouped = stage in _BY_GROUP
     patients = [(patient.digest, grouped and run.group_of(patient)) for patient in _patients(run, stage)]
+    patients += [(digest_of(curve), False) for curve in run.data.curves(*DEVELOPMENT) if stage == "rhythm"]
     return hashes | {"settings": _settings_hash(run, stage, []), "patients": _hash(json.dumps(patients).encode())}
 
 
@@ -55,7 +62,7 @@ def finished_with(run: Run, stage: str) -> Record | None:
 
 def migrate_records(run: Run) -> None:
     """From here on, a run of 0.1 is known by its patients' content too."""
-    for stage in STAGE_FILES:
+    for stage in run.stages:
         for state in ("started", "done"):
             if (inputs := recorded(run, stage, state)) and "patients" in inputs:
                 record(run, stage, state, inputs)
@@ -73,7 +80,12 @@ def _migrated(run: Run, stage: str, record: Record) -> Record:
 
 
 def _patients(run: Run, stage: str) -> list[Patient]:
-    return {"phase": run.template_patients, "prior": run.prior_patients}.get(stage, run.network_patients)
+    return {
+        "phase": run.template_patients,
+        "prior": run.prior_patients,
+        "strength": run.strength_patients,
+        "rhythm": [],
+    }.get(stage, run.network_patients)
 
 
 def _settings_hash(run: Run, stage: str, names: list[str]) -> str:
@@ -84,9 +96,13 @@ def _settings_hash(run: Run, stage: str, names: list[str]) -> str:
         "segmenter": (model.segmenter, training.segmenter),
         "phase": model.phase,
         "prior": (),
+        "strength": (),
+        "rhythm": (),
         "vae": (model.vae, model.view, training.vae, training.losses.kl),
         "motion": (model.view, model.phase, moving, training.motion, training.losses, training.image_loss_tau),
     }[stage]
+    if stage == "motion" and model.spatial:
+        settings = model.spatial, training.motion, training.losses
     later = {"phase": ("template_curves",), "motion": ("expert_masks", "model_label_weight")}.get(stage, ())
     stated = [(name, value) for name, value in _stated_fields(training).items() if name in later]
     inputs = settings, training.seed, names, _hash(run.inherited(stage) or b""), *stated

@@ -9,18 +9,19 @@ import numpy as np
 import torch
 from lightning_fabric import Fabric
 from torch import nn
+from torch.utils.data import default_collate
 
 from PhaseFlowCore.cohorts.cache import CachedArrays
 from PhaseFlowCore.cohorts.cohort import Cohort
 from PhaseFlowCore.cohorts.data import Data, diagnosed
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT
-from PhaseFlowCore.model.folder import STAGE_FILES, GroupSource, ModelFolder
+from PhaseFlowCore.model.folder import STAGE_FILES, GroupSource, ModelFolder, stage_files
 from PhaseFlowCore.model.weight_files import Network, load_weights
 from PhaseFlowCore.training.folder import WORK
-from PhaseFlowCore.training.loop import Samples, fit
+from PhaseFlowCore.training.loop import Collate, Samples, fit
 from PhaseFlowCore.training.progress import tracked
-from PhaseFlowCore.training.settings import Recipe
+from PhaseFlowCore.training.settings import Recipe, Schedule
 
 # It rises whenever the way in which patients are read or prepared changes.
 _CACHE_FORMAT = 2
@@ -37,6 +38,11 @@ class Run:
     fabric: Fabric
     source: Path | None = None
     """The model that is being fine-tuned."""
+
+    @property
+    def stages(self) -> dict[str, str]:
+        """Their files, by name."""
+        return stage_files(self.recipe.model)
 
     @property
     def network_patients(self) -> list[Patient]:
@@ -83,8 +89,13 @@ class Run:
         return grouped if not self.source and any(patient.cine for patient in grouped) else patients
 
     @property
+    def strength_patients(self) -> list[Patient]:
+        return [patient for patient in self.development_patients if not patient.model_labelled]
+
+    @property
     def fitted_patients(self) -> list[Patient]:
-        return self.network_patients + self.template_patients + self.prior_patients
+        others = self.strength_patients if self.recipe.model.pooled_priors else self.template_patients
+        return self.network_patients + others + self.prior_patients
 
     def checkpoint(self, stage: str) -> Path:
         return self.folder / WORK / stage / "checkpoint.pt"
@@ -115,6 +126,14 @@ class Run:
     def trained(self, network: Network, stage: str) -> Network:
         return load_weights(network, self.folder / STAGE_FILES[stage])
 
-    def fit(self, stage: str, objective: nn.Module, samples: Samples) -> int:
+    def fit(
+        self,
+        stage: str,
+        objective: nn.Module,
+        samples: Samples,
+        schedule: Schedule | None = None,
+        collate: Collate = default_collate,
+    ) -> int:
         training = self.recipe.training
-        return fit(self.fabric, objective, samples, getattr(training, stage), training.seed, self.checkpoint(stage))
+        schedule = schedule or getattr(training, stage)
+        return fit(self.fabric, objective, samples, schedule, training.seed, self.checkpoint(stage), collate)

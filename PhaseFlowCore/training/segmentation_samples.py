@@ -1,5 +1,8 @@
 """Labelled slices, at ED and ES, as the locator and the segmenter learn from them."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -12,12 +15,14 @@ from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.planar import warp
 from PhaseFlowCore.heart.layout import Layout
 from PhaseFlowCore.heart.pose import Pose
+from PhaseFlowCore.heart.segmenting import segmenter_view
 from PhaseFlowCore.heart.windowing import apply_window, intensity_window, window_within
 from PhaseFlowCore.model.config import SegmenterConfig
 from PhaseFlowCore.training.augmentation import degraded, jittered, partial_field, recontrasted, smooth_noise
 
 # The segmenter is fully convolutional, and learns quicker from the middle of its view, where the heart is.
 _PATCH_SHARE = 0.8
+_SMALL_HEARTS = 0.3
 
 
 def prepare_labelled_slices(patient: Patient, segmenter: SegmenterConfig) -> dict[str, np.ndarray]:
@@ -26,12 +31,12 @@ def prepare_labelled_slices(patient: Patient, segmenter: SegmenterConfig) -> dic
     images = torch.stack([layout.planes(image) for image, _ in pairs])
     labels = np.stack([layout.to_slices(labels) for _, labels in pairs]).astype(np.uint8)
     pose = Pose.of(labels[0], layout.grid)
-    view = pose.view(segmenter.spacing_mm, segmenter.size)
+    view = segmenter_view(pose, segmenter)
     return {
         "images": images.flatten(0, 1).numpy(),
         "labels": np.concatenate(labels),
         "windows": np.array([intensity_window(images[0].numpy()), window_within(images[0], layout.grid, view)]),
-        "geometry": np.array([*layout.grid.spacing, *pose.centre, pose.angle]),
+        "geometry": np.array([*layout.grid.spacing, *pose.centre, pose.angle, pose.radius_mm]),
     }
 
 
@@ -47,9 +52,13 @@ class SegmentationSamples:
         """`image` (1, size, size) and its soft `masks` (3, size, size)."""
         case, index = self._slices[random.integers(len(self))]
         geometry, labels = np.array(case["geometry"]), case["labels"][index]
-        grid, pose = Grid(np.zeros(2), np.diag(geometry[:2]), labels.shape), Pose(geometry[2:4], geometry[4])
-        size = self._config.size if self._whole_field else round(self._config.size * _PATCH_SHARE)
-        view = pose.view(self._config.spacing_mm, size)
+        grid, pose = Grid(np.zeros(2), np.diag(geometry[:2]), labels.shape), Pose(geometry[2:4], *geometry[4:])
+        if self._whole_field:
+            view = pose.view(self._config.spacing_mm, self._config.size)
+        else:
+            view = segmenter_view(
+                pose, replace(self._config, size=16 * math.ceil(self._config.size * _PATCH_SHARE / 16))
+            )
         if self._augment:
             view = self._moved(view, random)
         image = apply_window(torch.tensor(case["images"][index][None]), case["windows"][0 if self._whole_field else 1])
@@ -60,6 +69,8 @@ class SegmentationSamples:
 
     def _moved(self, view: Grid, random: Generator) -> Grid:
         if self._whole_field:
+            if self._config.any_size and random.random() < _SMALL_HEARTS:
+                view = replace(view, axes=view.axes * random.uniform(1.2, 1.9))
             return jittered(view, random, turn=np.pi, zoom=0.28, shift_mm=100)
         # Now and then the locator is wrong about the heart's direction, or even its place.
         turn = np.pi if random.random() < 0.12 else 0.45

@@ -27,7 +27,9 @@ def train_segmentation(run: Run, stage: str) -> bytes:
     if not patients and (inherited := run.inherited(stage)):
         return inherited
     prepare = partial(prepare_labelled_slices, segmenter=segmenter)
-    cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", patients, prepare)
+    cases = run.cached(
+        f"labels-{segmenter.spacing_mm * segmenter.size:g}{'-any' * segmenter.any_size}", patients, prepare
+    )
     augment = getattr(run.recipe.training, stage).augment
     network = run.initial(partial(Segmenter, config.widths), stage)
     run.fit(

@@ -10,6 +10,11 @@ from PhaseFlowCore.model.folder import CONFIG_FILE, RECORD_KEYS, ModelFolder
 from PhaseFlowCore.model.schema import build, plain, read_yaml, require_positive
 
 FIRST_RELEASE = "0.1"
+STANDARD = "standard"
+_SLICEWISE_SETTINGS = {
+    "model": {"view", "phase", "vae", "flow", "decoder", "anatomy_widths", "unfold"},
+    "training": {"vae", "image_loss_tau"},
+}
 _PRESETS = Path(__file__).parent / "presets"
 
 
@@ -50,6 +55,12 @@ class LossWeights:
     intensity: float
     labels: float
     stretch: float
+    path: float = 0.0
+    between_slices: float = 0.0
+    pinching: float = 0.0
+    folds: float = 0.0
+    wall_volume: float = 0.0
+    """These five are the spatial method's alone."""
 
 
 @dataclass(frozen=True)
@@ -94,13 +105,33 @@ def load_recipe(
     """
     changes = read_yaml(overrides) if overrides else {}
     presets = _PRESETS / FIRST_RELEASE if first_release or changes.get("format_version") == 1 else _PRESETS
-    content = read_yaml(presets / f"{preset}.yaml")
+    content = read_yaml(presets / f"{'compact' if preset == STANDARD else preset}.yaml")
+    if preset == STANDARD and presets == _PRESETS:
+        content = merged(content, read_yaml(presets / f"{STANDARD}.yaml"))
     if source:
         content = merged(plain(stored_recipe(ModelFolder.whole(source).path)), read_yaml(presets / "fine-tuning.yaml"))
     try:
         return build(Recipe, merged(content, without_records(changes)), "config" if overrides else preset)
     except InputError as error:
         raise InputError(f"{overrides}: {error}" if overrides else str(error)) from error
+
+
+def default_preset(overrides: Path | None, *models: ModelConfig | None) -> str:
+    """The standard one, unless the work goes on from a slicewise model, or the user's file has settings of one."""
+    if model := next(filter(None, models), None):
+        return STANDARD if model.spatial else "compact"
+    changes = read_yaml(overrides) if overrides else {}
+    entries = changes.get("entries")
+    groups = [changes, *(entries if isinstance(entries, list) else ())]
+    named = {
+        (section, name)
+        for group in groups
+        for section in _SLICEWISE_SETTINGS
+        if isinstance(group, dict) and isinstance(group.get(section), dict)
+        for name in group[section]
+    }
+    is_slicewise = any(name in _SLICEWISE_SETTINGS[section] for section, name in named)
+    return "compact" if is_slicewise and ("model", "spatial") not in named else STANDARD
 
 
 def stored_recipe(folder: Path) -> Recipe:

@@ -33,6 +33,7 @@ class KeyFrames:
         masks = resample(to_masks(anatomy.labels).to(model.device), anatomy.grid, self.view)
         self._scene = scenes(images, masks, neighbours(anatomy))
         keys = model.config.view.frames
+        assert model.vae is not None  # as in every slicewise model
         batch = 16 if model.vae.cyclic else max(1, _BATCH_FRAMES // keys)
         self._latent = in_batches(partial(model.vae.encode_still, frames=keys), batch, images[:, None])
 

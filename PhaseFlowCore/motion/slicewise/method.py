@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.imaging.stack import DisplacementSequence
@@ -12,13 +12,14 @@ from PhaseFlowCore.motion.beat import Beat
 from PhaseFlowCore.motion.method import Frames
 from PhaseFlowCore.motion.slicewise.deformation import Deformer
 from PhaseFlowCore.motion.slicewise.key_fields import KeyFrames, frame_places
+from PhaseFlowCore.motion.voxels import as_type, repeated
 from PhaseFlowCore.vocabulary import LABEL_COUNT, Progress
 
 
 class SlicewiseWarp:
-    def __init__(self, model: Model, anchor: Anchor, network: MotionModel | None = None) -> None:
+    def __init__(self, model: Model, anchor: Anchor, network: nn.Module | None = None) -> None:
         """`network` makes the fields in place of the model's own."""
-        if (network := network or model.motion) is None:
+        if not isinstance(network := network or model.motion, MotionModel):
             raise ValueError("The model has only its frozen stages, and no network was given.")
         self._model, self._network, self._anchor, self._keys = model, network, anchor, KeyFrames(model, anchor)
         self._deformer = Deformer(anchor, self._keys.view, model.config)
@@ -40,7 +41,7 @@ def _render(
 ) -> Frames:
     """The frames at `places` between the key velocities of `cycle`. Frame 0 is the input, copied."""
     ed, layout, frames = anchor.stack, anchor.layout, len(places)
-    cine = _repeated(ed.voxels, frames)
+    cine = repeated(ed.voxels, frames)
     labels = np.zeros(cine.shape, np.uint8, order="F")
     cine_box, labels_box = (layout.to_slices(array)[:, deformer.box[0], deformer.box[1]] for array in (cine, labels))
     layout.to_slices(labels)[..., 0] = anchor.anatomy.labels
@@ -58,7 +59,7 @@ def _render(
         key = min(int(place), len(cycle) - 2)
         displacement, determinant = deformer.displacement(torch.lerp(cycle[key], cycle[key + 1], float(place - key)))
         image, moved_labels, moving = deformer.moved(displacement)
-        np.copyto(cine_box[..., frame], _as_type(image, cine.dtype), where=moving.cpu().numpy())
+        np.copyto(cine_box[..., frame], as_type(image, cine.dtype), where=moving.cpu().numpy())
         labels_box[..., frame] = on_host = moved_labels.cpu().numpy()
         counts[1:, frame, None] = still + _count(on_host)
         on_grid[frame] = displacement.flatten(2).mT @ pixel_to_ras
@@ -68,21 +69,6 @@ def _render(
     return Frames(cine, labels, sequence, counts, phases, folds / (vectors.size / 3))
 
 
-def _repeated(voxels: np.ndarray, frames: int) -> np.ndarray:
-    """(x, y, z, frames), each frame together in memory. Copied as bytes, by torch, which uses every core."""
-    cine = np.empty((*voxels.shape, frames), voxels.dtype, order="F")
-    source, target = (torch.from_numpy(flat.view(np.uint8)) for flat in (voxels.flatten("F"), cine.ravel("F")))
-    target.view(frames, -1).copy_(source)
-    return cine
-
-
 def _count(labels: np.ndarray) -> np.ndarray:
     """(3, 1) voxels of each structure."""
     return np.array([[np.count_nonzero(labels == label)] for label in range(1, LABEL_COUNT)])
-
-
-def _as_type(image: Tensor, dtype: np.dtype) -> np.ndarray:
-    if np.issubdtype(dtype, np.integer):
-        # As a float32, a wide integer type's largest value rounds up past the type's range.
-        image = image.clamp(max=float(np.nextafter(np.float32(np.iinfo(dtype).max), np.float32(0)))).round()
-    return image.cpu().numpy().astype(dtype, copy=False)

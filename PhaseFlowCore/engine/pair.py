@@ -1,0 +1,72 @@
+"""An ED stack and an ES stack as one study, once they are known to be of one heart and in that order."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from PhaseFlowCore.engine.real_beat import RealBeat
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.heart.anchor import Anchor
+from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.heart.stand_ins import sizes_of
+from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.imaging.placing import on_grid_of
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.vocabulary import LV
+
+# Of the chest around the heart, which hardly moves: its correlation between the two stacks, slice by slice.
+_LEAST_LIKENESS = 0.7
+_MARGIN_MM = 12
+_LEAST_CHANGE = 0.03
+_MOST_GAIN = 1.35
+
+
+def es_beside(ed: Stack, es: Stack | Cine) -> Stack:
+    """`es` on the grid of `ed`."""
+    if isinstance(es, Cine):
+        raise InputError("The ES stack has several frames; give one frame, or give the cine to complete or measure.")
+    try:
+        return replace(ed, voxels=on_grid_of(ed, es).voxels, trigger_ms=es.trigger_ms, synthetic=es.synthetic)
+    except InputError as error:
+        raise InputError(f"The ES stack is not of the same scan: {error}") from error
+
+
+def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter) -> RealBeat:
+    """Its frames are the anchor and `es`, in that order; its `ed` is 1 where they were given the wrong way round."""
+    layout, anatomy = anchor.layout, anchor.anatomy
+    planes = layout.planes(es.voxels).to(anchor.planes.device)
+    warnings = _same_heart(anchor, planes[:, 0].cpu().numpy())
+    labels = np.stack([anatomy.labels, segmenter.around(planes, layout.grid, anatomy.pose)[0]], 1)
+    images = np.stack([layout.to_slices(stack.voxels) for stack in (anchor.stack, es)], 1)
+    study = Study(layout, images, np.ones(images.shape[:2], bool), np.array([0, 0.5]), labels, es=1)
+    first, second = (sizes := sizes_of(study))[LV]
+    if abs(first - second) < _LEAST_CHANGE * first:
+        raise InputError(
+            "The LV is as large in the ES stack as in the ED stack, as if one phase were given twice; check both."
+        )
+    return RealBeat(
+        replace(study, ed=int(second > first), es=int(second < first)), sizes, ~study.acquired, warnings=warnings
+    )
+
+
+def _same_heart(anchor: Anchor, other: np.ndarray) -> list[str]:
+    own, anatomy = anchor.planes[:, 0].cpu().numpy(), anchor.anatomy
+    reach = 2 * np.rint(_MARGIN_MM / anatomy.grid.spacing[::-1]).astype(int) + 1
+    heart = anatomy.labels.any(0)
+    around = ndimage.maximum_filter(heart, 5 * reach) & ~ndimage.maximum_filter(heart, reach)
+    around = around if around.sum() > 200 else ~heart
+    first, second = (image[anatomy.lv_slices][:, around].astype(float) for image in (own, other))
+    first, second = (np.minimum(values, np.percentile(values, 99)) for values in (first, second))
+    first, second = (values - values.mean(1, keepdims=True) for values in (first, second))
+    spreads = [values.std(1) + 1e-30 for values in (first, second)]
+    if np.percentile((first * second).mean(1) / spreads[0] / spreads[1], 30) < _LEAST_LIKENESS:
+        raise InputError(
+            "The chest differs between the ED and the ES stack, so they are of two hearts, or their slices are in "
+            "another order; give both from one cine."
+        )
+    if not 1 / _MOST_GAIN < np.median(spreads[0] / spreads[1]) < _MOST_GAIN:
+        sentence = "The ED and the ES stack have different intensity scales, so the made frames brighten and dim."
+        return [Notice("intensity_scales_differ", sentence)]
+    return []

@@ -1,0 +1,95 @@
+"""The network of the spatial method: the flow from noise to a stack's velocity field, given what is known of it.
+
+Stacks run from base to apex. Fields are (slices, 3, size / 2, size / 2) stationary velocities that pull the source
+back to the target, in pixels of their own grid along all three axes.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from PhaseFlowCore.geometry.smoothing import blurred, ramp
+from PhaseFlowCore.model.config import ModelConfig, SpatialConfig
+from PhaseFlowCore.networks.stack_unet import StackUNet
+
+SCENE_CHANNELS = 9
+"""The source's image and three masks, how the target's differ from them, and where the target is known."""
+CONDITIONS = 6
+FIELD_STRIDE = 2
+# These are shares of the view's width.
+_OUTPUT_SCALE, _NOISE_SCALE, _NOISE_GRAIN = 0.04, 0.012, 0.06
+_REACH, _SLIDING_REACH = 0.07, 0.03
+_CONTEXT_CHANNELS = 8
+
+
+class Expectation(NamedTuple):
+    """What the flow expects before it has seen any of its path. It is worked out once for all steps and draws."""
+
+    field: Tensor
+    features: Tensor
+    gate: Tensor
+    """Shaped like the field: 1 where it may move anything, 0 where it may not."""
+    ends: Tensor
+
+
+class SpatialFlow(nn.Module):
+    spread: Tensor
+    """Scales a draw's departure from the likeliest beat. It is set on patients that the network has not seen."""
+
+    def __init__(self, config: SpatialConfig) -> None:
+        super().__init__()
+        widths, draw_widths = config.widths, config.draw_widths
+        self.size, self.through_plane = config.size, config.through_plane
+        self.trunk = StackUNet(SCENE_CHANNELS + 2, 3, CONDITIONS, widths, FIELD_STRIDE)
+        self.context = nn.Conv2d(widths[1], _CONTEXT_CHANNELS, 1) if draw_widths else None
+        self.refiner = StackUNet(3 + _CONTEXT_CHANNELS, 3, 2, draw_widths, 1) if draw_widths else None
+        self.register_buffer("spread", torch.ones(()))
+
+    @classmethod
+    def of(cls, config: ModelConfig) -> "SpatialFlow":
+        assert config.spatial is not None
+        return cls(config.spatial)
+
+    def expect(self, scene: Tensor, conditions: Tensor, ends: Tensor) -> Expectation:
+        """E[x1] given the `scene`: the tracked motion where the target is known, the likeliest where it is not."""
+        line = torch.linspace(-2, 2, scene.shape[-1], device=scene.device)
+        places = torch.stack(torch.meshgrid(line, line, indexing="xy")).expand(len(scene), -1, -1, -1)
+        output, features = self.trunk(torch.cat([scene, places], 1), conditions, ends)
+        with torch.autocast(scene.device.type, enabled=False):
+            gate = self.gate(scene, ends)
+        return Expectation(output * gate * (_OUTPUT_SCALE * output.shape[-1]), features, gate, ends)
+
+    def refine(self, expected: Expectation, point: Tensor, tau: Tensor) -> Tensor:
+        """E[x1 | x_tau] at `point`, with `tau` (slices, 1, 1, 1). At tau = 0 noise tells nothing, and it is E[x1]."""
+        if self.refiner is None or self.context is None:
+            return expected.field
+        scale, variance = _NOISE_SCALE * point.shape[-1], tau**2 + (1 - tau) ** 2
+        surprise = functional.avg_pool2d(point - tau * expected.field, 2) / scale
+        planes = torch.cat([surprise * variance.rsqrt(), self.context(functional.silu(expected.features))], 1)
+        correction, _ = self.refiner(planes, torch.cat([2 * tau - 1, 4 * variance - 3], 1).flatten(1), expected.ends)
+        # The first term would be exact if real hearts differed from the expected one just as the noise does.
+        departure = surprise * tau / variance + correction * 4 * tau * (1 - tau)
+        return expected.field + functional.interpolate(departure, scale_factor=2, mode="bilinear") * scale
+
+    def noise(self, expected: Expectation, generator: torch.Generator | None = None) -> Tensor:
+        """x0: smooth within and between slices, so that neighbours do not wobble against each other."""
+        slices, _, size, _ = expected.field.shape
+        white = torch.randn(slices + 2, 3, size, size, generator=generator).to(expected.field.device)
+        white = (white[:-2] + 2 * white[1:-1] + white[2:]) / 6**0.5
+        grain = _NOISE_GRAIN * size
+        smooth = blurred(white, grain) * 3.2 * grain + blurred(white, grain / 3) * 0.4 * grain
+        return smooth * expected.gate * (_NOISE_SCALE * size)
+
+    def gate(self, scene: Tensor, ends: Tensor) -> Tensor:
+        """The chest stays still. Motion through the plane ends near the heart's surface, along which it slides."""
+        heart = functional.avg_pool2d(scene[:, 1:4].sum(1, keepdim=True), FIELD_STRIDE)
+        size, index = heart.shape[-1], torch.arange(len(heart), device=heart.device)
+        nearby = heart[(index[:, None] + torch.arange(-2, 3, device=heart.device)).clamp(ends[:, :1], ends[:, 1:])]
+        line = torch.linspace(-1, 1, size, device=heart.device)
+        edge = ramp(torch.hypot(line, line[:, None]), 0.98, 0.86)
+        within = ramp(blurred(nearby.amax(1), _REACH * size), 0.01, 0.16) * edge
+        through = ramp(blurred(nearby[:, 1:].amax(1), _SLIDING_REACH * size), 0.05, 0.4) * edge
+        has_depth = (ends[:, 1] > ends[:, 0]).view(-1, 1, 1, 1) * self.through_plane
+        return torch.cat([within, within, through * has_depth], 1)
