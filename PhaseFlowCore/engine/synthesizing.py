@@ -65,8 +65,18 @@ def synthesize(
         if frames.input_frame
         else prepared.anchor.stack
     )
+    sources = tuple(0 if frame == frames.input_frame else None for frame in range(request.frames))
     return Synthesis(
-        frames.cine, frames.labels, frames.displacement, curves, summary, ed, prepared.orientation.wall, acquired
+        frames.cine,
+        frames.labels,
+        frames.displacement,
+        curves,
+        summary,
+        ed,
+        prepared.orientation.wall,
+        acquired,
+        None,
+        sources,
     )
 
 

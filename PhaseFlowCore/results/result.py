@@ -34,7 +34,7 @@ class Result:
     expected: np.ndarray | None = None
     """(2, 16): the range of each segment's circumferential strain in a normal beat of this heart."""
     source_frames: tuple[int | None, ...] | None = None
-    """For each frame of a completed cine, the input frame that it is."""
+    """For each frame, the frame of `ed`'s DICOM source that it is, if any."""
 
     @property
     def job(self) -> str:

@@ -35,7 +35,8 @@ def engine(monkeypatch):
         def __init__(self, model, device):
             StandInEngine.loads += 1
 
-        def synthesize(self, image, options, *, mask):
+        def run(self, job, inputs, options):
+            image, mask, _ = inputs
             self.calls.append(SimpleNamespace(options=options, mask=mask))
             if len(self.calls) in self.faults:
                 raise self.faults[len(self.calls)]

@@ -1,25 +1,26 @@
-"""A result with a known answer, made from the phantom without the model."""
+"""A result with a known answer, made from the phantom without the model's networks."""
 
+from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 
 from PhaseFlowCore.engine.preparation import Prepared
-from PhaseFlowCore.engine.summarising import make_curves, summarise
+from PhaseFlowCore.engine.synthesizing import synthesize
 from PhaseFlowCore.figures.summary import Provenance, Summary
 from PhaseFlowCore.heart.anatomy import Anatomy
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.layout import Layout
-from PhaseFlowCore.heart.volumes import curve_ejection_fraction
+from PhaseFlowCore.heart.orientation import orient
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.stack import DisplacementSequence
+from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.model.phase import linear_phase
-from PhaseFlowCore.motion.beat import Beat
 from PhaseFlowCore.motion.method import Frames
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.version import __version__
-from PhaseFlowCore.vocabulary import LABEL_COUNT, LV
+from PhaseFlowCore.vocabulary import LABEL_COUNT, quietly
 
 
 @cache
@@ -35,19 +36,24 @@ def known_result(beat=None, options=None, **changes):
     cine, labels, count = phantom.cine, phantom.labels, phantom.cine.frame_count
     layout = Layout.of(ed := cine.frame(0))
     anatomy = Anatomy(layout.to_slices(labels[..., 0]), layout.grid, layout.gap_mm)
-    prepared = Prepared(Anchor(ed, layout, layout.planes(ed.voxels), anatomy), None, None, None, [])
-
+    anchor = Anchor(ed, layout, layout.planes(ed.voxels), anatomy)
     counts = np.array([(labels == label).sum(axis=(0, 1, 2)) for label in range(LABEL_COUNT)])
-    ef, phases = curve_ejection_fraction(counts[LV]), linear_phase(count)
-    chosen = Beat(np.array([0.8, 0.2, 0, 0, 0]), ef, ef, "predicted", (0.7 * ef, 1.2 * ef), phases, None)
     still = DisplacementSequence(np.zeros((4, 4, cine.voxels.shape[2], count, 3), np.float32), cine.affine)
-    frames = Frames(cine.voxels, labels, still, counts, phases, 0.0)
+    frames = Frames(cine.voxels, labels, still, counts, linear_phase(count), 0.0)
+    animator = SimpleNamespace(frames=lambda *_: frames)
+    prepared = Prepared(ed, anchor, animator, orient(anchor), True, None, None, None, [])
     model = {"name": "stand-in", "fingerprint": "0"}
     provenance = Provenance(model=model, version=__version__, device="cpu", device_reason="No GPU was found.")
 
-    curves = make_curves(prepared, options, chosen, frames)
-    summary = summarise(prepared, options, chosen, frames, curves, provenance)
+    plain = Options(frames=count, heart_rate=options.heart_rate)
+    result = synthesize(_priors(), prepared, plain, provenance, quietly)
+    summary = result.summary | {"options": options.record(), "warnings": [], "warning_codes": []}
     if missing := Summary.__required_keys__ - summary.keys():
         raise KeyError(f"The stand-in's summary lacks {missing}")
-    as_asked = {"ef_percent": options.ef, "warnings": []} if options.ef else {}
-    return Synthesis(cine.voxels, labels, still, curves, summary | as_asked | changes, ed)
+    as_asked = {"ef_percent": options.ef, "ef_source": "user", "ef_interval": None} if options.ef else {}
+    return replace(result, summary=summary | as_asked | changes)
+
+
+@cache
+def _priors():
+    return Model.load(None, "cpu")
