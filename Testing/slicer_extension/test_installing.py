@@ -12,7 +12,8 @@ from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
-from PhaseFlowSlicerLib.Setup import Installer, Requirements
+from PhaseFlowSlicerLib.Setup import Installer, Requirements, TorchBuilds
+from PhaseFlowSlicerLib.Setup.PipFailure import PipFailure
 from PhaseFlowSlicerLib.Setup.Requirements import FOR_MP4, FOR_SYNTHESIS, TORCH, Plan
 
 from Testing.slicer_extension import scenes
@@ -28,16 +29,20 @@ def wheel_files(name, version, requires=""):
     }
 
 
+def write_wheel(folder, *release):
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / f"{release[0]}-{release[1]}-py3-none-any.whl", "w") as wheel:
+        for name, text in wheel_files(*release).items():
+            wheel.writestr(name, text)
+
+
 @pytest.fixture
 def site(app, tmp_path, monkeypatch):
     """Slicer bundles bundled 1. The newest `small` would upgrade it."""
     wheels, prefix = tmp_path / "wheels", tmp_path / "Slicer 5.12"
     site = Path(sysconfig.get_path("purelib", vars={"base": prefix}))
-    wheels.mkdir()
     for release in (("bundled", 2), ("small", 1, "bundled"), ("small", 2, "bundled>=2")):
-        with zipfile.ZipFile(wheels / f"{release[0]}-{release[1]}-py3-none-any.whl", "w") as wheel:
-            for name, text in wheel_files(*release).items():
-                wheel.writestr(name, text)
+        write_wheel(wheels, *release)
     for name, text in wheel_files("bundled", 1).items():
         (site / name).parent.mkdir(parents=True, exist_ok=True)
         (site / name).write_text(text)
@@ -91,10 +96,33 @@ def test_a_bundled_package_that_is_too_old_gets_a_private_copy(app, site, monkey
     assert Requirements.installedVersions([str(Requirements.PRIVATE_PACKAGES)]) == {"bundled": Version("2")}
 
 
-def test_a_failed_download_gets_a_sentence_and_pips_words_are_logged(app, site, monkeypatch, caplog):
+def test_a_missing_version_gets_a_sentence_and_pips_words_are_logged(app, site, monkeypatch, caplog):
     app.dialogs.agree = True
-    assert "could not be installed" in click_needing(app, monkeypatch, "small>=3")
-    assert "small>=3" in caplog.text
+    sentence = click_needing(app, monkeypatch, "small>=3")
+    assert "has no version" in sentence and "connection" not in sentence and "small>=3" in caplog.text
+
+
+def test_packages_that_conflict_with_slicers_go_to_the_worker_alone(app, site, monkeypatch):
+    monkeypatch.delenv("PIP_PREFIX")
+    app.dialogs.agree = True
+    assert "absent.nii" in click_needing(app, monkeypatch, "small>=2")
+    assert Requirements.installedVersions([str(site)]) == {"bundled": Version("1")}
+    private = Requirements.installedVersions([str(Requirements.PRIVATE_PACKAGES)])
+    assert private == {"bundled": Version("2"), "small": Version("2")}
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        ("ERROR: ResolutionImpossible: for help visit", "versions conflict"),
+        ("Retrying (Retry(total=0, ...)) after NewConnectionError\nNo matching distribution found", "connection"),
+        ("OSError: [Errno 28] No space left on device", "disk is full"),
+        ("OSError: [WinError 5] Access is denied", "may not write"),
+        ("Something new", "installed. The application log"),
+    ],
+)
+def test_a_failure_of_pip_is_put_down_to_its_own_cause(output, words):
+    assert words in str(PipFailure(output))
 
 
 def test_torch_comes_through_the_pytorch_extension_and_stays_out_of_slicer(app, site, monkeypatch):
@@ -110,20 +138,54 @@ def test_torch_comes_through_the_pytorch_extension_and_stays_out_of_slicer(app, 
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.setattr(sys, "platform", "linux")
     plan = Plan((TORCH,), ())
-    assert "picks the build for your GPU" in Installer.question(plan)
+    assert "PyTorch extension picks" in Installer.question(plan)
     list(app.logic.install(plan))
     assert calls == [">=2.2"] and "torch" not in sys.modules
     assert Requirements.installedVersions([str(site)])["bundled"] == Version("1")
 
 
-def test_without_the_pytorch_extension_pip_installs_torch_and_the_user_is_told(app, monkeypatch):
-    asked = []
-    monkeypatch.setattr(Installer, "_pip", lambda _worker, arguments: asked.append(arguments) or ())
-    monkeypatch.setattr(sys, "platform", "linux")
-    plan = Plan((TORCH, "nibabel>=5.2"), ())
-    assert "PyTorch extension is not installed" in Installer.question(plan)
-    list(Installer.install(plan, lambda: None))
-    assert asked == [[TORCH, "nibabel>=5.2"]]
+def pretend_gpu(tmp_path, monkeypatch, driver, capability):
+    program = tmp_path / "bin" / "nvidia-smi"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\ncase "$1" in *driver*) echo {driver};; *) echo {capability};; esac\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize(
+    ("driver", "capability", "build"),
+    [
+        ("580.65.06", "12.0", "cu130"),
+        ("581.15", "6.1", "cu126"),
+        ("572.16", "8.9", "cu128"),
+        ("535.104.05", "8.6", "cu126"),
+        ("470.82", "Field is not valid", "cu118"),
+        ("391.35", "Field is not valid", "cpu"),
+        ("NVIDIA-SMI has failed", "NVIDIA-SMI has failed", "cpu"),
+    ],
+)
+def test_the_build_of_torch_suits_the_driver_and_the_card(tmp_path, monkeypatch, driver, capability, build):
+    pretend_gpu(tmp_path, monkeypatch, driver, capability)
+    assert TorchBuilds.forThisComputer().url.endswith(f"/{build}")
+
+
+@pytest.mark.parametrize(("served", "installed"), [(True, "2.9+cpu"), (False, "2.9")])
+def test_without_the_pytorch_extension_a_cpu_gets_the_small_build(app, site, tmp_path, monkeypatch, served, installed):
+    """The test's "torch" is an empty wheel of another name, since the real one is installed."""
+    pretend_gpu(tmp_path, monkeypatch, "", "")
+    write_wheel(tmp_path / "usual" / "flame", "flame", "2.9")
+    write_wheel(tmp_path / "server" / ("cpu" if served else "other") / "flame", "flame", "2.9+cpu")
+    for folder in tmp_path.glob("**/flame"):
+        (folder / "index.html").write_text("".join(f'<a href="{path.name}"></a>' for path in folder.glob("*.whl")))
+    monkeypatch.delenv("PIP_NO_INDEX")
+    monkeypatch.delenv("PIP_EXTRA_INDEX_URL", raising=False)
+    monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "usual").as_uri())
+    monkeypatch.setattr(TorchBuilds, "SERVER", (tmp_path / "server").as_uri())
+    monkeypatch.setattr(Installer, "TORCH", "flame>=2.2")
+    app.dialogs.agree = True
+    assert "absent.nii" in click_needing(app, monkeypatch, "flame>=2.2")
+    assert Requirements.installedVersions([str(site)])["flame"] == Version(installed)
+    assert "CPU build" in app.dialogs.questions[0] and ("3 GB" in app.dialogs.questions[-1]) != served
 
 
 @pytest.mark.parametrize(

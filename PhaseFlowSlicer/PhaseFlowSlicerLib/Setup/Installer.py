@@ -11,15 +11,16 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Setup import Requirements
+from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib.Setup import Requirements, TorchBuilds
+from PhaseFlowSlicerLib.Setup.PipFailure import PipFailure
 from PhaseFlowSlicerLib.Setup.Requirements import TORCH, Plan
 from PhaseFlowSlicerLib.Tasks import Progress, Task
 from PhaseFlowSlicerLib.Worker.Client import Worker
 
-_FAILED = (
-    "The Python packages could not be installed; check the internet connection, the free disk space and your "
-    "permission to write to Slicer's folder. The application log has the details."
+_TAKE_STANDARD_BUILD = (
+    "PyTorch's own server does not answer, or has no such build. Take the standard build from your usual package "
+    "source instead? It is up to 3 GB on Linux, and uses no GPU on Windows."
 )
 
 
@@ -30,32 +31,55 @@ def question(plan: Plan) -> str:
         f"PhaseFlow needs to download and install these Python packages: {names}. "
         "Nothing that Slicer already has is replaced, and no image leaves this computer."
     ]
-    if TORCH in plan.absent:
-        paragraphs.append("torch is up to 3 GB and takes some minutes.")
-        if _pyTorchExtension():
-            paragraphs.append("The PyTorch extension picks the build for your GPU. Slicer may not respond meanwhile.")
-        elif sys.platform != "darwin":
-            paragraphs.append(
-                "The PyTorch extension is not installed, so you will get torch's standard build, which may not use "
-                "your GPU. The CPU is enough. To use the GPU, cancel and install that extension first."
-            )
+    if TORCH in plan.absent and _pyTorchExtension():
+        paragraphs.append(
+            "The PyTorch extension picks torch's build for your GPU, of up to 3 GB. Slicer may not respond meanwhile."
+        )
+    elif TORCH in plan.absent:
+        paragraphs.append(TorchBuilds.forThisComputer().description)
     return "\n\n".join(paragraphs)
 
 
 def install(plan: Plan, startWorker: Callable[[], Worker]) -> Task[None]:
-    absent = list(plan.absent)
-    with _installedVersionsHeld():
-        if TORCH in absent and (extension := _pyTorchExtension()):
-            yield Progress("Installing torch")
+    others = [text for text in plan.absent if text != TORCH]
+    if TORCH in plan.absent and (extension := _pyTorchExtension()):
+        yield Progress("Installing torch")
+        with _installedVersionsHeld():
             _installTorch(extension)
-            absent.remove(TORCH)
-        if absent:
-            yield from _pip(startWorker(), absent)
-    if plan.private:
-        target = ["--target", str(Requirements.PRIVATE_PACKAGES), "--upgrade", "--no-deps"]
-        yield from _pip(startWorker(), [*target, *plan.private])
+    elif TORCH in plan.absent:
+        yield from _installOwnTorch(startWorker)
+    if others:
+        yield from _add(startWorker, others)
+    # Asked anew: what has just been installed may have brought a private package along.
+    if private := Requirements.planFor((*plan.absent, *plan.private)).private:
+        yield from _pip(startWorker(), [*_privately(), "--no-deps", *private])
     if Requirements.planFor((*plan.absent, *plan.private)):
-        raise Failure(_FAILED, "pip reported success, but a package is still missing.")
+        raise PipFailure("pip reported success, but a package is still missing.")
+
+
+def _installOwnTorch(startWorker: Callable[[], Worker]) -> Task[None]:
+    if index := TorchBuilds.forThisComputer().url:
+        try:
+            return (yield from _add(startWorker, ["--index-url", index, "--retries", "1", TORCH]))
+        except PipFailure as failure:
+            if failure.cause not in ("connection", "unavailable") or not Application.confirm(_TAKE_STANDARD_BUILD):
+                raise
+    yield from _add(startWorker, [TORCH])
+
+
+def _add(startWorker: Callable[[], Worker], arguments: list[str]) -> Task[None]:
+    """Into Slicer's Python; or, if that would need other versions of Slicer's packages, for the worker alone."""
+    try:
+        with _installedVersionsHeld():
+            yield from _pip(startWorker(), arguments)
+    except PipFailure as failure:
+        if failure.cause != "conflict":
+            raise
+        yield from _pip(startWorker(), [*_privately(), *arguments])
+
+
+def _privately() -> list[str]:
+    return ["--target", str(Requirements.PRIVATE_PACKAGES), "--upgrade"]
 
 
 def _pyTorchExtension() -> Any:
@@ -76,7 +100,7 @@ def _installTorch(extension: Any) -> None:
         extension.installTorch(askConfirmation=False, torchVersionRequirement=TORCH.removeprefix("torch"))
     except Exception as error:
         if not (isinstance(error, ImportError) and error.name == "torch"):
-            raise Failure(_FAILED, repr(error)) from error
+            raise PipFailure(f"{error!r}\n{getattr(error, 'output', '')}") from error
     finally:
         if modules["torch"] is None:
             del modules["torch"]
@@ -94,7 +118,7 @@ def _pip(worker: Worker, arguments: list[str]) -> Task[None]:
             status, output = end.value, worker.output()
     worker.stop()
     if status != 0:
-        raise Failure(_FAILED, output)
+        raise PipFailure(output)
 
 
 @contextmanager

@@ -15,16 +15,8 @@ from packaging.version import InvalidVersion, Version
 from PhaseFlowSlicerLib.Locations import PRIVATE_PACKAGES
 
 TORCH = "torch>=2.2"
-FOR_FILES = (
-    "numpy>=1.26",
-    "scipy>=1.11",
-    "nibabel>=5.2",
-    "pydicom>=3.0",
-    "pynrrd>=1.1",
-    "pillow>=10.1",
-    "pyyaml>=6.0",
-    "safetensors>=0.4",
-)
+FOR_DICOM = ("numpy>=1.26", "scipy>=1.11", "pydicom>=3.0")
+FOR_FILES = (*FOR_DICOM, "nibabel>=5.2", "pynrrd>=1.1", "pillow>=10.1", "pyyaml>=6.0", "safetensors>=0.4")
 FOR_SYNTHESIS = (TORCH, *FOR_FILES)
 FOR_MP4 = ("av>=12.0",)
 
