@@ -6,9 +6,9 @@ import qt
 from PhaseFlowSlicerLib import Application, Locations
 from PhaseFlowSlicerLib.Logic import Logic
 from PhaseFlowSlicerLib.Output.Segments import loadTerminology
-from PhaseFlowSlicerLib.Output.ViewMarks import ViewMarks
 from PhaseFlowSlicerLib.Panel.Panel import Panel
 from PhaseFlowSlicerLib.SelfTest import playScenario
+from PhaseFlowSlicerLib.Watching.Watcher import Watcher
 from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import (
@@ -35,13 +35,13 @@ class PhaseFlowSlicer(ScriptedLoadableModule):
             "The model was trained on the ACDC dataset (Bernard et al., IEEE TMI 2018). Its weights are licensed "
             "CC BY-NC-SA 4.0, for non-commercial use."
         )
-        self.viewMarks = ViewMarks()
+        self.watcher: Watcher | None = None
         Application.onStartupCompleted(self._onStartupCompleted)
 
     def _onStartupCompleted(self) -> None:
         # Not left to the panel: a reopened scene needs both, even if nobody opens the module.
         loadTerminology()
-        self.viewMarks.watch()
+        self.watcher = self.watcher or Watcher(PhaseFlowSlicerLogic())
 
 
 class PhaseFlowSlicerLogic(ScriptedLoadableModuleLogic, Logic):
@@ -56,7 +56,7 @@ class PhaseFlowSlicerWidget(ScriptedLoadableModuleWidget):
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
-        self.panel.suggestInput()
+        self.panel.enter()
 
     def cleanup(self) -> None:
         self.panel.cleanup()

@@ -27,7 +27,7 @@ def onStartupCompleted(callback: Callable[[], None]) -> None:
     slicer.app.connect("startupCompleted()", callback)
     # A module dropped on the window is created long after that signal.
     if slicer.util.mainWindow() is not None:
-        qt.QTimer.singleShot(0, callback)
+        soon(callback)
 
 
 def processEvents() -> None:
@@ -51,9 +51,30 @@ def openModule(name: str) -> Any:
 
 
 def editSegmentation(segmentation: Any, volume: Any) -> None:
-    editor = openModule("SegmentEditor").editor
+    # Set before it opens, or it would take the scene's first segmentation and show that one's image.
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setSegmentationNode(segmentation)
     editor.setSourceVolumeNode(volume)
+    slicer.util.selectModule("SegmentEditor")
+
+
+def putAboveSegmentEditor(widget: Any) -> None:
+    module = slicer.util.getModuleWidget("SegmentEditor")
+    module.layout.insertWidget(module.layout.indexOf(module.editor), widget)
+
+
+def scrollTo(widget: Any, pixels: int) -> None:
+    """Scroll the module panel no further than brings the top of a widget into sight."""
+    area = widget.parentWidget()
+    while area is not None and not area.inherits("QScrollArea"):
+        area = area.parentWidget()
+    if area is not None:
+        foot = widget.mapTo(area.widget(), qt.QPoint(0, pixels))
+        area.ensureVisible(0, foot.y(), 0, 0)
+
+
+def soon(callback: Callable[[], None]) -> None:
+    qt.QTimer.singleShot(0, callback)
 
 
 def showPlayBar(browser: Any) -> None:
@@ -72,6 +93,25 @@ def sliceViews() -> dict[str, Any]:
     return {name: layoutManager.sliceWidget(name).sliceView() for name in names}
 
 
+def hasRoomForThreeAbreast() -> bool:
+    """A slice view cannot be narrower than its bar, and three of them would push a small window off the screen."""
+    layoutManager = slicer.app.layoutManager()
+    red = layoutManager.sliceWidget("Red") if layoutManager else None
+    return red is None or bool(layoutManager.viewport().width > 3.3 * red.minimumSizeHint.width())
+
+
+def threeDViews() -> list[Any]:
+    layoutManager = slicer.app.layoutManager()
+    count = layoutManager.threeDViewCount if layoutManager else 0
+    return [layoutManager.threeDWidget(index).threeDView() for index in range(count)]
+
+
+def plotWidgets() -> list[Any]:
+    layoutManager = slicer.app.layoutManager()
+    count = layoutManager.plotViewCount if layoutManager else 0
+    return [layoutManager.plotWidget(index) for index in range(count)]
+
+
 def dicomFiles(instanceUIDs: Iterable[str]) -> list[str]:
     """The files of those instances that Slicer's DICOM database still holds."""
     database = getattr(slicer, "dicomDatabase", None)
@@ -82,6 +122,10 @@ def dicomFiles(instanceUIDs: Iterable[str]) -> list[str]:
 
 def dicomValue(path: str, tag: str) -> str:
     return str(slicer.dicomDatabase.fileValue(path, tag))
+
+
+def isDialogOpen() -> bool:
+    return slicer.app.activeModalWidget() is not None
 
 
 def confirm(question: str) -> bool:

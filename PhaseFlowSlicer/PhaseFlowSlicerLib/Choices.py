@@ -10,6 +10,8 @@ from PhaseFlowCore.options import Options
 from PhaseFlowSlicerLib import SceneFormat
 
 _NODE_CHOICES = ("input", "mask")
+OF_ONE_HEART = ("mask", "ef", "pathology", "heartRate", "edFrame")
+"""The choices that describe a patient, and so never pass on to the next."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Choices:
 
     input: Any = None
     """A scalar volume, a MultiVolume, a volume sequence or its proxy."""
+    instance: str = ""
+    """Where `input` holds several DICOM stacks: an instance UID of the one that is meant."""
+    bestOfStudy: bool = False
+    """`input` only stands for its study, whose best stack is meant. So it is until the user picks or synthesizes."""
     mask: Any = None
     """A segmentation node."""
     ef: float | None = None
@@ -30,6 +36,8 @@ class Choices:
     device: str = "auto"
     model: str = ""
     keepEarlier: bool = False
+    layout: str = ""
+    """A key of Views.LAYOUTS; empty for the fullest that the window has room for."""
 
     def options(self, isCine: bool) -> Options:
         return Options(

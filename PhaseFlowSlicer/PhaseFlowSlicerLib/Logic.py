@@ -5,80 +5,85 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PhaseFlowCore.imaging.stack import Cine
-from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Choices import Choices, loadChoices, saveChoices
+from PhaseFlowSlicerLib import Application, Correction, Nodes
+from PhaseFlowSlicerLib.Display import Overlays, Views
+from PhaseFlowSlicerLib.Engine import Engine, requireSameEd
 from PhaseFlowSlicerLib.Input.Loading import addImage
 from PhaseFlowSlicerLib.Input.Mask import readMask
-from PhaseFlowSlicerLib.Input.Source import readSource
-from PhaseFlowSlicerLib.Output import Views
 from PhaseFlowSlicerLib.Output.Building import addResult, fillResult
+from PhaseFlowSlicerLib.Output.ReadingBack import synthesisOf
 from PhaseFlowSlicerLib.Output.Result import Result
-from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
-from PhaseFlowSlicerLib.Setup import Installer
-from PhaseFlowSlicerLib.Setup.Requirements import Plan
+from PhaseFlowSlicerLib.Subject import Subject
 from PhaseFlowSlicerLib.Tasks import Task
-from PhaseFlowSlicerLib.Worker.Client import Worker
 
 
-class Logic:
-    """Mixed into a ScriptedLoadableModuleLogic."""
-
-    getParameterNode: Any
-    _worker: Worker | None = None
-
-    def choices(self) -> Choices:
-        return loadChoices(self.getParameterNode())
-
-    def choose(self, **changes: Any) -> None:
-        """Change fields of Choices. Another input clears what described the last one's heart."""
-        choices = self.choices()
-        if changes.get("input", choices.input) is not choices.input:
-            choices = replace(choices, mask=None, edFrame=None, ef=None, pathology="auto", heartRate=None)
-        saveChoices(self.getParameterNode(), replace(choices, **changes))
-
-    def result(self) -> Result | None:
-        """The one that the panel shows."""
-        results = [result for result in Result.all() if not SceneFormat.isNewer(result.browser)]
-        shown = self.getParameterNode().GetNodeReference("result")
-        return next((result for result in results if result.browser is shown), results[-1] if results else None)
-
-    def show(self, result: Result) -> None:
-        self.getParameterNode().SetNodeReferenceID("result", result.browser.GetID())
-        result.requireWhole()
-        Views.showResult(result)
-
-    def canRetune(self) -> bool:
-        result, node = self.result(), self.choices().input
-        return result is not None and node is not None and result.node("input") is node and result.isWhole()
-
-    def synthesize(self, *, retune: bool = False) -> Task[Result]:
-        """`retune` changes the shown result as it plays. The scene is not touched until the engine has succeeded."""
+class Logic(Subject, Engine):
+    def synthesize(self) -> Task[Result]:
+        """It replaces only a result of the same image. The scene is not touched until the engine has succeeded."""
+        if self.choices().input:
+            yield from self.listStacks(self.choices().input)
+        self.settle()
+        self.choose(bestOfStudy=False)
         choices, earlier = self.choices(), self.result()
-        source = readSource(choices.input)
-        isCine = isinstance(source.image, Cine)
-        synthesis = yield from self._liveWorker().ask(
-            "synthesize",
-            image=source.image,
-            mask=readMask(choices.mask, source.image) if choices.mask else None,
-            options=choices.options(isCine),
-            model=choices.model or None,
-            device=choices.device,
-        )
+        source = yield from self.read(choices)
+        contents = yield from self.make(source, readMask(choices.mask, source.image) if choices.mask else None, choices)
+
         if earlier and not Nodes.isInScene(earlier.browser):
             earlier = None
-        if retune and earlier and earlier.isWhole() and isCine == (earlier.node("real") is not None):
-            fillResult(earlier, synthesis, source)
-            return earlier
-        result = addResult(synthesis, source, replacing=None if choices.keepEarlier else earlier)
-        self.show(result)
-        if Nodes.isInScene(choices.mask):  # it would stand still over the beating heart
-            choices.mask.SetDisplayVisibility(False)
+        if earlier:
+            Correction.end(earlier, keepDraft=True)
+        result = addResult(contents, replacing=None if choices.keepEarlier else earlier)
+        result.setNode("mask", choices.mask if Nodes.isInScene(choices.mask) else None)
+        now = self.choices()
+        # The user may have loaded the next patient meanwhile.
+        if (now.input, now.instance) == (result.node("input"), choices.instance):
+            self.show(result)
+            self.choose(**vars(now))
         return result
+
+    def canRetune(self) -> bool:
+        result = self.result()
+        return result is not None and result.node("input") is not None and result.isWhole()
+
+    def retune(self, result: Result) -> Task[Result]:
+        """Make it again as it plays, just as it was made but for the chosen EF, and for a mask under correction."""
+        result.requireWhole()
+        now, recipe, draft = self.choices(), result.recipe, result.node("draft")
+        choices = replace(replace(now, **recipe.choices), input=result.node("input"), ef=now.ef)
+        source = yield from self.read(choices)
+        mask = readMask(draft, source.image) if draft else result.edLabels() if recipe.masked else None
+        if draft:
+            choices = replace(choices, edFrame=result.summary["ed_frame"])
+        contents = yield from self.make(source, mask, choices)
+
+        result.requireWhole()
+        requireSameEd(result, contents.synthesis)
+        fillResult(result, contents)
+        if Correction.isOpen(result):
+            Correction.end(result, keepDraft=True)
+            result.setNode("mask", draft if Nodes.isInScene(draft) else result.node("mask"))
+            if result == self.result():
+                self.show(result)
+        return result
+
+    def goTo(self, result: Result, frame: int | None) -> None:
+        """Stop at a frame, or, for None, play."""
+        if Nodes.volumeInRedView() not in filter(None, (result.proxy("cine"), result.proxy("real"))):
+            self.show(result)
+        result.browser.SetPlaybackActive(frame is None)
+        if frame is not None:
+            result.browser.SetSelectedItemNumber(frame)
+
+    def remove(self, result: Result) -> None:
+        """The views go back to the image that it was made from, or to another result of that."""
+        Overlays.putAside(result)
+        result.remove()
+        if offer := self.offer():
+            self.pick(offer)
 
     def loadFile(self, path: str) -> Task[Any]:
         """Read by the same code as on the command line, which mends headers that Slicer takes at their word."""
-        image = yield from self._liveWorker().ask("read", path=path)
+        image = yield from self.ask("read", path=path)
         name = Path(path).name.removesuffix(".gz").rpartition(".")[0].removesuffix(".seq")
         return self._useAsInput(addImage(image, name))
 
@@ -91,9 +96,9 @@ class Logic:
         """Writes a new folder inside `parent`. `formats` are from "seq.nrrd", "mp4" and "dicom"."""
         names = ("synthetic-heartbeat" + (f"-{number}" if number > 1 else "") for number in count(1))
         folder = next(parent / name for name in names if not (parent / name).exists())
-        yield from self._liveWorker().ask(
+        yield from self.ask(
             "export",
-            synthesis=result.synthesis(),
+            synthesis=synthesisOf(result),
             folder=str(folder),
             formats=formats,
             dicomFiles=Application.dicomFiles(result.sourceInstanceUIDs),
@@ -101,41 +106,18 @@ class Logic:
         return folder
 
     def correctMask(self, result: Result) -> Any:
-        """Open the result's ED segmentation in Segment Editor, as a still copy that the next run uses as its mask."""
-        result.requireWhole()
-        labels, node = result.edLabels(), result.node("input") or self.choices().input
-        mask = self.choices().mask if node is self.choices().input else None
-        if mask is None:
-            mask = Application.scene().AddNode(makeSegmentation(labels.voxels, labels.affine))
-            mask.SetName(Application.scene().GenerateUniqueName("ED mask"))
-        mask.CreateDefaultDisplayNodes()
-        mask.GetDisplayNode().SetVisibility(True)
-        self.choose(input=node, mask=mask, edFrame=result.summary["ed_frame"])
-        Views.putAside(result)
-        result.browser.SetSelectedItemNumber(0)
-        Application.editSegmentation(mask, result.proxy("cine"))
-        return mask
+        """Open a still copy of the result's ED contours in Segment Editor. The next run uses it as its mask."""
+        self.select(result)
+        draft = Correction.begin(result)
+        self.choose(mask=draft, edFrame=result.summary["ed_frame"])
+        return draft
 
-    def install(self, plan: Plan) -> Task[None]:
-        self.stopWorker()
-        return Installer.install(plan, _startWorker)
-
-    def stopWorker(self) -> None:
-        if self._worker:
-            self._worker.stop()
-            self._worker = None
-
-    def _liveWorker(self) -> Worker:
-        if self._worker is None or not self._worker.renewLease():
-            self.stopWorker()
-            self._worker = _startWorker()
-        return self._worker
+    def discardCorrection(self, result: Result) -> None:
+        Correction.end(result, keepDraft=False)
+        self.choose(mask=result.node("mask"), edFrame=result.recipe.choices["edFrame"])
+        self.show(result)
 
     def _useAsInput(self, volume: Any) -> Any:
         self.choose(input=volume)
         Views.showVolume(volume)
         return volume
-
-
-def _startWorker() -> Worker:
-    return Worker(Application.python(), Application.temporaryFolder())

@@ -6,7 +6,7 @@ from typing import Any
 import slicer
 import vtk
 
-from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib import Application, Encoding
 
 
 def addNode(className: str, name: str) -> Any:
@@ -21,13 +21,59 @@ def isInScene(node: Any) -> bool:
     return node is not None and Application.scene().GetNodeByID(node.GetID()) is node
 
 
+def withHelpers(nodes: Iterable[Any]) -> list[Any]:
+    """Those that are in the scene, with their display and storage nodes."""
+    present = filter(isInScene, nodes)
+    return [each for node in present for each in (node, *map(node.GetNodeReference, ("display", "storage"))) if each]
+
+
 def removeNodes(nodes: Iterable[Any]) -> None:
-    """Remove the nodes with their display and storage nodes."""
-    for node in nodes:
-        helpers = [] if node is None else [node.GetNodeReference(role) for role in ("display", "storage")]
-        for each in (node, *helpers):
-            if isInScene(each):
-                Application.scene().RemoveNode(each)
+    doomed = withHelpers(nodes)
+    replaceInViews(doomed, None)
+    for node in doomed:
+        if isInScene(node):
+            Application.scene().RemoveNode(node)
+
+
+def replaceInViews(volumes: list[Any], replacement: Any) -> None:
+    """Before they are removed. Slicer would show the next in its list, which may be another patient's."""
+    volumeIDs = {volume.GetID() for volume in volumes}
+    for layers in nodesOfClass("vtkMRMLSliceCompositeNode"):
+        if layers.GetBackgroundVolumeID() in volumeIDs:
+            layers.SetBackgroundVolumeID(replacement.GetID() if replacement else None)
+        if layers.GetForegroundVolumeID() in volumeIDs:
+            layers.SetForegroundVolumeID(None)
+
+
+def removeIfEmpty(folder: int) -> None:
+    """`folder` is an item of the subject hierarchy, which may have gone."""
+    hierarchy, items = Application.scene().GetSubjectHierarchyNode(), vtk.vtkIdList()
+    hierarchy.GetItemChildren(hierarchy.GetSceneItemID(), items, True)
+    if items.IsId(folder) >= 0 and hierarchy.GetNumberOfItemChildren(folder) == 0:
+        hierarchy.RemoveItem(folder)
+
+
+def store(node: Any, attribute: str, value: Any) -> None:
+    node.SetAttribute(attribute, Encoding.encode(value))
+
+
+def stored(node: Any, attribute: str, default: Any = None) -> Any:
+    text = node.GetAttribute(attribute)
+    return Encoding.decode(text) if text else default
+
+
+def volumesIn(view: Any) -> list[Any]:
+    """The background and the foreground of a slice view's node, as far as it has them."""
+    scene = Application.scene()
+    layers = scene.GetSingletonNode(view.GetLayoutName(), "vtkMRMLSliceCompositeNode")
+    volumeIDs = (layers.GetBackgroundVolumeID(), layers.GetForegroundVolumeID()) if layers else ()
+    return [volume for volumeID in volumeIDs if volumeID and (volume := scene.GetNodeByID(volumeID))]
+
+
+def volumeInRedView() -> Any:
+    layers = Application.scene().GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    volumeID = layers.GetBackgroundVolumeID() if layers else None
+    return Application.scene().GetNodeByID(volumeID) if volumeID else None
 
 
 def toWorld(node: Any) -> Any:
@@ -47,6 +93,16 @@ def sequenceOf(node: Any) -> Any:
         return node
     browser = browserOfProxy(node)
     return browser.GetSequenceNode(node) if browser else None
+
+
+def holderOf(node: Any) -> Any:
+    """The node that holds every frame: the sequence behind a proxy, and any other node itself."""
+    return sequenceOf(node) or node
+
+
+def shownFor(node: Any) -> Any:
+    """The node that a view can show: a sequence's proxy, if it has one, and any other node itself."""
+    return proxyOf(node) if node.IsA("vtkMRMLSequenceNode") else node
 
 
 def proxyOf(sequence: Any) -> Any:

@@ -2,27 +2,47 @@
 
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 
 VERSION_ATTRIBUTE = "PhaseFlow.FormatVersion"
 """On the parameter node and on each result's sequence browser."""
+
+# On a result's browser.
 SUMMARY_ATTRIBUTE = "PhaseFlow.Summary"
-"""On a result's browser: the content of summary.json."""
+"""The content of summary.json."""
+DETAILS_ATTRIBUTE = "PhaseFlow.Details"
+"""The fields of the engine's result that no node holds, and the curves, which the table rounds."""
+RECIPE_ATTRIBUTE = "PhaseFlow.Recipe"
+"""How it was made."""
+AXIS_ATTRIBUTE = "PhaseFlow.LongAxis"
+"""Where the LV's base and apex lie."""
 SOURCE_UIDS_ATTRIBUTE = "PhaseFlow.SourceInstanceUIDs"
-"""On a result's browser: the DICOM instances that it was made from, separated by spaces."""
-RUN_ATTRIBUTE = "PhaseFlow.Run"
-"""On a result's browser: the number that tells it from the results kept beside it."""
+"""The DICOM instances that it was made from, separated by spaces."""
+BARE_VIEW_ATTRIBUTE = "PhaseFlow.BareView"
+"""The slice view that is kept free of overlays, for comparison with the real cine."""
+
+# On sequences and on each of their frames, so that a copy of one is still known for what it is.
 SYNTHETIC_ATTRIBUTE = "PhaseFlow.Synthetic"
-"""On each synthetic sequence and frame, so that a copy of one is still known for what it is."""
+"""Some or all of it was made, not acquired."""
+ACQUIRED_ATTRIBUTE = "PhaseFlow.AcquiredSlices"
+"""On a synthetic frame that has real slices too: the slice axis, and a point in each of those."""
 COPY_ATTRIBUTE = "PhaseFlow.CopyOfInput"
-"""On the sequence that repeats a real cine beside a result."""
+"""A part of a result that repeats the real input."""
+
+# On a volume or sequence loaded by the panel.
+STATED_ATTRIBUTE = "PhaseFlow.Stated"
+"""What the file stated beside its voxels, as fields of a Stack or a Cine."""
 WARNINGS_ATTRIBUTE = "PhaseFlow.Warnings"
-"""On a volume or sequence loaded by the panel: the reader's warnings, as a JSON list."""
+"""The reader's warnings."""
 
 
 def stamp(node: Any) -> None:
     node.SetAttribute(VERSION_ATTRIBUTE, str(VERSION))
 
 
+def versionOf(node: Any) -> int:
+    return int(node.GetAttribute(VERSION_ATTRIBUTE) or VERSION)
+
+
 def isNewer(node: Any) -> bool:
-    return int(node.GetAttribute(VERSION_ATTRIBUTE) or VERSION) > VERSION
+    return versionOf(node) > VERSION

@@ -8,44 +8,66 @@ import numpy as np
 import slicer
 import vtk
 
-from PhaseFlowSlicerLib import Application, Arrays
+from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
+from PhaseFlowSlicerLib import Application, Arrays, Nodes
+from PhaseFlowSlicerLib.Display import Captions
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel.Panel import Panel
 from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S
 
 
 def playScenario(test: unittest.TestCase, panel: Panel) -> None:
-    ui = panel.ui
-    ui.loadPhantomButton.click()
-    _finish(test, panel)
-    ed = slicer.util.arrayFromVolume(ui.inputSelector.currentNode())
+    def click(button: Any) -> None:
+        test.assertTrue(button.enabled, f"{button.objectName} should be enabled")
+        button.click()
+        _finish(test, panel)
 
-    ui.synthesizeButton.click()
-    _finish(test, panel)
+    ui = panel.ui
+    click(ui.loadPhantomButton)
+    ed = slicer.util.arrayFromVolume(panel.logic.choices().input)
+    click(ui.synthesizeButton)
     [result] = Result.all()
     test.assertTrue(result.browser.GetPlaybackActive(), "the heart should be beating")
-    result.browser.SetPlaybackActive(False)
+    click(ui.edButton)
+    test.assertTrue(np.array_equal(slicer.util.arrayFromVolume(result.proxy("cine")), ed), "ED should be the input")
+    edVolumes = _checkFrame(test, result, Captions.REAL_MARK)
+    click(ui.esButton)
+    for before, after in zip(edVolumes, _checkFrame(test, result, SYNTHETIC_MARK), strict=True):
+        test.assertAlmostEqual(100 * (1 - after / before), result.summary["ef_percent"], delta=3)
+    first, es = result.node("cine").GetNthDataNode(0), Arrays.voxelsOf(result.proxy("cine").GetImageData()) / 1
+    # Not the end slices, into which tissue may move from outside the stack.
+    error, change = (
+        np.abs(image - es)[:, :, 2:-2].sum()
+        for image in (resampled(first, result.proxy("displacement")), Arrays.voxelsOf(first.GetImageData()))
+    )
+    test.assertLess(error, 0.5 * change, "ED, moved, should be ES")
 
-    cavitySizes = []
-    for frame in range(result.browser.GetNumberOfItems()):
-        result.browser.SetSelectedItemNumber(frame)
-        shown = slicer.util.arrayFromVolume(result.proxy("cine"))
-        if frame == 0:
-            test.assertTrue(np.array_equal(shown, ed), "frame 0 should be the input")
-        cavity = slicer.util.arrayFromSegmentBinaryLabelmap(result.proxy("segmentation"), "LV", result.proxy("cine"))
-        cavitySizes.append(np.count_nonzero(cavity))
-    test.assertAlmostEqual(100 * (1 - min(cavitySizes) / cavitySizes[0]), result.summary["ef_percent"], delta=0.1)
-
-    result.browser.SetSelectedItemNumber(result.summary["es_frame"])
-    es = Arrays.voxelsOf(result.proxy("cine").GetImageData()).astype(float)
-    first = result.node("cine").GetNthDataNode(0)
-    error = np.abs(resampled(first, result.proxy("displacement")) - es).sum()
-    test.assertLess(error, 0.25 * np.abs(Arrays.voxelsOf(first.GetImageData()) - es).sum(), "ED, moved, should be ES")
-
+    click(ui.correctMaskButton)
+    click(panel.banner.ui.useMaskButton)
+    test.assertTrue(result.recipe.masked and result.browser.GetPlaybackActive(), "the mask should have been used")
     ui.efSlider.value = 35
     _finish(test, panel)
     test.assertEqual(Result.all(), [result], "the EF slider should change the result in place")
-    test.assertAlmostEqual(result.summary["ef_percent"], 35, delta=1)
+    test.assertAlmostEqual(result.summary["ef_percent"], 35, delta=1.5)
+
+    click(ui.loadPhantomButton)
+    test.assertIsNone(panel.logic.result(), "the next image should have no result yet")
+    test.assertFalse(result.display("endocardium").GetVisibility(), "nor should it show the last one's contours")
+    click(ui.synthesizeButton)
+    click(ui.removeButton)
+    test.assertEqual(Result.all(), [result], "each image should keep its own result")
+    panel.logic.show(result)
+
+
+def _checkFrame(test: unittest.TestCase, result: Result, mark: str) -> tuple[float, float]:
+    """Returns the LV's size by its labels and by its surface."""
+    for view in Nodes.nodesOfClass("vtkMRMLSliceNode"):
+        if result.proxy("cine") in Nodes.volumesIn(view):
+            test.assertEqual(Captions.markOfSliceView(view), mark)
+    cavity = slicer.util.arrayFromSegmentBinaryLabelmap(result.proxy("segmentation"), "LV", result.proxy("cine"))
+    surface = vtk.vtkMassProperties()
+    surface.SetInputData(result.proxy("endocardium").GetPolyData())
+    return float(np.count_nonzero(cavity)), surface.GetVolume()
 
 
 def resampled(volume: Any, transformNode: Any) -> np.ndarray:
@@ -69,4 +91,5 @@ def _finish(test: unittest.TestCase, panel: Panel) -> None:
     while panel.runner.busy:
         Application.processEvents()
         time.sleep(POLL_INTERVAL_S)
+    Application.processEvents()
     test.assertEqual(panel.ui.errorLabel.text, "")

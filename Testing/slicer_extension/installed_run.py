@@ -19,7 +19,7 @@ with app.watching() as problems:
     app.click("loadFileButton")
     app.click("synthesizeButton")
     assert app.ui.errorLabel.text == "", app.ui.errorLabel.text
-    result, ed = app.logic.result(), slicer.util.arrayFromVolume(app.ui.inputSelector.currentNode())
+    result, ed = app.logic.result(), slicer.util.arrayFromVolume(app.logic.choices().input)
     changes, cavities = [], []
     for frame in range(result.browser.GetNumberOfItems()):
         result.browser.SetSelectedItemNumber(frame)

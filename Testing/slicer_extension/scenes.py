@@ -7,9 +7,11 @@ import numpy as np
 import slicer
 from PhaseFlowSlicerLib import Arrays, Nodes
 from PhaseFlowSlicerLib.Input.Loading import addImage
+from PhaseFlowSlicerLib.Output.Chart import seriesOf
 from PhaseFlowSlicerLib.Output.Segments import STRUCTURES, labelsOf
 
 from PhaseFlowCore.imaging.phantom import make_phantom, make_phantom_cine
+from Testing.slicer_extension.harness.pythonqt import unwrap
 
 # Oblique, anisotropic and left-handed, like every phantom.
 SMALL = {"size": (112, 100, 10), "spacing": (1.7, 1.9, 10)}
@@ -29,7 +31,7 @@ def phantom_cine():
 def choose(app, image=None, name="Heart", frames=FRAMES):
     volume = addImage(image or phantom().stack, name)
     app.settle()
-    app.ui.inputSelector.setCurrentNode(volume)
+    pick(app.ui.inputSelector, volume.GetName())
     app.ui.framesSpinBox.value = frames or app.ui.framesSpinBox.minimum
     return volume
 
@@ -56,12 +58,67 @@ def shown_labels(result):
     return labelsOf(result.proxy("segmentation"), segments, voxels(cine).shape, Arrays.affineOf(cine))
 
 
+def plotted(result):
+    return {
+        series.GetName(): slicer.util.arrayFromTableColumn(series.GetTableNode(), series.GetYColumnName())
+        for series in seriesOf(result.node("chart"))
+    }
+
+
+def pixels_of(picture, colour):
+    return np.argwhere(np.abs(picture.astype(int) - colour).max(axis=2) < 12)
+
+
+def is_marked(picture):
+    return len(pixels_of(picture[:32], (255, 209, 26))) > 200
+
+
+def is_grey_below_the_mark(picture):
+    return np.ptp(picture[32:], axis=2).max() == 0
+
+
 def node_ids(app):
     return sorted(node.GetID() for node in app.scene.GetNodes())
 
 
 def offered(selector):
-    return [selector.nodeFromIndex(index).GetName() for index in range(selector.nodeCount())]
+    return [selector.itemText(index) for index in range(selector.count)]
+
+
+def pick(selector, name):
+    """As the user does, in a combo box."""
+    [index] = [index for index, text in enumerate(offered(selector)) if text == name or text.startswith(f"{name} - ")]
+    selector.currentIndex = index
+    unwrap(selector).activated.emit(index)
+
+
+def show_loaded(app, volume):
+    """What each of Slicer's loaders ends with."""
+    app.application_logic.GetSelectionNode().SetActiveVolumeID(volume.GetID())
+    app.application_logic.PropagateVolumeSelection()
+    return volume
+
+
+def add_data(app, stack, name):
+    volume = Arrays.makeVolume(stack.voxels, stack.affine)
+    volume.SetName(name)
+    app.scene.AddNode(volume).CreateDefaultDisplayNodes()
+    show_loaded(app, volume)
+    app.settle()
+    return volume
+
+
+def shown_in(app, view="Red"):
+    return app.view(view).logic.GetBackgroundLayer().GetVolumeNode()
+
+
+def reopen(app, path):
+    assert app.scene.WriteToMRB(str(path))
+    worker, app.logic._worker = app.logic._worker, None
+    app.scene.Clear()
+    assert app.scene.ReadFromMRB(str(path), False)  # as Add Data does, and a file dropped on the window
+    app.logic._worker = worker
+    app.settle()
 
 
 def add_sequence(name, volumes, *, browser=True):
@@ -86,19 +143,3 @@ def add_linear_transform(matrix):
     node = Nodes.addNode("vtkMRMLLinearTransformNode", "Transform")
     node.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(matrix))
     return node
-
-
-class DicomDatabase:
-    """The part of ctkDICOMDatabase that the extension uses."""
-
-    isOpen = True
-
-    def __init__(self, headers):
-        self._headers = {str(path): header for path, header in headers.items()}
-
-    def fileForInstance(self, uid):
-        return next((path for path, header in self._headers.items() if header.SOPInstanceUID == uid), "")
-
-    def fileValue(self, path, tag):
-        element = self._headers[path].get(tuple(int(part, 16) for part in tag.split(",")))
-        return "" if element is None else str(element.value)

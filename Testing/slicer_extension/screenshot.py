@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from Testing.slicer_extension.harness.application import Slicer, install_stand_ins
-from Testing.slicer_extension.harness.views import chart_picture
 
 ROOT = Path(__file__).resolve().parents[2]
 PANEL_WIDTH = 470
@@ -15,9 +14,11 @@ PANEL_WIDTH = 470
 
 def window_picture(app):
     """The panel beside the views, laid out as in Slicer."""
-    red, green, yellow = (app.view(name).picture() for name in ("Red", "Green", "Yellow"))
-    views = np.vstack([np.hstack([red, chart_picture(app.logic.result().node("chart"))]), np.hstack([green, yellow])])
-    views[views.shape[0] // 2], views[:, views.shape[1] // 2] = 128, 128
+    app.view("chart").update()
+    app.settle()
+    top = np.hstack([app.view(name).picture() for name in ("3D", "chart")])
+    bottom = Image.fromarray(np.hstack([app.view(name).picture() for name in ("Red", "Green", "Yellow")]))
+    views = np.vstack([top, bottom.resize((top.shape[1], bottom.height * top.shape[1] // bottom.width))])
     app.window.setFixedSize(PANEL_WIDTH, views.shape[0])
     app.settle()
     panel = Image.fromqimage(app.window.grab().toImage()).convert("RGB")

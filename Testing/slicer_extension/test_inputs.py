@@ -1,17 +1,21 @@
 """Whatever form an image has in the scene, the engine gets the same voxels at the same place."""
 
+from dataclasses import replace
+
 import numpy as np
-import pydicom
 import pytest
 import slicer
 import vtk
 from PhaseFlowSlicerLib import Arrays, Nodes
-from PhaseFlowSlicerLib.Input.Source import frameCount, readSource
+from PhaseFlowSlicerLib.Input.Source import readSource
+from PhaseFlowSlicerLib.Worker import Protocol
 from scipy.spatial.transform import Rotation
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.notices import Notice
 from Testing.slicer_extension import scenes
+from Testing.slicer_extension.harness.dicom import MultiVolume
 from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine
 
 
@@ -32,13 +36,25 @@ def add_slice_sequences(indices=range(10)):
     return {index: scenes.add_sequence(f"s{index}", scenes.slice_frames(phantom_cine(), index)) for index in indices}
 
 
-def test_a_volume_keeps_its_voxels_place_and_window(app):
-    volume = scenes.choose(app)
-    volume.GetDisplayNode().SetAutoWindowLevel(False)
-    volume.GetDisplayNode().SetWindowLevel(321, 123)
-    source = readSource(volume)
-    assert_same_in_world(source.image, phantom().stack)
-    assert source.windowLevel == (321, 123)
+def test_a_volume_keeps_its_voxels_and_place(app):
+    assert_same_in_world(readSource(scenes.choose(app)).image, phantom().stack)
+
+
+@pytest.mark.parametrize("is_cine", [False, True])
+def test_what_a_file_stated_reaches_the_engine_also_from_a_reopened_scene(app, tmp_path, is_cine):
+    acquired = np.ones((10, FRAMES), bool)
+    acquired[2, 1] = acquired[3] = False
+    stated = {"heart_rate": 66.0, "height_cm": 171.0, "weight_kg": 80.0, "warnings": (Notice("a_code", "A word."),)}
+    stated |= {"covers": 0.9, "frame_interval_s": 0.136} if is_cine else {"trigger_ms": 12.0, "synthetic": False}
+    given = replace(phantom_cine(), acquired=acquired, **stated) if is_cine else replace(phantom().stack, **stated)
+    scenes.choose(app, given)
+    scenes.reopen(app, tmp_path / "scene.mrb")
+    Protocol.send(tmp_path / "message.npz", {"image": readSource(app.logic.choices().input).image})
+    image = Protocol.receive(tmp_path / "message.npz")["image"]
+    assert {name: getattr(image, name) for name in stated} == stated and image.warnings[0].code == "a_code"
+    if is_cine:
+        order = slice(None, None, 1 if image.affine[:3, 2] @ given.affine[:3, 2] > 0 else -1)
+        np.testing.assert_array_equal(image.acquired[order], acquired)
 
 
 @pytest.mark.parametrize("chosen", ["proxy", "sequence", "sequence without a browser"])
@@ -48,7 +64,7 @@ def test_a_dicom_sequence_gives_its_cine_and_its_heart_rate(app, chosen):
     sequence.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
     image = readSource(Nodes.proxyOf(sequence) if chosen == "proxy" else sequence).image
     assert_same_in_world(image, phantom_cine())
-    assert image.heart_rate == 80
+    assert (image.heart_rate, image.frame_interval_s) == (80, 0.125)
 
 
 def test_frame_numbers_give_no_heart_rate(app):
@@ -56,16 +72,7 @@ def test_frame_numbers_give_no_heart_rate(app):
 
 
 def test_a_multivolume_gives_its_cine(app):
-    class MultiVolume(slicer.vtkMRMLScalarVolumeNode):
-        """slicer-core lacks the class, which is a scalar volume node with a component for each frame."""
-
-        def IsA(self, name):
-            return name == "vtkMRMLMultiVolumeNode" or super().IsA(name)
-
-    node = MultiVolume()
-    node.CopyContent(Arrays.makeVolume(phantom_cine().voxels, phantom_cine().affine))
-    app.scene.AddNode(node)
-    assert frameCount(node) == FRAMES
+    node = app.scene.AddNode(MultiVolume().holding(phantom_cine().voxels, phantom_cine().affine))
     assert_same_in_world(readSource(node).image, phantom_cine())
 
 
@@ -87,6 +94,9 @@ def test_one_sequence_of_every_image_is_sorted_by_position_and_trigger_time(app)
     image = readSource(scenes.add_sequence("Images", np.random.default_rng(0).permutation(np.array(volumes)))).image
     assert_same_in_world(image, phantom_cine())
     assert image.heart_rate == 50
+    app.settle()
+    scenes.pick(app.ui.inputSelector, "Images")
+    assert app.ui.edFrameSpinBox.maximum == FRAMES - 1
 
 
 def test_slices_of_another_study_are_never_merged(app):
@@ -97,21 +107,21 @@ def test_slices_of_another_study_are_never_merged(app):
     assert readSource(sequences[0]).image.voxels.shape[2] == 6
 
 
-def test_slices_that_the_dicom_database_knows_from_another_study_are_never_merged(app, tmp_path, monkeypatch):
-    sequences, headers = add_slice_sequences(), {}
-    for index, sequence in sequences.items():
-        sequence.SetAttribute("DICOM.instanceUIDs", f"1.{index}")
-        (tmp_path / str(index)).touch()
-        headers[tmp_path / str(index)] = header = pydicom.Dataset()
-        header.SOPInstanceUID, header.StudyInstanceUID = f"1.{index}", f"2.{index // 7}"
-    monkeypatch.setattr(slicer, "dicomDatabase", scenes.DicomDatabase(headers), raising=False)
-    assert readSource(sequences[0]).image.voxels.shape[2] == 7
+def test_two_cines_of_one_slice_and_of_no_known_study_may_be_two_patients(app):
+    for name in "AB":
+        scenes.add_sequence(name, scenes.slice_frames(phantom_cine(), 4))
+    app.settle()
+    assert scenes.offered(app.ui.inputSelector)[1:] == ["A", "B"]
 
 
 def test_a_missing_a_repeated_and_a_short_slice_are_mended_and_reported(app):
     cine, sequences = phantom_cine(), add_slice_sequences([0, 1, 2, 3, 5, 6, 7, 8])
     scenes.add_sequence("Repeat of 2", scenes.slice_frames(cine, 2, phases=[1] * FRAMES))
     scenes.add_sequence("Short", scenes.slice_frames(cine, 9, phases=range(FRAMES - 1)))
+    hierarchy = app.scene.GetSubjectHierarchyNode()
+    study = hierarchy.CreateStudyItem(hierarchy.GetSceneItemID(), "Study")
+    for volume in Nodes.nodesOfClass("vtkMRMLScalarVolumeNode"):
+        hierarchy.CreateItem(study, volume)
     image = readSource(sequences[0]).image
     stack = image.voxels if image.affine[:3, 2] @ cine.affine[:3, 2] > 0 else image.voxels[:, :, ::-1]
     assert stack.shape == cine.voxels.shape
@@ -170,7 +180,7 @@ def test_each_cine_is_offered_once_and_nothing_else_is(app):
     scenes.add_sequence("Tables", [slicer.vtkMRMLTableNode()])
     Nodes.addNode("vtkMRMLLabelMapVolumeNode", "Labels")
     app.settle()
-    assert sorted(scenes.offered(app.ui.inputSelector)) == ["Bare", "Its proxy"]
+    assert scenes.offered(app.ui.inputSelector)[1:] == ["Browsed", "Bare"]
 
 
 def test_the_load_button_reads_a_4d_nifti_and_chooses_it(app, tmp_path):
@@ -178,7 +188,7 @@ def test_the_load_button_reads_a_4d_nifti_and_chooses_it(app, tmp_path):
     app.dialogs.path = str(tmp_path / "心 cine.v2.nii.gz")
     write_nifti(app.dialogs.path, cine.voxels, cine.affine, frame_interval_s=0.125, synthetic=False)
     app.click("loadFileButton")
-    source = readSource(app.ui.inputSelector.currentNode())
+    source = readSource(app.logic.choices().input)
     assert_same_in_world(source.image, cine)
     assert (source.name, source.image.heart_rate) == ("心 cine.v2", 80)
     assert app.ui.edFrameSpinBox.enabled and app.ui.edFrameSpinBox.maximum == FRAMES - 1
@@ -194,9 +204,10 @@ def test_the_load_button_names_a_damaged_file(app, tmp_path):
 
 
 def test_opening_the_module_takes_the_image_in_the_red_view(app):
-    volume = app.scene.AddNode(Arrays.makeVolume(phantom().stack.voxels, phantom().stack.affine))
-    app.view("Red").logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
-    app.settle()
-    assert not app.ui.synthesizeButton.enabled
+    app.scene.RemoveNode(app.logic.getParameterNode())  # as before the module's first use
+    volume = scenes.show_loaded(
+        app, app.scene.AddNode(Arrays.makeVolume(phantom().stack.voxels, phantom().stack.affine))
+    )
+    assert app.scene.GetFirstNodeByClass("vtkMRMLScriptedModuleNode") is None
     app.widget.enter()
-    assert app.ui.inputSelector.currentNode() is volume and app.ui.synthesizeButton.enabled
+    assert app.logic.choices().input is volume and app.ui.synthesizeButton.enabled

@@ -53,7 +53,8 @@ def test_an_empty_mask_and_one_of_another_image_are_refused(app):
             readMask(node, stack)
 
 
-def test_our_mask_can_be_corrected_in_segment_editor_and_used(app):
+@pytest.mark.parametrize("way_back", ["useMaskButton", "synthesizeButton", "efSlider"])
+def test_our_mask_can_be_corrected_in_segment_editor_and_used(app, way_back):
     volume = scenes.choose(app)
     first = scenes.synthesize(app)
     labels = first.edLabels().voxels
@@ -62,17 +63,50 @@ def test_our_mask_can_be_corrected_in_segment_editor_and_used(app):
 
     app.click("correctMaskButton")
     mask = app.ui.maskSelector.currentNode()
-    assert scenes.offered(app.ui.maskSelector) == ["ED mask"]
+    assert app.ui.maskSelector.nodeCount() == 1 and mask.GetName().startswith("ED mask")
     assert (app.module_shown, app.editor.segmentation) == ("SegmentEditor", mask)
     assert not first.browser.GetPlaybackActive()
     np.testing.assert_array_equal(scenes.voxels(app.editor.volume), scenes.voxels(volume))
+    assert "synthetic" not in app.editor.volume.GetName().lower() and not scenes.is_marked(app.view("Red").picture())
+    assert app.panel.banner.ui.instructionLabel.visible
 
     labels[:, :, np.flatnonzero((labels == LV).any(axis=(0, 1)))[0]] = 0
     for segment, label in (("LV", LV), ("Myocardium", MYOCARDIUM), ("RV", RV)):
         slicer.util.updateSegmentBinaryLabelmapFromArray((labels == label).T.astype("u1"), mask, segment, volume)
-    second = scenes.synthesize(app)
+    if way_back == "efSlider":
+        app.ui.efSlider.value = 40
+        app.settle()
+    else:
+        app.click(way_back)
+    second = app.logic.result()
     np.testing.assert_array_equal(second.edLabels().voxels, labels)
-    assert not mask.GetDisplayVisibility()
+    assert_beats_again(app, second)
+    assert not mask.GetDisplayVisibility() and app.logic.choices().mask is mask
+
+    Nodes.removeNodes([mask])
+    app.ui.efSlider.value = 30
+    app.settle()
+    np.testing.assert_array_equal(second.edLabels().voxels, labels)
+
+
+def assert_beats_again(app, result):
+    assert result.browser.GetPlaybackActive() and scenes.shown_in(app) is result.proxy("cine")
+    assert not app.panel.banner.ui.instructionLabel.visible and app.ui.errorLabel.text == ""
+
+
+def test_a_correction_can_be_discarded_and_never_lies_over_the_next_patient(app):
+    scenes.choose(app, frames=2)
+    result = scenes.synthesize(app)
+    before = scenes.node_ids(app)
+    app.click("correctMaskButton")
+    app.click("discardMaskButton")
+    assert_beats_again(app, result)
+    assert scenes.node_ids(app) == before and app.logic.choices().mask is None and app.module_shown == "PhaseFlowSlicer"
+
+    app.click("correctMaskButton")
+    assert not scenes.is_grey_below_the_mark(app.view("Green").picture())
+    scenes.add_data(app, phantom().stack, "Next")
+    assert scenes.is_grey_below_the_mark(app.view("Green").picture()) and not app.panel.banner.ui.useMaskButton.visible
 
 
 def test_what_was_chosen_for_one_heart_is_not_used_on_the_next(app):

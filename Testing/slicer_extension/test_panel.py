@@ -5,21 +5,14 @@ import pytest
 import slicer
 import vtk
 from PhaseFlowSlicerLib import Nodes
-from PhaseFlowSlicerLib.Output.Chart import seriesOf
+from PhaseFlowSlicerLib.Output.ReadingBack import synthesisOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Report
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.vocabulary import LV, SYNTHETIC_NOTICE
 from Testing.slicer_extension import scenes
-from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine
-
-
-def plotted(result):
-    return {
-        series.GetName(): slicer.util.arrayFromTableColumn(series.GetTableNode(), series.GetYColumnName())
-        for series in seriesOf(result.node("chart"))
-    }
+from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine, plotted
 
 
 def test_the_modules_self_test_passes(app):
@@ -61,7 +54,7 @@ def test_contours_table_band_and_marker_agree_in_every_frame(app):
     for frame in reversed(range(FRAMES)):
         result.browser.SetSelectedItemNumber(frame)
         volume_ml = np.count_nonzero(scenes.shown_labels(result) == LV) * phantom().stack.voxel_volume_ml
-        assert volume_ml == pytest.approx(curve[frame]) == plotted(result)["Synthetic, frame shown"][0]
+        assert curve[frame] == round(volume_ml, 1) == plotted(result)["Synthetic, frame shown"][0].round(1)
     assert len(redraws) >= FRAMES
     lowest = plotted(result)["Synthetic, 90% interval"].min()
     assert 100 * (1 - lowest / curve[0]) == pytest.approx(result.summary["ef_interval"][1], abs=1)
@@ -91,14 +84,9 @@ def test_every_option_reaches_the_engine(app):
     ui.sampleCheckBox.checked, ui.seedSpinBox.value = True, 7
     result = scenes.synthesize(app)
     summary = result.summary
-    assert summary["options"] == {
-        "pathology": "DCM",
-        "ef": None,
-        "frames": 4,
-        "heart_rate": 90,
-        "ed_frame": 2,
-        "seed": 7,
-    }
+    chosen = {"pathology": "DCM", "ef": None, "frames": 4, "heart_rate": 90, "ed_frame": 2, "seed": 7}
+    assert chosen.items() <= summary["options"].items()
+    assert "Dilated cardiomyopathy" in ui.figuresLabel.text and "DCM" not in ui.figuresLabel.text
     assert summary["device"] == "cpu" and result.browser.GetPlaybackRateFps() == 6
     assert "Sampled EF" in ui.figuresLabel.text and "probability" not in ui.figuresLabel.text
     assert ui.warningsLabel.visible and "far from end-diastole" in ui.warningsLabel.text
@@ -140,8 +128,8 @@ def test_a_second_run_replaces_or_keeps_the_first(app):
     app.ui.keepEarlierCheckBox.checked = True
     third = scenes.synthesize(app)
     assert scenes.offered(app.ui.resultSelector) == ["Synthetic heartbeat - Heart", "Synthetic heartbeat 2 - Heart"]
-    assert not second.browser.GetPlaybackActive() and not second.display("segmentation").GetVisibility()
-    app.ui.resultSelector.setCurrentNode(second.browser)
+    assert not second.browser.GetPlaybackActive() and not second.display("endocardium").GetVisibility()
+    scenes.pick(app.ui.resultSelector, second.browser.GetName())
     assert app.view("Red").logic.GetSliceCompositeNode().GetBackgroundVolumeID() == second.proxy("cine").GetID()
     assert second.browser.GetPlaybackActive() and not third.browser.GetPlaybackActive()
 
@@ -161,8 +149,7 @@ def test_a_real_cine_plays_beside_the_synthetic_one_from_its_ed(app):
     assert right.GetBackgroundLayer().GetVolumeNode() is result.proxy("cine")
     assert left.GetSliceOffset() == right.GetSliceOffset()
     assert {"Real, measured", "Synthetic"} <= set(plotted(result))
-    predicted, _, measured = app.ui.figuresLabel.text.partition("<hr>")
-    assert "Predicted EF" in predicted and f"{summary['measured_ef_percent']:.0f} %" in measured
+    assert f'Measured EF</td><td width="17%"><b>{summary["measured_ef_percent"]:.0f} %' in app.ui.figuresLabel.text
 
 
 def test_a_single_slice_has_areas_and_says_so(app):
@@ -171,7 +158,7 @@ def test_a_single_slice_has_areas_and_says_so(app):
     result = scenes.synthesize(app)
     figures = app.ui.figuresLabel.text
     assert "no volumes" in figures and "area change" in figures and "mL" not in figures and "EF" not in figures
-    assert result.synthesis().curves.unit == "cm2"
+    assert synthesisOf(result).curves.unit == "cm2"
 
 
 def test_no_heart_and_a_wrong_model_folder_each_get_a_sentence_and_change_nothing(app, tmp_path):
@@ -198,8 +185,8 @@ def test_deleting_nodes_during_or_after_a_run_is_safe(app):
     Nodes.removeNodes([result.node("volumes")])
     app.click("correctMaskButton")
     assert "has been deleted" in app.ui.errorLabel.text
-    scenes.choose(app)
-    assert [scenes.synthesize(app)] == Result.all()
+    app.click("removeButton")
+    assert Result.all() == []
 
 
 def test_a_warning_stays_text():

@@ -32,6 +32,17 @@ def test_it_opens_with_its_result_figures_and_choices(app, result):
     assert np.count_nonzero(scenes.shown_labels(result) == 3) * 2.5 * 2.5 * 12 / 1000 == pytest.approx(50.925)
 
 
+def test_it_gains_its_surfaces_and_marks_and_can_be_saved_again(app, result, tmp_path):
+    scenes.reopen(app, tmp_path / "again.mrb")
+    app.click("esButton")
+    pictures = [app.view(name).picture() for name in ("Red", "Green", "Yellow")]
+    assert [scenes.is_grey_below_the_mark(picture) for picture in pictures] == [False, True, True]
+    assert [scenes.is_marked(picture) for picture in pictures] == [True, False, True]
+    app.click("edButton")
+    assert not scenes.is_marked(app.view("Red").picture())
+    assert app.logic.result().proxy("endocardium").GetPolyData().GetNumberOfPoints() > 0
+
+
 def test_it_is_exported_as_it_was_saved(app, result, tmp_path):
     folder = scenes.export(app, tmp_path)
     summary = json.loads((folder / "summary.json").read_text())

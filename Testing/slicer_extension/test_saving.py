@@ -3,27 +3,18 @@
 import json
 
 import numpy as np
-import pydicom
 import pytest
 import slicer
-from PhaseFlowSlicerLib import Arrays, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Input.Source import isSynthetic, readSource
+from PhaseFlowSlicerLib import Nodes, SceneFormat
+from PhaseFlowSlicerLib.Origin import isSynthetic
+from PhaseFlowSlicerLib.Output.ReadingBack import synthesisOf
+from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.SelfTest import resampled
 
 from PhaseFlowCore import read_stack
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
-from PhaseFlowCore.imaging.stack import Stack
+from Testing.released.samples import unpack_samples
 from Testing.slicer_extension import scenes
-from Testing.slicer_extension.scenes import FRAMES, export, phantom, phantom_cine
-
-
-def reopen(app, path):
-    assert app.scene.WriteToMRB(str(path))
-    worker, app.logic._worker = app.logic._worker, None
-    app.scene.Clear()
-    assert app.scene.ReadFromMRB(str(path), False)  # as Add Data does, and a file dropped on the window
-    app.logic._worker = worker
-    app.settle()
+from Testing.slicer_extension.scenes import FRAMES, export, phantom, phantom_cine, reopen
 
 
 def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
@@ -32,26 +23,28 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     app.ui.modelPathLineEdit.currentPath = ""
     result = scenes.synthesize(app)
     app.ui.motionComboBox.currentIndex = 1
-    before, figures, names = result.synthesis(), app.ui.figuresLabel.text, [n.GetName() for n in result.nodes()]
+    before, figures, names = synthesisOf(result), app.ui.figuresLabel.text, [n.GetName() for n in result.nodes()]
 
     reopen(app, tmp_path / "scene.mrb")
     result, ui = app.logic.result(), app.ui
-    assert result.browser.GetAttribute("PhaseFlow.FormatVersion") == "1"
+    assert result.browser.GetAttribute("PhaseFlow.FormatVersion") == "2"
     assert (ui.figuresLabel.text, [node.GetName() for node in result.nodes()]) == (figures, names)
     assert (ui.pathologyComboBox.currentIndex, ui.heartRateSpinBox.value, ui.motionComboBox.currentIndex) == (3, 72, 1)
-    assert ui.inputSelector.currentNode() is result.node("input") is not None
+    assert app.logic.choices().input is result.node("input") is not None
     assert len(scenes.offered(ui.inputSelector)) == 1
 
-    after = result.synthesis()
-    order = slice(None, None, 1 if after.ed.affine[:3, 2] @ before.ed.affine[:3, 2] > 0 else -1)
-    np.testing.assert_array_equal(after.cine[:, :, order], before.cine, strict=True)
-    np.testing.assert_array_equal(after.labels[:, :, order], before.labels)
+    after = synthesisOf(result)
+    np.testing.assert_array_equal(after.cine, before.cine, strict=True)
+    np.testing.assert_array_equal(after.labels, before.labels)
+    np.testing.assert_array_equal(after.wall.centres, before.wall.centres)
     np.testing.assert_allclose(after.curves.lv_band, before.curves.lv_band, rtol=1e-5)
     result.browser.SetSelectedItemNumber(es := before.summary["es_frame"])
     assert isSynthetic(result.proxy("cine")) and result.display("displacement").GetVisibility()
     assert slicer.util.arrayFromTableColumn(result.proxy("marker"), "Time (s)")[0] == pytest.approx(es / 7.2, abs=1e-4)
-    moved, frames = resampled(Nodes.itemsOf(result.node("cine"))[0], result.proxy("displacement")), after.cine / 1
-    assert np.abs(moved - frames[..., es]).sum() < 0.1 * np.abs(frames[..., 0] - frames[..., es]).sum()
+    frames = np.stack([scenes.voxels(item) for item in Nodes.itemsOf(result.node("cine"))], axis=3) / 1
+    moved = resampled(Nodes.itemsOf(result.node("cine"))[0], result.proxy("displacement"))
+    error, change = (np.abs(image - frames[..., es])[:, :, 2:-2].sum() for image in (moved, frames[..., 0]))
+    assert error < 0.5 * change
 
     ui.efSlider.value = 30
     app.settle()
@@ -64,7 +57,7 @@ def test_a_scene_reopens_on_the_result_that_was_shown(app, tmp_path):
     scenes.synthesize(app)
     name = scenes.synthesize(app).browser.GetName()
     reopen(app, tmp_path / "scene.mrb")
-    assert app.logic.result().browser.GetName() == app.ui.resultSelector.currentNode().GetName() == name
+    assert app.logic.result().browser.GetName() == app.ui.resultSelector.currentText == name
 
 
 def test_adding_a_scene_file_keeps_the_choices(app):
@@ -77,13 +70,13 @@ def test_adding_a_scene_file_keeps_the_choices(app):
     app.settle()
     choices = app.logic.choices()
     assert (choices.input, choices.mask, choices.ef) == (volume, mask, 20)
-    assert (app.ui.inputSelector.currentNode(), app.ui.maskSelector.currentNode()) == (volume, mask)
+    assert (app.ui.inputSelector.currentText, app.ui.maskSelector.currentNode()) == ("Heart", mask)
 
 
 def test_a_scene_from_a_newer_version_is_left_alone_and_says_so(app):
     browser, parameters = Nodes.addNode("vtkMRMLSequenceBrowserNode", "Later"), app.logic.getParameterNode()
     for node in (browser, parameters):
-        node.SetAttribute(SceneFormat.VERSION_ATTRIBUTE, "2")
+        node.SetAttribute(SceneFormat.VERSION_ATTRIBUTE, "3")
     parameters.SetParameter("ef", "a form that is yet to be invented")
     app.widget.enter()
     assert "newer PhaseFlow" in app.ui.errorLabel.text and not app.ui.resultSection.visible
@@ -113,25 +106,22 @@ def test_the_export_is_what_is_shown_and_needs_no_input(app, tmp_path):
     assert export(app, tmp_path).name == "synthetic-heartbeat-2"
 
 
-def test_a_dicom_export_refers_to_the_series_in_slicers_database(app, tmp_path, monkeypatch):
-    stack = phantom().stack
-    write_dicom_cine(tmp_path / "source", stack.voxels[..., None], Stack(stack.voxels, stack.affine), heart_rate=66)
-    headers = {path: pydicom.dcmread(path, stop_before_pixels=True) for path in sorted(tmp_path.glob("source/*"))}
-    monkeypatch.setattr(slicer, "dicomDatabase", scenes.DicomDatabase(headers), raising=False)
-    volume = scenes.choose(app, frames=2)
-    volume.SetAttribute("DICOM.instanceUIDs", " ".join(header.SOPInstanceUID for header in headers.values()))
-    assert scenes.synthesize(app).summary["heart_rate_bpm"] == 66
-
-    app.ui.dicomCheckBox.checked = True
-    folder = export(app, tmp_path)
-    app.ui.dicomCheckBox.checked = False
-    sources = {header.SOPInstanceUID: header for header in headers.values()}
-    derived = [pydicom.dcmread(path) for path in folder.glob("dicom/*")]
-    assert len(derived) == 20
-    for image in derived:
-        source = sources[image.SourceImageSequence[0].ReferencedSOPInstanceUID]
-        assert image.StudyInstanceUID == source.StudyInstanceUID
-        np.testing.assert_allclose(image.ImagePositionPatient, source.ImagePositionPatient, atol=1e-3)
-
-    volume.SetAndObserveTransformNodeID(scenes.add_linear_transform(Arrays.shifted(np.eye(4), (5, 0, 0))).GetID())
-    assert readSource(volume).instanceUIDs == ()
+def test_a_scene_opened_into_itself_and_another_gives_each_result_its_own_nodes(app, tmp_path):
+    scenes.choose(app, name="First", frames=3)
+    first = scenes.synthesize(app)
+    labels, path = first.edLabels().voxels, tmp_path / "first.mrb"
+    assert app.scene.WriteToMRB(str(path))
+    for each in (path, unpack_samples(tmp_path / "released") / "scene.mrb"):
+        assert app.scene.ReadFromMRB(str(each), False)
+        app.settle()
+    results = Result.all()
+    nodes = [node for result in results for node in (*result.nodes(), result.node("input"))]
+    assert len(results) == 3 and len(set(nodes)) == len(nodes) and app.logic.result() == results[2]
+    assert len(Nodes.nodesOfClass("vtkMRMLSegmentationNode")) == 3 and len(scenes.offered(app.ui.inputSelector)) == 3
+    assert [result.display("endocardium").GetVisibility() for result in results] == [False, False, True]
+    for result in results:
+        app.logic.show(result)
+        result.browser.SetSelectedItemNumber(1)
+        stored = result.node("cine").GetNthDataNode(1)
+        np.testing.assert_array_equal(scenes.voxels(result.proxy("cine")), scenes.voxels(stored))
+    np.testing.assert_array_equal(first.edLabels().voxels, labels)

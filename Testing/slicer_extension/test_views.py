@@ -1,46 +1,95 @@
 """What the slice views show, in their pixels."""
 
+from dataclasses import replace
+
 import numpy as np
 import slicer
+import vtk
 from PhaseFlowSlicerLib import Nodes
-from PhaseFlowSlicerLib.Output.ShortAxis import frameHeart
+from PhaseFlowSlicerLib.Display.ShortAxis import frameHeart
 
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.vocabulary import LV, RV
+from PhaseFlowCore.vocabulary import LV, RV, SYNTHETIC_MARK
 from Testing.slicer_extension import scenes
-from Testing.slicer_extension.harness.views import chart_picture
-from Testing.slicer_extension.scenes import phantom, phantom_cine
+from Testing.slicer_extension.scenes import is_grey_below_the_mark, is_marked, phantom, phantom_cine, pixels_of
 
-MARK, LV_RED, RV_BLUE, BAND = (255, 209, 26), (230, 75, 60), (80, 160, 240), (250, 209, 201)
-
-
-def pixels_of(picture, colour):
-    return np.argwhere(np.abs(picture.astype(int) - colour).max(axis=2) < 12)
+LV_RED, RV_BLUE, BAND = (230, 75, 60), (80, 160, 240), (250, 209, 201)
+VIEWS = ("Red", "Green", "Yellow")
 
 
-def is_marked(picture):
-    return len(pixels_of(picture[:40], MARK)) > 200
-
-
-def is_grey_below_the_mark(picture):
-    return np.ptp(picture[40:], axis=2).max() == 0
-
-
-def test_the_heart_is_centred_marked_and_outlined_with_the_inputs_window(app):
-    display = scenes.choose(app).GetDisplayNode()
-    display.SetAutoWindowLevel(False)
-    display.SetWindowLevel(777, 333)
+def test_the_heart_is_centred_marked_outlined_and_named_by_level(app):
+    scenes.choose(app)
     result = scenes.synthesize(app)
-    result.browser.SetSelectedItemNumber(2)
-    assert (result.display("cine").GetWindow(), result.display("cine").GetLevel()) == (777, 333)
-    assert all(is_marked(app.view(name).picture()) for name in ("Red", "Green", "Yellow"))
-    picture = app.view("Red").picture()
+    app.click("esButton")
+    assert (
+        result.browser.GetSelectedItemNumber() == result.summary["es_frame"] and not result.browser.GetPlaybackActive()
+    )
+    assert all(is_marked(app.view(name).picture()) for name in (*VIEWS, "3D"))
+    picture = app.view("Green").picture()
     lv, rv = pixels_of(picture, LV_RED), pixels_of(picture, RV_BLUE)
     assert rv[:, 1].mean() < lv[:, 1].mean()
     heart = np.vstack([lv, rv])
     np.testing.assert_allclose((heart.min(axis=0) + heart.max(axis=0)) / 2 / picture.shape[:2], 0.5, atol=0.12)
-    assert len(pixels_of(chart_picture(result.node("chart")), BAND)) > 2000
-    assert Nodes.nodesOfClass("vtkMRMLPlotViewNode")[0].GetPlotChartNodeID() == result.node("chart").GetID()
+
+    assert [texts_in(app, name)[0] for name in VIEWS] == ["Base", "Mid", "Apex"]
+    red, yellow = app.view("Red").logic, app.view("Yellow").logic
+    red.SetSliceOffset(yellow.GetSliceOffset())
+    assert texts_in(app, "Red")[0] == "Apex"
+    red.GetSliceNode().SetOrientationToAxial()
+    assert texts_in(app, "Red") == [SYNTHETIC_MARK]
+
+
+def texts_in(app, name):
+    app.view(name).picture()
+    props = app.view(name).renderWindow().GetRenderers().GetFirstRenderer().GetViewProps()
+    return [prop.GetInput() for prop in props if prop.IsA("vtkTextActor") and prop.GetVisibility()]
+
+
+def test_the_mark_follows_the_very_image_that_is_shown(app):
+    cine, acquired = phantom_cine(), np.ones((10, 6), bool)
+    acquired[4, 2] = False
+    volume = scenes.choose(app, replace(cine, acquired=acquired))
+    view = app.view("Red").logic.GetSliceNode()
+    for frame, height, is_made in ((2, 4, True), (1, 4, False), (2, 5, False), (2, 4.5, True)):
+        Nodes.browserOfProxy(volume).SetSelectedItemNumber(frame)
+        view.JumpSliceByOffsetting(*(cine.affine @ [0, 0, height, 1])[:3])
+        assert is_marked(app.view("Red").picture()) == is_made
+
+    scenes.choose(app, name="Stack")
+    scenes.synthesize(app)
+    app.click("edButton")
+    assert (texts_in(app, "Red")[-1], texts_in(app, "3D")) == ("Real image", ["From the real image"])
+    app.click("playButton")
+    assert app.logic.result().browser.GetPlaybackActive()
+
+
+def test_real_and_synthetic_share_a_window_that_suits_the_heart(app):
+    cine = phantom_cine()
+    voxels = cine.voxels.copy()
+    voxels[:6] = 10 * voxels.max()  # fat under a coil
+    scenes.choose(app, replace(cine, voxels=voxels))
+    result = scenes.synthesize(app)
+    displays, blood = [result.display(role) for role in ("cine", "real")], np.median(voxels[phantom().labels == LV, 0])
+    assert all(0.6 < blood / display.GetWindowLevelMax() < 1 for display in displays)
+    for changed, other, window in ((*displays, 777), (*displays[::-1], 555)):
+        changed.SetWindowLevel(window, 333)
+        assert (other.GetWindow(), other.GetLevel()) == (window, 333)
+
+
+def test_the_chart_is_drawn_at_once_and_clear_of_its_legend(app, monkeypatch):
+    scenes.choose(app)
+    result, view, drawn = scenes.synthesize(app), app.view("chart"), []
+    assert view.mrmlPlotViewNode().GetPlotChartNode() is result.node("chart")
+    monkeypatch.setattr(view, "visible", True)
+    view.picture()
+    tag = view.renderWindow().AddObserver("StartEvent", lambda *_: drawn.append(1))
+    view.update()
+    app.settle()
+    view.renderWindow().RemoveObserver(tag)
+    assert drawn and len(pixels_of(view.picture(), BAND)) > 1000
+    rows = pixels_of(view.picture(), BAND)[:, 0]
+    axis_row = len(view.picture()) - view.chart().GetAxis(vtk.vtkAxis.BOTTOM).GetPoint1()[1]
+    assert rows.max() > axis_row, "the legend's sample of the band should lie under the axis"
 
 
 def test_the_toggles_change_what_is_drawn(app):
@@ -56,11 +105,26 @@ def test_the_toggles_change_what_is_drawn(app):
     assert not np.array_equal(*pictures[1:])
     app.ui.tableCheckBox.checked = True
     assert Nodes.nodesOfClass("vtkMRMLTableViewNode")[0].GetTableNode() is result.node("volumes")
+    assert not app.ui.surfaceCheckBox.checked
+
+
+def test_a_small_window_is_never_given_three_slice_views_abreast(app):
+    viewport, [layout] = slicer.app.layoutManager().viewport(), Nodes.nodesOfClass("vtkMRMLLayoutNode")
+    scenes.choose(app, frames=2)
+    scenes.synthesize(app)
+    assert layout.GetViewArrangement() == layout.SlicerLayoutConventionalPlotView and app.ui.surfaceCheckBox.checked
+    viewport.resize(910, 560)
+    scenes.synthesize(app)
+    assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpPlotView
+    app.ui.surfaceCheckBox.checked = True
+    assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpView
+    viewport.resize(1400, 900)
 
 
 def test_only_what_is_synthetic_is_marked_wherever_it_is_shown(app):
     volume = scenes.choose(app, phantom_cine())
     result = scenes.synthesize(app)
+    app.click("esButton")
     real, layers = app.view("Green"), app.view("Green").logic.GetSliceCompositeNode()
     assert not is_marked(real.picture()) and is_grey_below_the_mark(real.picture())
     copy = slicer.vtkSlicerVolumesLogic.CloneVolume(app.scene, result.proxy("cine"), "Copy")
@@ -69,9 +133,11 @@ def test_only_what_is_synthetic_is_marked_wherever_it_is_shown(app):
     layers.SetForegroundVolumeID(volume.GetID())
     assert not is_marked(real.picture())
     app.ui.motionComboBox.currentIndex = 1
+    assert [is_grey_below_the_mark(app.view(name).picture()) for name in VIEWS] == [False, True, True]
+    result.display("displacement").SetVisibility2D(True)  # in the Transforms module
     assert is_marked(real.picture())
     app.ui.motionComboBox.currentIndex = 0
-    result.display("segmentation").RemoveAllViewNodeIDs()
+    result.display("endocardium").RemoveAllViewNodeIDs()
     assert is_marked(real.picture())
 
 

@@ -76,7 +76,7 @@ def test_closing_the_scene_during_a_run_ends_it(scripted):
     scripted.scene.Clear()
     scripted.until(lambda: not is_running(pid), limit_s=60)
     assert not folder.exists() and not scripted.panel.runner.busy
-    assert scripted.ui.inputSelector.currentNode() is None and scripted.ui.errorLabel.text == ""
+    assert scripted.logic.choices().input is None and scripted.ui.errorLabel.text == ""
 
 
 def test_a_resting_worker_ends_with_the_scene_or_when_idle_and_is_replaced(app, monkeypatch):

@@ -8,10 +8,13 @@ import slicer
 import vtk
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.notices import Notice
 from PhaseFlowSlicerLib import Arrays, Nodes
 from PhaseFlowSlicerLib.Input import Timing
 
-_RESAMPLED = "The input lies under a warping transform, so it was resampled, which blurs it between slices."
+_RESAMPLED = Notice(
+    "input_resampled", "The input lies under a warping transform, so it was resampled, which blurs it between slices."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,6 @@ class Frame:
     owner: Any
     """The volume or sequence node."""
     timeS: float | None = None
-    instanceUIDs: tuple[str, ...] = ()
     warning: str = ""
 
     @property
@@ -50,16 +52,22 @@ def isInPlace(node: Any) -> bool:
     return matrix is not None and bool(np.allclose(matrix, np.eye(4)))
 
 
-def framesOf(node: Any) -> list[Frame]:
+def isImage(node: Any) -> bool:
+    """A grey volume, a MultiVolume or a sequence of grey volumes."""
+    if node.IsA("vtkMRMLSequenceNode"):
+        return node.GetNumberOfDataNodes() > 0 and isGreyVolume(node.GetNthDataNode(0))
+    return isGreyVolume(node) or (node.IsA("vtkMRMLMultiVolumeNode") and node.GetImageData() is not None)
+
+
+def framesOf(node: Any, most: int | None = None) -> list[Frame]:
     """`node` is a scalar volume, a MultiVolume or a sequence."""
     placed = node
     if node.IsA("vtkMRMLSequenceNode"):
-        volumes, placed = Nodes.itemsOf(node), Nodes.proxyOf(node)
+        volumes, placed = Nodes.itemsOf(node)[:most], Nodes.proxyOf(node)
     elif node.IsA("vtkMRMLMultiVolumeNode") and node.GetImageData():
         voxels, affine = Arrays.voxelsOf(node.GetImageData()), Arrays.affineOf(node)
-        volumes = [
-            Arrays.makeVolume(frame, affine) for frame in np.moveaxis(voxels.reshape(*voxels.shape[:3], -1), 3, 0)
-        ]
+        frames = np.moveaxis(voxels.reshape(*voxels.shape[:3], -1), 3, 0)
+        volumes = [Arrays.makeVolume(frame, affine) for frame in frames[:most]]
     else:
         volumes = [node]
     if not volumes or not all(isGreyVolume(volume) for volume in volumes):
@@ -70,14 +78,13 @@ def framesOf(node: Any) -> list[Frame]:
 
 
 def _frame(volume: Any, owner: Any, transform: Any, timeS: float | None) -> Frame:
-    uids = volume.GetAttribute("DICOM.instanceUIDs") or owner.GetAttribute("DICOM.instanceUIDs") or ""
     matrix, warning = _linearPart(transform), ""
     if matrix is None:
         volume = Arrays.makeVolume(Arrays.voxelsOf(volume.GetImageData()), Arrays.affineOf(volume))
         volume.ApplyTransform(transform)
         matrix, warning = np.eye(4), _RESAMPLED
     voxels = Arrays.voxelsOf(volume.GetImageData())
-    return Frame(voxels, matrix @ Arrays.affineOf(volume), owner, timeS, tuple(uids.split()), warning)
+    return Frame(voxels, matrix @ Arrays.affineOf(volume), owner, timeS, warning)
 
 
 def _linearPart(transform: Any) -> np.ndarray | None:

@@ -1,10 +1,12 @@
 """Puts an image from a file, or the phantom, into the scene."""
 
-import json
+from dataclasses import fields
 from typing import Any
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
+from PhaseFlowSlicerLib import Application, Arrays, Nodes, Origin, SceneFormat
+
+_KEPT_ELSEWHERE = ("voxels", "affine", "warnings", "dicom_source", "synthetic", "acquired")
 
 
 def addImage(image: Stack | Cine, name: str) -> Any:
@@ -17,20 +19,26 @@ def addImage(image: Stack | Cine, name: str) -> Any:
         volume = _addCine(image, holder)
     volume.SetName(name)
     volume.CreateDefaultDisplayNodes()
-    if image.warnings:
-        holder.SetAttribute(SceneFormat.WARNINGS_ATTRIBUTE, json.dumps(image.warnings))
+    stated = {field.name: getattr(image, field.name) for field in fields(image) if field.name not in _KEPT_ELSEWHERE}
+    Nodes.store(holder, SceneFormat.STATED_ATTRIBUTE, stated)
+    Nodes.store(holder, SceneFormat.WARNINGS_ATTRIBUTE, image.warnings)
+    if image.synthetic:
+        Origin.markSynthetic(holder)
     return volume
 
 
 def _addCine(cine: Cine, sequence: Any) -> Any:
-    step = 60 / cine.heart_rate / cine.frame_count if cine.heart_rate else 1
-    sequence.SetIndexName("time" if cine.heart_rate else "frame")
-    sequence.SetIndexUnit("s" if cine.heart_rate else "")
+    step = 60 / cine.heart_rate / cine.frame_count if cine.heart_rate else cine.frame_interval_s
+    sequence.SetIndexName("time" if step else "frame")
+    sequence.SetIndexUnit("s" if step else "")
     frames = range(cine.frame_count)
-    volumes = (Arrays.makeVolume(cine.voxels[..., frame], cine.affine) for frame in frames)
-    Nodes.setItems(sequence, volumes, [frame * step for frame in frames])
+    volumes = [Arrays.makeVolume(cine.voxels[..., frame], cine.affine) for frame in frames]
+    if cine.acquired is not None:
+        for volume, acquired in zip(volumes, cine.acquired.T, strict=True):
+            Origin.markMadeSlices(volume, acquired, cine.slice_axis)
+    Nodes.setItems(sequence, volumes, [frame * (step or 1) for frame in frames])
     browser = Nodes.addNode("vtkMRMLSequenceBrowserNode", f"{sequence.GetName()} browser")
-    browser.SetPlaybackRateFps(1 / step if cine.heart_rate else cine.frame_count)
+    browser.SetPlaybackRateFps(1 / step if step else cine.frame_count)
     browser.SetAndObserveMasterSequenceNodeID(sequence.GetID())
     Application.moduleLogic("sequences").UpdateProxyNodesFromSequences(browser)
     Application.showPlayBar(browser)

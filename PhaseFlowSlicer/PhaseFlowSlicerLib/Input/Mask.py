@@ -8,8 +8,7 @@ import slicer
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.segments import merge_segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowSlicerLib import Nodes
-from PhaseFlowSlicerLib.Input.Source import isSynthetic
+from PhaseFlowSlicerLib import Nodes, Origin
 from PhaseFlowSlicerLib.Output.Segments import labelsOf
 
 
@@ -22,7 +21,7 @@ def readMask(node: Any, image: Stack | Cine) -> Stack:
 
 
 def _read(node: Any, image: Stack | Cine) -> Stack:
-    if isSynthetic(node):
+    if Origin.isSynthetic(Nodes.holderOf(node)):
         raise InputError("it moves with the beat; click “Correct ED mask” for a still copy to edit.")
     copy = slicer.vtkMRMLSegmentationNode()
     segmentation, shape, toWorld = copy.GetSegmentation(), image.voxels.shape[:3], Nodes.toWorld(node)

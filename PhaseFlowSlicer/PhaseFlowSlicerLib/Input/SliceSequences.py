@@ -1,4 +1,4 @@
-"""Stacks the single-slice sequences that Slicer makes of a study with one series for each slice."""
+"""Stacks the sequences or MultiVolumes that Slicer makes of a study with one series for each slice."""
 
 from typing import Any
 
@@ -7,30 +7,37 @@ import numpy as np
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.levels import even_levels
 from PhaseFlowCore.imaging.limits import check_size
-from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Input.Frames import Frame, framesOf, isGreyVolume
+from PhaseFlowCore.notices import Notice
+from PhaseFlowSlicerLib.Input.Frames import Frame, framesOf
 
 _SAME_PLACE_MM = 0.5
-_STUDY_UID_TAG = "0020,000D"
-_RESULT_ATTRIBUTES = (SceneFormat.SYNTHETIC_ATTRIBUTE, SceneFormat.COPY_ATTRIBUTE)
 
 
-def sequencesOfStack(chosen: Any, reference: Frame) -> list[Any]:
-    """The scene's other cines of one slice that belong to the same study and lie above or below `reference`."""
-    study = _study(chosen)
+def inStacks(holders: list[Any], ofOneStudy: bool) -> list[list[Any]]:
+    """The images in groups: cines of one slice that lie above each other go together, and any other stands alone.
 
-    def belongs(sequence: Any) -> bool:
-        first: Any = sequence.GetNthDataNode(0) if sequence.GetNumberOfDataNodes() > 1 else None
-        return (
-            sequence is not chosen
-            and not any(sequence.GetAttribute(name) for name in _RESULT_ATTRIBUTES)
-            and isGreyVolume(first)
-            and first.GetImageData().GetDimensions() == reference.voxels.shape
-            and _study(sequence) == study
-            and all(_isInLine(frame, reference) for frame in framesOf(sequence))
-        )
+    Two of the same slice may be two patients, unless they are known to be `ofOneStudy`.
+    """
+    groups: list[list[Frame]] = []
+    piles: list[list[Frame]] = []
+    for holder in holders:
+        first, *later = framesOf(holder, most=2)
+        if not (later and first.isSlice):
+            groups.append([first])
+        elif pile := next((pile for pile in piles if _isInLine(first, pile[0])), None):
+            pile.append(first)
+        else:
+            piles.append([first])
+    for pile in piles:
+        areDistinct = len(_groupByPosition(pile, pile[0])[0]) == len(pile)
+        groups += [pile] if ofOneStudy or areDistinct else [[frame] for frame in pile]
+    return [[frame.owner for frame in group] for group in groups]
 
-    return [sequence for sequence in Nodes.nodesOfClass("vtkMRMLSequenceNode") if belongs(sequence)]
+
+def sizeOfStack(frames: list[Frame]) -> tuple[int, int]:
+    """The numbers of slices and of phases that single-slice frames hold."""
+    counts = [len(cycle) for cycle in _groupByPosition(frames, frames[0])[0]]
+    return len(counts), max(counts, key=counts.count)
 
 
 def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[np.ndarray, np.ndarray, list[str], list[Frame]]:
@@ -44,16 +51,16 @@ def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[np.ndarray, np.ndar
     counts = [len(cycle) for cycle in slices]
     count = max(counts, key=counts.count)
     if len(set(counts)) > 1:
-        warnings.append(f"The slices have {min(counts)} to {max(counts)} phases; each was resampled to {count}.")
+        uneven = f"The slices have {min(counts)} to {max(counts)} phases; each was resampled to {count}."
+        warnings.append(Notice("uneven_phases", uneven))
     slices = [[cycle[index] for index in nearestFrames(len(cycle), count)] for cycle in slices]
 
     levels, weights, gapWarnings = even_levels(np.array([_height(cycle[0], chosen) for cycle in slices]))
     affine = slices[0][0].affine.copy()
     if len(levels) > 1:
         affine[:3, 2] = (slices[-1][0].affine[:3, 3] - affine[:3, 3]) / (len(levels) - 1)
-        warnings.insert(
-            0, f"{len(slices)} slices were stacked by their position, {levels[1] - levels[0]:.1f} mm apart."
-        )
+        stacked = f"{len(slices)} slices were stacked by their position, {levels[1] - levels[0]:.1f} mm apart."
+        warnings.insert(0, Notice("slices_stacked", stacked))
     shape = (*chosen.voxels.shape[:2], len(levels), count)
     check_size(shape)
     voxels = np.empty(shape, np.result_type(*{cycle[0].voxels.dtype for cycle in slices}), order="F")
@@ -70,13 +77,14 @@ def nearestFrames(available: int, wanted: int) -> np.ndarray:
 
 def _groupByPosition(frames: list[Frame], reference: Frame) -> tuple[list[list[Frame]], list[str]]:
     cycles: dict[float, list[Frame]] = {}
-    warnings = []
+    warnings: list[str] = []
     for frame in frames:
         height = _height(frame, reference)
         cycle = cycles.setdefault(next((key for key in cycles if abs(key - height) < _SAME_PLACE_MM), height), [])
         if cycle and cycle[0].owner is not frame.owner:
             cycle.clear()
-            warnings = ["A slice is loaded twice; the chosen series, or else the one loaded last, was used."]
+            twice = "A slice is loaded twice; the chosen series, or else the one loaded last, was used."
+            warnings = [Notice("slice_repeated", twice)]
         cycle.append(frame)
     return [sorted(cycles[key], key=lambda frame: frame.timeS or 0) for key in sorted(cycles)], warnings
 
@@ -95,12 +103,3 @@ def _isInLine(frame: Frame, reference: Frame) -> bool:
         and np.allclose(frame.affine[:3, :2], axes, atol=0.005)
         and np.abs(shiftInPixels).max() < 1
     )
-
-
-def _study(sequence: Any) -> tuple[int, list[str]]:
-    """Its study in the subject hierarchy and in the DICOM database; not every DICOM loader fills the former."""
-    hierarchy, proxy = Application.scene().GetSubjectHierarchyNode(), Nodes.proxyOf(sequence)
-    item = hierarchy.GetItemByDataNode(proxy) if proxy else 0
-    files = Application.dicomFiles(framesOf(sequence)[0].instanceUIDs[:1])
-    studyItem = hierarchy.GetItemAncestorAtLevel(item, "Study") if item else 0
-    return studyItem, [Application.dicomValue(path, _STUDY_UID_TAG) for path in files]

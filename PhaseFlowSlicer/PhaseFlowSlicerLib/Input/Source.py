@@ -1,17 +1,19 @@
 """The chosen volume or cine as one Stack or Cine."""
 
-import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC
 from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowCore.imaging.marks import shows_mark
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowSlicerLib import Nodes, SceneFormat
-from PhaseFlowSlicerLib.Input import Frames, Timing
-from PhaseFlowSlicerLib.Input.SliceSequences import sequencesOfStack, stackSlices
+from PhaseFlowSlicerLib import Nodes, Origin, SceneFormat
+from PhaseFlowSlicerLib.Input import Exports, Frames, Offers, Studies, Timing
+from PhaseFlowSlicerLib.Input.SliceSequences import stackSlices
+from PhaseFlowSlicerLib.Output.Result import Result
 
 
 @dataclass(frozen=True)
@@ -21,67 +23,59 @@ class Source:
     node: Any
     name: str
     image: Stack | Cine
-    windowLevel: tuple[float, float]
     instanceUIDs: tuple[str, ...]
     """The DICOM instances that a derived series may refer to; none once a transform has moved the image off them."""
 
 
-def frameCount(node: Any) -> int:
-    """At least the number of frames in a cycle; 1 for a single volume."""
-    if node.IsA("vtkMRMLMultiVolumeNode") and node.GetImageData():
-        return int(node.GetImageData().GetNumberOfScalarComponents())
-    sequence = Nodes.sequenceOf(node)
-    return int(sequence.GetNumberOfDataNodes()) if sequence else 1
-
-
-def isSynthetic(node: Any) -> bool:
-    return bool(node.GetAttribute(SceneFormat.SYNTHETIC_ATTRIBUTE))
-
-
 def readSource(node: Any) -> Source:
-    sequence = Nodes.sequenceOf(node)
-    name = (sequence or node).GetName()
+    """From the voxels in the scene. The other slices of the node's stack are taken too."""
+    holder, offer = Nodes.holderOf(node), Offers.byGeometry(node)
+    name = offer.name if offer else holder.GetName()
     try:
-        if isSynthetic(node):
-            raise InputError("it is itself synthetic; choose the real image that it was made from.")
-        image, instanceUIDs = _read(node, sequence)
+        if Result.owning(node):
+            raise InputError("it is part of a result; choose the image that the result was made from.")
+        others = [Nodes.holderOf(other) for other in offer.nodes] if offer else []
+        image, holders = _read([*(other for other in others if other is not holder), holder])
     except InputError as error:
         raise InputError(f"Cannot use “{name}”: {str(error)[0].lower()}{str(error)[1:]}") from error
-    shown = Nodes.proxyOf(sequence) if node is sequence else node
-    warnings = (*json.loads((sequence or node).GetAttribute(SceneFormat.WARNINGS_ATTRIBUTE) or "[]"), *image.warnings)
-    heartRate = Timing.statedHeartRate(instanceUIDs) or image.heart_rate
+    shown = Nodes.shownFor(node)
     moved = shown is not None and not Frames.isInPlace(shown)
-    return Source(
-        node,
-        name,
-        replace(image, heart_rate=heartRate, warnings=warnings),
-        _windowLevel(shown, image),
-        () if moved else instanceUIDs,
-    )
+    instanceUIDs = () if moved else tuple(uid for each in holders for uid in Studies.instancesOf(each))
+    return Source(node, name, _withWhatIsStated(image, holder), instanceUIDs)
 
 
-def _read(node: Any, sequence: Any) -> tuple[Stack | Cine, tuple[str, ...]]:
-    frames = Frames.framesOf(sequence or node)
-    if sequence and frames[0].isSlice:
-        others = [frame for other in sequencesOfStack(sequence, frames[0]) for frame in Frames.framesOf(other)]
-        voxels, affine, warnings, frames = stackSlices([*others, *frames], chosen=frames[0])
+def _read(holders: list[Any]) -> tuple[Stack | Cine, list[Any]]:
+    """The image, and the holders that went into it. The last holder is the chosen one."""
+    *others, frames = map(Frames.framesOf, holders)
+    first = frames[0]
+    if len(frames) > 1 and first.isSlice:
+        voxels, affine, warnings, frames = stackSlices([frame for each in (*others, frames) for frame in each], first)
     else:
-        first = frames[0]
         if not all(frame.sharesGridWith(first) for frame in frames):
             raise InputError("its frames do not share one position and size; load the short-axis series alone.")
         check_size((*first.voxels.shape, len(frames)))
         voxels, affine, warnings = np.stack([frame.voxels.T for frame in frames]).T, first.affine, []
     warnings += dict.fromkeys(frame.warning for frame in frames if frame.warning)
-    instanceUIDs = tuple(dict.fromkeys(uid for frame in frames for uid in frame.instanceUIDs))
+    used = list(dict.fromkeys(frame.owner for frame in frames))
     if voxels.shape[3] == 1:
-        return Stack(voxels[..., 0], affine, None, tuple(warnings)), instanceUIDs
-    heartRate = Timing.heartRateOfFrames([frame.timeS for frame in frames[: voxels.shape[3]]])
-    return Cine(voxels, affine, heartRate, tuple(warnings)), instanceUIDs
+        return Stack(voxels[..., 0], affine, None, tuple(warnings)), used
+    times = [frame.timeS for frame in frames[: voxels.shape[3]]]
+    rate, interval = Timing.heartRateOfFrames(times), Timing.intervalOfFrames(times)
+    return Cine(voxels, affine, rate, tuple(warnings), frame_interval_s=interval), used
 
 
-def _windowLevel(volume: Any, image: Stack | Cine) -> tuple[float, float]:
-    display = volume.GetDisplayNode() if volume else None
-    if display and display.GetWindow() > 0:
-        return display.GetWindow(), display.GetLevel()
-    low, high = np.nanpercentile(image.voxels[::2, ::2], [0.1, 99.9])
-    return float(high - low), float(high + low) / 2
+def _withWhatIsStated(image: Stack | Cine, holder: Any) -> Stack | Cine:
+    """Adds what the file, or the DICOM header, said beside the voxels."""
+    Exports.markIfExported(holder)
+    synthetic = Origin.isSynthetic(holder) or shows_mark(image.voxels)
+    stated = Nodes.stored(holder, SceneFormat.STATED_ATTRIBUTE)
+    if stated is None:
+        stated = {name: value for name, value in Studies.statedBy(holder).items() if value is not None}
+    warnings = (*Nodes.stored(holder, SceneFormat.WARNINGS_ATTRIBUTE, ()), *image.warnings)
+    stated |= {"synthetic": synthetic, "warnings": tuple(dict.fromkeys((*warnings, *[ALREADY_SYNTHETIC] * synthetic)))}
+    image = replace(image, **{field.name: stated[field.name] for field in fields(image) if field.name in stated})
+    if isinstance(image, Cine) and holder.IsA("vtkMRMLSequenceNode") and not synthetic:
+        acquired = np.stack([Origin.acquiredSlices(item, image.slice_axis) for item in Nodes.itemsOf(holder)], axis=1)
+        if not acquired.all() and acquired.shape == (image.voxels.shape[image.slice_axis], image.frame_count):
+            return replace(image, acquired=acquired)
+    return image

@@ -1,47 +1,50 @@
-"""Makes a result's nodes, and fills them with a synthesis."""
+"""Makes a result's nodes, and fills them."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from PhaseFlowCore.imaging.stack import Cine
-from PhaseFlowCore.results.synthesis import Synthesis
-from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Input.SliceSequences import nearestFrames
-from PhaseFlowSlicerLib.Input.Source import Source
-from PhaseFlowSlicerLib.Output import Overlays, Tables
-from PhaseFlowSlicerLib.Output.Chart import drawChart
-from PhaseFlowSlicerLib.Output.Displacement import makeTransform
-from PhaseFlowSlicerLib.Output.Result import SEQUENCE_ROLES, Result
-from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
+import slicer
 
+from PhaseFlowCore.figures.curves import Curves
+from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
+from PhaseFlowSlicerLib.Display import Overlays, Window
+from PhaseFlowSlicerLib.Input import Studies
+from PhaseFlowSlicerLib.Output import Tables
+from PhaseFlowSlicerLib.Output.Chart import drawChart
+from PhaseFlowSlicerLib.Output.Contents import Contents
+from PhaseFlowSlicerLib.Output.ReadingBack import detailsOf
+from PhaseFlowSlicerLib.Output.Result import SEQUENCE_ROLES, Result
+from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
+
+_TITLE = "Synthetic heartbeat"
 _NODES = {
     "cine": ("vtkMRMLSequenceNode", "Synthetic cine"),
     "segmentation": ("vtkMRMLSequenceNode", "Synthetic segmentation"),
     "displacement": ("vtkMRMLSequenceNode", "Synthetic displacement"),
     "marker": ("vtkMRMLSequenceNode", "Synthetic chart marker"),
     "real": ("vtkMRMLSequenceNode", "Real cine from ED"),
+    **{role: ("vtkMRMLSequenceNode", f"Synthetic {surface.name}") for role, surface in SURFACES.items()},
     "volumes": ("vtkMRMLTableNode", "Synthetic volumes"),
     "band": ("vtkMRMLTableNode", "Synthetic chart band"),
     "chart": ("vtkMRMLPlotChartNode", "Synthetic LV chart"),
 }
 
 
-def addResult(synthesis: Synthesis, source: Source, replacing: Result | None) -> Result:
+def addResult(contents: Contents, replacing: Result | None) -> Result:
     """On any error the scene is left as it was, `replacing` included."""
-    taken = {other.browser.GetAttribute(SceneFormat.RUN_ATTRIBUTE) for other in Result.all() if other != replacing}
-    run = next(str(number) for number in count(1) if str(number) not in taken)
-    suffix = f"{'' if run == '1' else f' {run}'} - {source.name}"
-    result = Result(Nodes.addNode("vtkMRMLSequenceBrowserNode", f"Synthetic heartbeat{suffix}"))
+    source = contents.source
+    taken = {other.browser.GetName() for other in Result.all() if other != replacing}
+    names = (f"{_TITLE}{'' if run == 1 else f' {run}'} - {source.name}" for run in count(1))
+    result = Result(Nodes.addNode("vtkMRMLSequenceBrowserNode", next(name for name in names if name not in taken)))
     try:
-        result.browser.SetAttribute(SceneFormat.RUN_ATTRIBUTE, run)
-        for role, (className, name) in _NODES.items():
-            if role != "real" or isinstance(source.image, Cine):
-                result.setNode(role, Nodes.addNode(className, name + suffix))
-        fillResult(result, synthesis, source)
-        Overlays.setUpDisplays(result, source.windowLevel)
-        _gatherInFolder(result)
+        addNodes(result, [role for role in _NODES if role != "real" or contents.hasRealCine])
+        if Nodes.isInScene(source.node):
+            result.setNode("input", source.node)
+        fillResult(result, contents)
+        Overlays.setUpDisplays(result)
+        Window.fitToHeart(result)
     except Exception:
         result.remove()
         raise
@@ -50,65 +53,64 @@ def addResult(synthesis: Synthesis, source: Source, replacing: Result | None) ->
     return result
 
 
-def fillResult(result: Result, synthesis: Synthesis, source: Source) -> None:
+def addNodes(result: Result, roles: Iterable[str]) -> None:
+    for role in roles:
+        className, name = _NODES[role]
+        result.setNode(role, Nodes.addNode(className, name + result.browser.GetName().removeprefix(_TITLE)))
+
+
+def fillResult(result: Result, contents: Contents) -> None:
     """Also while it plays: the proxies stay, with their displays and views."""
-    browser, curves, logic = result.browser, synthesis.curves, Application.moduleLogic("sequences")
-    shown = browser.GetSelectedItemNumber()
-    sequences = {role: result.node(role) for role in SEQUENCE_ROLES if result.node(role)}
-    for role, sequence in sequences.items():
-        attribute = SceneFormat.COPY_ATTRIBUTE if role == "real" else SceneFormat.SYNTHETIC_ATTRIBUTE
-        sequence.SetAttribute(attribute, "true")
-        sequence.SetIndexName("time")
-        sequence.SetIndexUnit("s")
-        Nodes.setItems(sequence, _marked(_items(role, synthesis, source), attribute), curves.time_s.tolist())
-        if not browser.IsSynchronizedSequenceNode(sequence, True):
-            browser.AddSynchronizedSequenceNodeID(sequence.GetID())
-    browser.SetSelectedItemNumber(shown if 0 <= shown < len(curves.lv) else 0)
-    browser.SetPlaybackRateFps(len(curves.lv) * synthesis.summary["heart_rate_bpm"] / 60)
-    logic.UpdateProxyNodesFromSequences(browser)
-    for role, sequence in sequences.items():
-        result.proxy(role).SetName(sequence.GetName())
-
-    Tables.fillVolumeTable(result.node("volumes"), curves)
-    Tables.fillBandTable(result.node("band"), curves)
-    drawChart(
-        result.node("chart"),
-        curves,
-        volumeTable=result.node("volumes"),
-        bandTable=result.node("band"),
-        markerTable=result.proxy("marker"),
-    )
-    if Nodes.isInScene(source.node):
-        result.setNode("input", source.node)
-    browser.SetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE, " ".join(source.instanceUIDs))
-    browser.SetAttribute(SceneFormat.SUMMARY_ATTRIBUTE, json.dumps(synthesis.summary))
-    SceneFormat.stamp(browser)
+    browser, synthesis = result.browser, contents.synthesis
+    summary, curves, shown = synthesis.summary, synthesis.curves, browser.GetSelectedItemNumber()
+    if not contents.hasRealCine:  # nothing is measured on a cine that is itself synthetic
+        curves = replace(curves, measured_lv=None)
+    with slicer.util.NodeModify(browser):
+        for role in filter(result.node, SEQUENCE_ROLES):
+            fillSequence(result, role, contents.items(role), curves)
+        browser.SetSelectedItemNumber(shown if 0 <= shown < len(curves.lv) else 0)
+        browser.SetPlaybackRateFps(len(curves.lv) * synthesis.summary["heart_rate_bpm"] / 60)
+        browser.SetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE, " ".join(contents.source.instanceUIDs))
+        Nodes.store(browser, SceneFormat.SUMMARY_ATTRIBUTE, summary)
+        Nodes.store(browser, SceneFormat.RECIPE_ATTRIBUTE, vars(contents.recipe))
+    finish(result, detailsOf(synthesis) | {"curves": curves})
 
 
-def _items(role: str, synthesis: Synthesis, source: Source) -> Iterator[Any]:
-    affine, field, frames = synthesis.ed.affine, synthesis.displacement, range(synthesis.cine.shape[3])
-    if role == "cine":
-        return (Arrays.makeVolume(synthesis.cine[..., frame], affine) for frame in frames)
-    if role == "segmentation":
-        return (makeSegmentation(synthesis.labels[..., frame], affine) for frame in frames)
-    if role == "displacement":
-        return (makeTransform(field.vectors[:, :, :, frame], field.affine) for frame in frames)
-    if role == "marker":
-        return (Tables.makeMarkerTable(synthesis.curves, frame) for frame in frames)
-    real = source.image.voxels
-    aligned = (nearestFrames(real.shape[3], len(frames)) + synthesis.summary["ed_frame"]) % real.shape[3]
-    return (Arrays.makeVolume(real[..., frame], affine) for frame in aligned)
+def fillSequence(result: Result, role: str, items: Iterable[Any], curves: Curves) -> None:
+    sequence = result.node(role)
+    sequence.SetAttribute(SceneFormat.COPY_ATTRIBUTE if role == "real" else SceneFormat.SYNTHETIC_ATTRIBUTE, "true")
+    sequence.SetIndexName("time")
+    sequence.SetIndexUnit("s")
+    Nodes.setItems(sequence, items, curves.time_s.tolist())
+    if not result.browser.IsSynchronizedSequenceNode(sequence, True):
+        result.browser.AddSynchronizedSequenceNodeID(sequence.GetID())
 
 
-def _marked(items: Iterable[Any], attribute: str) -> Iterator[Any]:
-    for item in items:
-        item.SetAttribute(attribute, "true")
-        yield item
+def finish(result: Result, details: dict[str, Any]) -> None:
+    """All that follows from the filled sequences: proxies, tables, chart, and their place in the hierarchy."""
+    browser, curves = result.browser, details["curves"]
+    with slicer.util.NodeModify(browser):
+        Nodes.store(browser, SceneFormat.DETAILS_ATTRIBUTE, details)
+        Nodes.store(browser, SceneFormat.AXIS_ATTRIBUTE, result.framing().longAxis)
+        SceneFormat.stamp(browser)
+    Application.moduleLogic("sequences").UpdateProxyNodesFromSequences(browser)
+    for role in filter(result.proxy, SEQUENCE_ROLES):
+        result.proxy(role).SetName(result.node(role).GetName())
+
+    volumes, band = result.node("volumes"), result.node("band")
+    Tables.fillVolumeTable(volumes, curves)
+    Tables.fillBandTable(band, curves)
+    drawChart(result.node("chart"), curves, volumeTable=volumes, bandTable=band, markerTable=result.proxy("marker"))
+    gatherInFolder(result)
 
 
-def _gatherInFolder(result: Result) -> None:
-    hierarchy = Application.scene().GetSubjectHierarchyNode()
-    folder = hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), result.browser.GetName())
-    for node in (*map(result.proxy, SEQUENCE_ROLES), *map(result.node, ("volumes", "band", "chart"))):
-        if node is not None:
+def gatherInFolder(result: Result) -> None:
+    """The folder lies in the input's study, where that has one."""
+    hierarchy, source = Application.scene().GetSubjectHierarchyNode(), result.node("input")
+    study = Studies.studyItemOf(source) if source else 0
+    folder = result.folder() or hierarchy.CreateFolderItem(hierarchy.GetSceneItemID(), result.browser.GetName())
+    if study:
+        hierarchy.SetItemParent(folder, study)
+    for node in result.nodes():
+        if not node.IsA("vtkMRMLSequenceNode"):
             hierarchy.CreateItem(folder, node)

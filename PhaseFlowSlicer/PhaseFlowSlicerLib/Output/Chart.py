@@ -10,7 +10,8 @@ from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Nodes
 from PhaseFlowSlicerLib.Output import Tables
 
-_LEGEND_ROOM = 1.5
+MARKER_NAME = "Synthetic, frame shown"
+_HEADROOM = 1.1
 """The height of the axis over that of the curves."""
 
 
@@ -31,7 +32,7 @@ def drawChart(chart: Any, curves: Curves, *, volumeTable: Any, bandTable: Any, m
     if curves.measured_lv is not None:
         series.append(_Series("Real, measured", volumeTable, "measured_lv", (0.15, 0.3, 0.55)))
     series.append(_Series("Synthetic", volumeTable, "lv", (0.85, 0.22, 0.16)))
-    series.append(_Series("Synthetic, frame shown", markerTable, "lv", (0.1, 0.1, 0.1), lineWidth=0, markerSize=12))
+    series.append(_Series(MARKER_NAME, markerTable, "lv", (0.1, 0.1, 0.1), lineWidth=0, markerSize=12))
 
     earlier = seriesOf(chart)
     chart.RemoveAllPlotSeriesNodeIDs()
@@ -49,7 +50,7 @@ def drawChart(chart: Any, curves: Curves, *, volumeTable: Any, bandTable: Any, m
         chart.SetXAxisRange(0, float(curves.time_s[-1] + curves.time_s[1]))
         chart.SetYAxisRangeAuto(False)
         drawn = [curve for curve in (curves.lv, curves.measured_lv) if curve is not None]
-        chart.SetYAxisRange(0, float(np.max(drawn)) * _LEGEND_ROOM)
+        chart.SetYAxisRange(0, float(np.max(drawn)) * _HEADROOM)
 
 
 def seriesOf(chart: Any) -> list[Any]:

@@ -1,20 +1,21 @@
-"""One synthetic heartbeat in the scene: a sequence browser, and the nodes that it refers to by role."""
+"""One result in the scene: a sequence browser, and the nodes that it refers to by role."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from PhaseFlowCore.figures.summary import ed_index
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
+from PhaseFlowSlicerLib.Display.ShortAxis import Framing, frameHeart
 from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Output import Chart, Segments, Tables
-from PhaseFlowSlicerLib.Output.Displacement import displacementOf
+from PhaseFlowSlicerLib.Output import Chart, Segments
+from PhaseFlowSlicerLib.Output.Recipe import Recipe
+from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
 
-SEQUENCE_ROLES = ("cine", "segmentation", "displacement", "marker", "real")
-PLAIN_ROLES = ("volumes", "band", "chart")
+_NEEDED_SEQUENCES = ("cine", "segmentation", "displacement", "marker")
+_NEEDED_PLAIN = ("volumes", "band", "chart")
+SEQUENCE_ROLES = (*_NEEDED_SEQUENCES, "real", *SURFACES)
+PLAIN_ROLES = (*_NEEDED_PLAIN, "ed")
 
 
 @dataclass(frozen=True)
@@ -28,20 +29,43 @@ class Result:
         browsers = Nodes.nodesOfClass("vtkMRMLSequenceBrowserNode")
         return [Result(browser) for browser in browsers if browser.GetAttribute(SceneFormat.VERSION_ATTRIBUTE)]
 
+    @staticmethod
+    def readable() -> list["Result"]:
+        """Those of another format are left alone."""
+        return [each for each in Result.all() if SceneFormat.versionOf(each.browser) == SceneFormat.VERSION]
+
+    @staticmethod
+    def owning(node: Any) -> "Result | None":
+        return next((each for each in Result.all() if node is each.browser or node in each.nodes()), None)
+
     @property
     def summary(self) -> Any:
-        return json.loads(self.browser.GetAttribute(SceneFormat.SUMMARY_ATTRIBUTE))
+        return Nodes.stored(self.browser, SceneFormat.SUMMARY_ATTRIBUTE)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(**Nodes.stored(self.browser, SceneFormat.RECIPE_ATTRIBUTE))
+
+    @property
+    def edFrame(self) -> int:
+        """Among its own frames."""
+        return ed_index(self.summary)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """Fields of the engine's result: `curves`, `wall` and the like. Its `ed` has no voxels."""
+        return dict(Nodes.stored(self.browser, SceneFormat.DETAILS_ATTRIBUTE, {}))
 
     @property
     def sourceInstanceUIDs(self) -> list[str]:
         return str(self.browser.GetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE) or "").split()
 
     def node(self, role: str) -> Any:
-        """A sequence, table or chart; or, for "input", the node that the result was made from."""
+        """One of its own; or its "input", its "mask", or the "draft" of a mask that is being corrected."""
         return self.browser.GetNodeReference(f"PhaseFlow.{role}")
 
     def setNode(self, role: str, node: Any) -> None:
-        self.browser.SetNodeReferenceID(f"PhaseFlow.{role}", node.GetID())
+        self.browser.SetNodeReferenceID(f"PhaseFlow.{role}", node.GetID() if node else None)
 
     def proxy(self, role: str) -> Any:
         sequence = self.node(role)
@@ -52,8 +76,7 @@ class Result:
         return proxy.GetDisplayNode() if proxy else None
 
     def isWhole(self) -> bool:
-        needed = [self.proxy(role) for role in SEQUENCE_ROLES if role != "real"] + [*map(self.node, PLAIN_ROLES)]
-        return all(node is not None for node in needed)
+        return None not in (*map(self.proxy, _NEEDED_SEQUENCES), *map(self.node, _NEEDED_PLAIN))
 
     def nodes(self) -> list[Any]:
         chart = self.node("chart")
@@ -64,36 +87,31 @@ class Result:
         ]
         return [node for node in nodes if node is not None]
 
+    def folder(self) -> int:
+        """Its item in the subject hierarchy, or 0."""
+        hierarchy = Application.scene().GetSubjectHierarchyNode()
+        items = filter(None, map(hierarchy.GetItemByDataNode, self.nodes()))
+        parents = map(hierarchy.GetItemParent, items)
+        return next((parent for parent in parents if hierarchy.GetItemLevel(parent) == "Folder"), 0)
+
     def remove(self) -> None:
-        hierarchy, cine = Application.scene().GetSubjectHierarchyNode(), self.proxy("cine")
-        folder = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(cine)) if cine else 0
+        folder = self.folder()
         self.browser.SetPlaybackActive(False)
         Nodes.removeNodes([self.browser, *self.nodes()])
-        if folder and hierarchy.GetItemLevel(folder) == "Folder" and hierarchy.GetNumberOfItemChildren(folder) == 0:
-            hierarchy.RemoveItem(folder)
+        Nodes.removeIfEmpty(folder)
 
     def requireWhole(self) -> None:
         if not self.isWhole():
             raise Failure("Part of this result has been deleted from the scene; click Synthesize to make it again.")
 
     def edLabels(self) -> Stack:
-        return self._labels(0)
+        return self.labels(self.edFrame)
 
-    def synthesis(self) -> Synthesis:
-        """Read back from the nodes, so that an export is what is shown, with or without the input."""
-        self.requireWhole()
-        volumes, summary = Nodes.itemsOf(self.node("cine")), self.summary
-        cine = np.stack([Arrays.voxelsOf(volume.GetImageData()).T for volume in volumes]).T
-        return Synthesis(
-            cine=cine,
-            labels=np.stack([self._labels(frame).voxels.T for frame in range(len(volumes))]).T,
-            displacement=displacementOf(Nodes.itemsOf(self.node("displacement"))),
-            curves=Tables.curvesOf(self.node("volumes")),
-            summary=summary,
-            ed=Stack(cine[..., 0], Arrays.affineOf(volumes[0]), summary["heart_rate_bpm"]),
-        )
+    def framing(self) -> Framing:
+        wall = self.details.get("wall")
+        return frameHeart(self.edLabels(), towardApex=wall and wall.centres[-1] - wall.centres[0])
 
-    def _labels(self, frame: int) -> Stack:
+    def labels(self, frame: int) -> Stack:
         volume, node = self.node("cine").GetNthDataNode(frame), self.node("segmentation").GetNthDataNode(frame)
         segments = {structure.segmentID: structure.label for structure in Segments.STRUCTURES}
         affine = Arrays.affineOf(volume)

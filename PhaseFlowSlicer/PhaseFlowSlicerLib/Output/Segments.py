@@ -71,11 +71,19 @@ def labelsOf(
     return labels
 
 
+def colorOf(structure: Structure) -> list[float]:
+    return [channel / 255 for channel in _typeOf(structure)["recommendedDisplayRGBValue"]]
+
+
+def _typeOf(structure: Structure) -> Any:
+    return next(kind for kind in _CATEGORY["Type"] if kind["CodeValue"] == structure.code)
+
+
 def _makeSegment(structure: Structure, labelmap: Any) -> Any:
-    kind = next(kind for kind in _CATEGORY["Type"] if kind["CodeValue"] == structure.code)
+    kind = _typeOf(structure)
     segment = slicer.vtkSegment()
     segment.SetName(structure.name)
-    segment.SetColor(*(channel / 255 for channel in kind["recommendedDisplayRGBValue"]))
+    segment.SetColor(*colorOf(structure))
     segment.SetLabelValue(structure.label)
     # List, category, type, modifier, region list, region, region modifier.
     parts = (_TERMINOLOGY["SegmentationCategoryTypeContextName"], _coded(_CATEGORY), _coded(kind), "^^", "", "^^", "^^")

@@ -27,10 +27,13 @@ def columnName(size: str, unit: str) -> str:
 
 
 def fillVolumeTable(node: Any, curves: Curves) -> None:
+    """Rounded, since Slicer shows six digits of whatever a table holds."""
     low, high = (None, None) if curves.lv_band is None else curves.lv_band
     values: dict[str, Any] = vars(curves) | {"low": low, "high": high}
-    columns = {"Frame": np.arange(len(curves.lv), dtype=np.int32), TIME: curves.time_s, _PHASE: curves.phase}
-    _fill(node, columns | {columnName(size, curves.unit): values[size] for size in _SIZES if values[size] is not None})
+    sizes = {columnName(size, curves.unit): values[size].round(1) for size in _SIZES if values[size] is not None}
+    frames = np.arange(len(curves.lv), dtype=np.int32)
+    _fill(node, {"Frame": frames, TIME: curves.time_s.round(3), _PHASE: curves.phase.round(2)} | sizes)
+    node.SetUseFirstColumnAsRowHeader(True)
     node.SetLocked(True)
 
 

@@ -7,10 +7,8 @@ from slicer.i18n import tr as _
 
 from PhaseFlowCore.options import DEVICES, EF_RANGE, FRAME_RANGE, HEART_RATE_RANGE
 from PhaseFlowCore.vocabulary import GROUPS
-from PhaseFlowSlicerLib import Nodes, SceneFormat
+from PhaseFlowSlicerLib import Application, Nodes, Origin
 from PhaseFlowSlicerLib.Choices import Choices
-from PhaseFlowSlicerLib.Input.Frames import isGreyVolume
-from PhaseFlowSlicerLib.Input.Source import frameCount, isSynthetic
 from PhaseFlowSlicerLib.Panel.Report import groupName
 
 _PATHOLOGIES = ("auto", *GROUPS)
@@ -22,6 +20,7 @@ class ChoiceWidgets:
     def __init__(self, ui: Any, onChosen: Callable[..., None]) -> None:
         """`onChosen` is called with the changed field as a keyword."""
         self._ui = ui
+        ui.maskSelector.setMRMLScene(Application.scene())
         ui.pathologyComboBox.addItems([_("Automatic"), *map(groupName, GROUPS)])
         deviceNames = {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("CUDA GPU")}
         ui.deviceComboBox.addItems([deviceNames[device] for device in DEVICES])
@@ -44,7 +43,6 @@ class ChoiceWidgets:
             bind(box, "valueChanged(int)", name, lambda value: None if value == box.minimum else value)
 
         # Not currentNodeChanged: a selector also emits that when its node goes, and after any scene has been loaded.
-        bind(ui.inputSelector, "nodeActivated(vtkMRMLNode*)", "input")
         bind(ui.maskSelector, "nodeActivated(vtkMRMLNode*)", "mask")
         bind(ui.efSlider, "valueChanged(double)", "ef", round)
         bind(ui.predictEfCheckBox, "toggled(bool)", "ef", lambda predict: None if predict else round(ui.efSlider.value))
@@ -57,16 +55,15 @@ class ChoiceWidgets:
         for name, box in self._optionalNumbers.items():
             bindOptional(name, box)
 
-    def show(self, choices: Choices, predictedEf: float | None) -> None:
-        ui, frames = self._ui, frameCount(choices.input) if choices.input else 1
-        for selector, node in ((ui.inputSelector, choices.input), (ui.maskSelector, choices.mask)):
-            selector.sortFilterProxyModel().hiddenNodeIDs = [
-                other.GetID()
-                for className in selector.nodeTypes
-                for other in Nodes.nodesOfClass(className)
-                if other is not node and not isOffered(other)
-            ]
-            selector.setCurrentNode(node)
+    def show(self, choices: Choices, frames: int, predictedEf: float | None) -> None:
+        """`frames` is the input's number of phases."""
+        ui, segmentations = self._ui, Nodes.nodesOfClass("vtkMRMLSegmentationNode")
+        ui.maskSelector.sortFilterProxyModel().hiddenNodeIDs = [
+            node.GetID()
+            for node in segmentations
+            if node is not choices.mask and Origin.isSynthetic(Nodes.holderOf(node))
+        ]
+        ui.maskSelector.setCurrentNode(choices.mask)
         ui.predictEfCheckBox.checked = choices.ef is None
         ui.efSlider.value = round(choices.ef or predictedEf or _RESTING_EF)
         ui.pathologyComboBox.currentIndex = _PATHOLOGIES.index(choices.pathology)
@@ -91,12 +88,3 @@ class ChoiceWidgets:
             aboutThisHeart.enabled = choices.input is not None
         ui.edFrameSpinBox.enabled = frames > 1
         ui.seedSpinBox.enabled = choices.sample
-
-
-def isOffered(node: Any) -> bool:
-    """Not the parts of a result, and a cine only once: by its proxy, where it has one."""
-    if isSynthetic(node) or node.GetAttribute(SceneFormat.COPY_ATTRIBUTE):
-        return False
-    if node.IsA("vtkMRMLSequenceNode"):
-        return node.GetNumberOfDataNodes() > 0 and isGreyVolume(node.GetNthDataNode(0)) and not Nodes.proxyOf(node)
-    return True

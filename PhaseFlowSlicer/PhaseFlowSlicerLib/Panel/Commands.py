@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 
 from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Failure import Failure
+from PhaseFlowSlicerLib.Input import Catalog, Offers
 from PhaseFlowSlicerLib.Logic import Logic
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel.Report import deviceSentence
@@ -14,15 +15,40 @@ from PhaseFlowSlicerLib.Setup import Installer, Requirements
 from PhaseFlowSlicerLib.Tasks import Progress, Task
 
 
-def synthesize(logic: Logic, retune: bool = False) -> Task[str]:
-    """Runs again for as long as the EF slider moves meanwhile, so that its last position is the one shown."""
+def synthesize(logic: Logic) -> Task[str]:
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
-    while True:
-        ef = logic.choices().ef
-        result = yield from logic.synthesize(retune=retune)
-        if logic.choices().ef == ef or not logic.canRetune():
-            return deviceSentence(result.summary)
-        retune = True
+    result = yield from logic.synthesize()
+    return (yield from _followSlider(logic, result))
+
+
+def retune(logic: Logic) -> Task[str]:
+    result = logic.result()
+    yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
+    if result is None or result != logic.result():
+        return ""
+    return (yield from _followSlider(logic, (yield from logic.retune(result))))
+
+
+def _followSlider(logic: Logic, result: Result) -> Task[str]:
+    """Runs again for as long as the EF slider has moved meanwhile, so that its last position is the one shown."""
+    while result == logic.result() and logic.canRetune() and logic.choices().ef != result.recipe.choices["ef"]:
+        yield from logic.retune(result)
+    if result != logic.result():
+        return str(_("The earlier image's result is ready; it is in the list under Result."))
+    return deviceSentence(result.summary)
+
+
+def canListStacks() -> bool:
+    """Unasked, so only once for a study, and only if nothing need be installed."""
+    return not all(map(Catalog.wasAsked, Offers.unlistedFiles())) and not Requirements.planFor(Requirements.FOR_DICOM)
+
+
+def listStacks(logic: Logic) -> Task[str]:
+    yield from logic.listStacks()
+    choices = logic.choices()
+    if choices.input and choices.bestOfStudy and Offers.hasNoStack(choices.input):
+        return str(_("No short-axis MRI stack was found in this study. If its headers are wrong, choose one above."))
+    return ""
 
 
 def loadFile(logic: Logic, path: str) -> Task[str]:

@@ -1,138 +1,143 @@
 """Ties the widgets to the scene and to the commands."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import qt
-import slicer
-import vtk
 from slicer.i18n import tr as _
 
-from PhaseFlowSlicerLib import Application, Locations, Nodes, SceneFormat
+from PhaseFlowSlicerLib import Application, Correction, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Input.Frames import isGreyVolume
+from PhaseFlowSlicerLib.Input import Studies
 from PhaseFlowSlicerLib.Logic import Logic
 from PhaseFlowSlicerLib.Output.Result import Result
-from PhaseFlowSlicerLib.Panel import Commands
-from PhaseFlowSlicerLib.Panel.ChoiceWidgets import ChoiceWidgets, isOffered
-from PhaseFlowSlicerLib.Panel.ResultWidgets import ResultWidgets
+from PhaseFlowSlicerLib.Panel import Commands, Widgets
+from PhaseFlowSlicerLib.Panel.ChoiceWidgets import ChoiceWidgets
+from PhaseFlowSlicerLib.Panel.CorrectionBanner import CorrectionBanner
+from PhaseFlowSlicerLib.Panel.InputWidgets import InputWidgets
+from PhaseFlowSlicerLib.Panel.Refresher import Refresher
+from PhaseFlowSlicerLib.Panel.ResultWidgets import ResultWidgets, patientOf
 from PhaseFlowSlicerLib.Panel.Runner import Runner
 
+_EF_ROWS_PIXELS = 64
 
-class Panel(slicer.util.VTKObservationMixin):
+
+class Panel:
     def __init__(self, logic: Logic) -> None:
-        super().__init__()
         self.logic, scene = logic, Application.scene()
-        self.widget = slicer.util.loadUI(str(Locations.RESOURCES / "UI" / "PhaseFlowSlicer.ui"))
-        self.ui = ui = slicer.util.childWidgetVariables(self.widget)
-        for selector in (ui.inputSelector, ui.maskSelector, ui.resultSelector):
-            selector.setMRMLScene(scene)
-        self._refreshing = False
-        self._parameterNode: Any = None
-        self._refreshTimer = qt.QTimer()
-        self._refreshTimer.setSingleShot(True)
-        self._refreshTimer.connect("timeout()", self._refresh)
+        self.widget, self.ui = Widgets.load("PhaseFlowSlicer")
+        self._wasBusy = False
+        self._shown: tuple[Any, Result | None] = (None, None)
+        self.refresher = Refresher(logic, self._redraw)
 
-        self.runner = Runner(ui, self._refresh)
+        ui, act = self.ui, self._withResult
+        self.runner = Runner(ui, self.refresher.now)
+        self.banner = CorrectionBanner(self._onUseMask, self._onDiscardMask)
+        self._inputWidgets = InputWidgets(ui, lambda offer: self._do(logic.pick, offer))
         self._choiceWidgets = ChoiceWidgets(ui, self._onChosen)
-        self._resultWidgets = ResultWidgets(ui, lambda: logic.result() if self._isUsersChange() else None)
-        ui.synthesizeButton.connect("clicked()", lambda: self.runner.start(Commands.synthesize(logic)))
-        ui.loadPhantomButton.connect("clicked()", lambda: self.runner.start(Commands.loadPhantom(logic)))
-        ui.loadFileButton.connect("clicked()", self._onLoadFile)
-        ui.cancelButton.connect("clicked()", self.runner.cancel)
-        ui.correctMaskButton.connect("clicked()", self._onCorrectMask)
-        ui.exportButton.connect("clicked()", self._onExport)
-        ui.resultSelector.connect("nodeActivated(vtkMRMLNode*)", self._onResultSelected)
+        self._resultWidgets = ResultWidgets(ui, act, logic.setLayout, lambda result: self._do(logic.show, result))
+        for button, action in (
+            (ui.synthesizeButton, lambda: self.runner.start(Commands.synthesize(logic))),
+            (ui.loadPhantomButton, lambda: self.runner.start(Commands.loadPhantom(logic))),
+            (ui.loadFileButton, self._onLoadFile),
+            (ui.cancelButton, self.runner.cancel),
+            (ui.edButton, lambda: act(lambda result: logic.goTo(result, result.edFrame))),
+            (ui.esButton, lambda: act(lambda result: logic.goTo(result, result.summary["es_frame"]))),
+            (ui.playButton, lambda: act(lambda result: logic.goTo(result, None))),
+            (ui.correctMaskButton, lambda: act(logic.correctMask)),
+            (ui.exportButton, lambda: act(self._export)),
+            (ui.removeButton, lambda: act(logic.remove)),
+        ):
+            button.connect("clicked()", action)
 
-        self.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
-            self.addObserver(scene, event, self._refreshSoon)
-        self._refresh()
+        self.refresher.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
+        self.refresher.now()
 
-    def suggestInput(self) -> None:
-        """With no input chosen, take the image in the red view."""
-        layers = Application.scene().GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
-        volumeID = layers.GetBackgroundVolumeID() if layers else None
-        volume = Application.scene().GetNodeByID(volumeID) if volumeID else None
-        usable = isGreyVolume(volume) or (volume is not None and volume.IsA("vtkMRMLMultiVolumeNode"))
-        if self.logic.choices().input is None and usable and isOffered(volume) and not self._isSceneNewer():
-            self.logic.choose(input=volume)
-        self._refresh()
+    def enter(self) -> None:
+        volume = Nodes.volumeInRedView()
+        if volume is not None and self.logic.choices().input is None and not self._isSceneNewer():
+            self.logic.follow(volume)
+        self.refresher.now()
+        self.refresher.soon()  # once more when the panel has its width
 
     def cleanup(self) -> None:
-        self.removeObservers()
+        self.refresher.stop()
         self.runner.cancel()
-        self._refreshTimer.stop()
+        self.banner.show(False, False)
         self.logic.stopWorker()
-
-    def _isUsersChange(self) -> bool:
-        """Widgets emit the same signals when they are redrawn."""
-        return not (self._refreshing or Application.scene().IsBatchProcessing())
 
     def _isSceneNewer(self) -> bool:
         nodes = (self.logic.getParameterNode(), *(result.browser for result in Result.all()))
         return any(map(SceneFormat.isNewer, nodes))
 
     def _onChosen(self, **change: Any) -> None:
-        if self._isUsersChange():
+        if self.refresher.isAtRest():
             self.logic.choose(**change)
             if "ef" in change and not self.runner.busy and self.logic.canRetune():
-                self.runner.start(Commands.synthesize(self.logic, retune=True))
-            self._refresh()
+                self.runner.start(Commands.retune(self.logic))
+            self.refresher.now()
 
     def _onLoadFile(self) -> None:
         if path := Application.chooseFile(_("Load a cine or a stack"), _("Images") + " (*.nii *.nii.gz *.nrrd)"):
             self.runner.start(Commands.loadFile(self.logic, path))
 
-    def _onExport(self) -> None:
-        result, formats = self.logic.result(), self._resultWidgets.exportFormats()
-        if result and (parent := Application.chooseFolder(_("Export into a new folder inside"))):
-            self.runner.start(Commands.export(self.logic, result, Path(parent), formats))
+    def _export(self, result: Result) -> None:
+        if parent := Application.chooseFolder(_("Export into a new folder inside")):
+            self.runner.start(Commands.export(self.logic, result, Path(parent), self._resultWidgets.exportFormats()))
 
-    def _onCorrectMask(self) -> None:
-        self._withResult(self.logic.correctMask, self.logic.result())
+    def _onUseMask(self) -> None:
+        Application.openModule("PhaseFlowSlicer")
+        self.runner.start(Commands.retune(self.logic))
 
-    def _onResultSelected(self, browser: Any) -> None:
-        if self._isUsersChange() and Result(browser) in Result.all():
-            self._withResult(self.logic.show, Result(browser))
+    def _onDiscardMask(self) -> None:
+        Application.openModule("PhaseFlowSlicer")
+        self._withResult(self.logic.discardCorrection)
 
-    def _withResult(self, action: Any, result: Result | None) -> None:
+    def _withResult(self, action: Callable[[Result], Any]) -> None:
+        if self.refresher.isAtRest() and (result := self.logic.result()):
+            self._do(action, result)
+
+    def _do(self, action: Callable[[Any], Any], argument: Any) -> None:
         try:
-            action(result)
-            self.runner.say()
+            action(argument)
         except Failure as failure:
+            self.refresher.now()
             self.runner.say(error=str(failure))
-        self._refresh()
+        self.refresher.now()
 
     def _onSceneClosing(self, *_event: Any) -> None:
         self.runner.cancel()
         self.runner.say()
         self.logic.stopWorker()
 
-    def _refreshSoon(self, *_event: Any) -> None:
-        self._refreshTimer.start()
+    def _redraw(self) -> None:
+        logic, ui, busy = self.logic, self.ui, self.runner.busy
+        choices, offer, result = logic.choices(), logic.offer(), logic.result()
+        patient = Studies.patientOf(choices.input) if choices.input else patientOf(result) if result else ""
+        self._inputWidgets.show(offer, patient, busy)
+        self._choiceWidgets.show(
+            choices, offer.phases if offer else 1, result.summary["ef_percent"] if result else None
+        )
+        self._resultWidgets.show(result, busy)
+        self.banner.show(result is not None and Correction.isOpen(result), busy)
+        if (
+            not (busy or self._wasBusy) and choices.input is not self._shown[0]
+        ):  # what was said was about the last image
+            self.runner.say()
+        if not busy and self._isSceneNewer() and not ui.errorLabel.text:
+            self.runner.say(error=_("This scene was saved by a newer PhaseFlow; update the extension to use it."))
+        hasNews = result is not None and result != self._shown[1]
+        self._shown, self._wasBusy = (choices.input, result), busy
+        Application.soon(lambda: self._layOut(hasNews))
+        Application.soon(self._listStacks)
 
-    def _refresh(self) -> None:
-        if self._refreshing or Application.scene().IsBatchProcessing():
-            return
-        self._refreshing = True
-        try:
-            self._observe(self.logic.getParameterNode())
-            ui, busy, choices, result = self.ui, self.runner.busy, self.logic.choices(), self.logic.result()
-            shownEf = result.summary["ef_percent"] if result and self.logic.canRetune() else None
-            self._choiceWidgets.show(choices, shownEf)
-            self._resultWidgets.show(result, busy)
-            ui.synthesizeButton.enabled = not busy and Nodes.isInScene(choices.input)
-            for widget in (ui.inputSelector, ui.loadFileButton, ui.loadPhantomButton):
-                widget.enabled = not busy
-            if not busy and self._isSceneNewer() and not ui.errorLabel.text:
-                self.runner.say(error=_("This scene was saved by a newer PhaseFlow; update the extension to use it."))
-        finally:
-            self._refreshing = False
+    def _listStacks(self) -> None:
+        if self.refresher.isAtRest() and self.widget.visible and not self.runner.busy and Commands.canListStacks():
+            self.runner.start(Commands.listStacks(self.logic))
 
-    def _observe(self, parameterNode: Any) -> None:
-        if parameterNode is not self._parameterNode:
-            if self._parameterNode is not None:
-                self.removeObserver(self._parameterNode, vtk.vtkCommand.ModifiedEvent, self._refreshSoon)
-            self.addObserver(parameterNode, vtk.vtkCommand.ModifiedEvent, self._refreshSoon)
-            self._parameterNode = parameterNode
+    def _layOut(self, showFigures: bool) -> None:
+        ui = self.ui
+        for name in ("patient", "status", "error", "notice", "figures", "warnings"):
+            Widgets.fitHeight(getattr(ui, f"{name}Label"))
+        if showFigures:
+            Application.soon(lambda: Application.scrollTo(ui.figuresLabel, _EF_ROWS_PIXELS))

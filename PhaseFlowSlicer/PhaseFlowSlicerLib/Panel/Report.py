@@ -8,21 +8,23 @@ from slicer.i18n import tr as _
 
 def groupName(group: str) -> str:
     return {
-        "NOR": _("Normal (NOR)"),
-        "DCM": _("Dilated cardiomyopathy (DCM)"),
-        "HCM": _("Hypertrophic cardiomyopathy (HCM)"),
-        "MINF": _("Previous infarction (MINF)"),
-        "ARV": _("Abnormal right ventricle (ARV)"),
+        "NOR": _("Normal"),
+        "DCM": _("Dilated cardiomyopathy"),
+        "HCM": _("Hypertrophic cardiomyopathy"),
+        "MINF": _("Previous infarction"),
+        "ARV": _("Abnormal right ventricle"),
     }[group]
 
 
 def figuresHtml(summary: dict[str, Any]) -> str:
-    html = _table(_syntheticRows(summary))
-    if summary.get("measured_ef_percent") is not None:
+    """The EFs come first, so that they are in sight on a small screen."""
+    rows = _syntheticRows(summary)
+    if summary.get("measured_ef_percent") is not None and not summary.get("input_synthetic"):
         name = _("Measured {quantity}").format(quantity=_quantity(summary))
-        note = _("on the real cine, by automatic contours; ED is frame {frame}").format(frame=summary["ed_frame"])
-        html += "<hr>" + _table([(name, f"{summary['measured_ef_percent']:.0f} %", note)])
-    return html
+        note = _("real cine, automatic contours; ED is frame {frame}").format(frame=summary["ed_frame"])
+        rows.insert(1, (name, f"{summary['measured_ef_percent']:.0f} %", note))
+    prior = f"{groupName(summary['pathology'])}, {_groupNote(summary)}"
+    return _table(rows, last=(_("Motion prior"), prior))
 
 
 def warningsHtml(summary: dict[str, Any]) -> str:
@@ -58,10 +60,9 @@ def _syntheticRows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
         ]
     rateNotes = {"user": _("set by you"), "input": _("from the image"), "assumed": _("assumed")}
     return [
-        *sizes,
         (efNames[source].format(quantity=_quantity(summary)), f"{summary['ef_percent']:.0f} %", efNote),
+        *sizes,
         (_("Heart rate"), f"{summary['heart_rate_bpm']:.0f} bpm", rateNotes[summary["heart_rate_source"]]),
-        (_("Motion prior"), summary["pathology"], _groupNote(summary)),
     ]
 
 
@@ -77,6 +78,9 @@ def _groupNote(summary: dict[str, Any]) -> str:
     )
 
 
-def _table(rows: list[tuple[str, str, str]]) -> str:
-    cells = '<tr><td width="27%">{}</td><td width="19%"><b>{}</b></td><td>{}</td></tr>'
-    return f'<table width="100%" cellspacing="3">{"".join(cells.format(*map(escape, row)) for row in rows)}</table>'
+def _table(rows: list[tuple[str, str, str]], last: tuple[str, str]) -> str:
+    cells = '<tr><td width="27%">{}</td><td width="17%"><b>{}</b></td><td>{}</td></tr>'
+    wide = '<tr><td>{}</td><td colspan="2">{}</td></tr>'.format(*map(escape, last))
+    return (
+        f'<table width="100%" cellspacing="3">{"".join(cells.format(*map(escape, row)) for row in rows)}{wide}</table>'
+    )

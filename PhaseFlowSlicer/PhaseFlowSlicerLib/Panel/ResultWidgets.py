@@ -6,28 +6,34 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
-from PhaseFlowSlicerLib import Nodes, SceneFormat
-from PhaseFlowSlicerLib.Output import Overlays, Views
+from PhaseFlowSlicerLib.Display import Overlays, Views
+from PhaseFlowSlicerLib.Input import Studies
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Report
+from PhaseFlowSlicerLib.Panel.InputWidgets import withPatient
+from PhaseFlowSlicerLib.Panel.Widgets import Selector
 
 
 class ResultWidgets:
-    def __init__(self, ui: Any, shownResult: Callable[[], Result | None]) -> None:
-        self._ui = ui
+    def __init__(
+        self,
+        ui: Any,
+        act: Callable[[Callable[[Result], Any]], None],
+        setLayout: Callable[[str], None],
+        onPicked: Callable[[Result], None],
+    ) -> None:
+        """`act` does something to the result that is shown."""
+        self._ui, self._selector = ui, Selector(ui.resultSelector, _("None yet for this image"), onPicked)
         ui.noticeLabel.text = SYNTHETIC_NOTICE
-        ui.motionComboBox.addItems([_("No motion overlay"), _("Motion arrows"), _("Warped grid")])
+        ui.motionComboBox.addItems([_("No motion"), _("Motion arrows"), _("Warped grid")])
 
         def bind(widget: Any, signal: str, change: Callable[[Result, Any], None]) -> None:
-            def onChanged(value: Any) -> None:
-                if result := shownResult():
-                    change(result, value)
-
-            widget.connect(signal, onChanged)
+            widget.connect(signal, lambda value: act(lambda result: change(result, value)))
 
         styles = Overlays.MOTION_STYLES
         bind(ui.contoursCheckBox, "toggled(bool)", Overlays.showContours)
-        bind(ui.tableCheckBox, "toggled(bool)", lambda _result, shown: Views.showTable(shown))
+        bind(ui.surfaceCheckBox, "toggled(bool)", lambda _result, shown: setLayout("3D" if shown else "plain"))
+        bind(ui.tableCheckBox, "toggled(bool)", lambda _result, shown: setLayout("table" if shown else "plain"))
         bind(ui.motionComboBox, "currentIndexChanged(int)", lambda result, at: Overlays.showMotion(result, styles[at]))
 
     def exportFormats(self) -> list[str]:
@@ -36,22 +42,23 @@ class ResultWidgets:
         return [name for name, box in boxes.items() if box.checked]
 
     def show(self, result: Result | None, busy: bool) -> None:
-        ui = self._ui
-        ui.resultSection.visible = result is not None
+        ui, results = self._ui, Result.readable()
+        ui.resultSection.visible, ui.resultBody.visible = bool(results), result is not None
+        self._selector.show([(withPatient(each.browser.GetName(), patientOf(each)), each) for each in results], result)
+        ui.resultSelector.enabled = not busy
+        for button in (ui.removeButton, ui.correctMaskButton, ui.exportButton):
+            button.enabled = not busy and result is not None
         if result is None:
             return
-        readable = [other.browser for other in Result.all() if not SceneFormat.isNewer(other.browser)]
-        browsers = Nodes.nodesOfClass("vtkMRMLSequenceBrowserNode")
-        ui.resultSelector.sortFilterProxyModel().hiddenNodeIDs = [
-            browser.GetID() for browser in browsers if browser not in readable
-        ]
-        ui.resultSelector.setCurrentNode(result.browser)
         summary = result.summary
         ui.figuresLabel.text = Report.figuresHtml(summary)
         ui.warningsLabel.text = Report.warningsHtml(summary)
         ui.warningsLabel.visible = bool(summary["warnings"])
         ui.contoursCheckBox.checked = Overlays.contoursShown(result)
-        ui.tableCheckBox.checked = Views.isTableShown()
+        ui.surfaceCheckBox.checked, ui.tableCheckBox.checked = (Views.layout() == name for name in ("3D", "table"))
         ui.motionComboBox.currentIndex = Overlays.MOTION_STYLES.index(Overlays.motionStyle(result))
-        for widget in (ui.resultSelector, ui.correctMaskButton, ui.exportButton):
-            widget.enabled = not busy
+
+
+def patientOf(result: Result) -> str:
+    node = result.node("input") or result.proxy("cine")
+    return Studies.patientOf(node) if node else ""

@@ -1,10 +1,13 @@
 """What the worker can be asked to do. Each action imports what it needs, so that only synthesis pays for torch."""
 
+import re
 import runpy
 import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.results.synthesis import Synthesis
@@ -24,8 +27,28 @@ class Actions:
     ) -> Synthesis:
         return self._started().synthesize(image, options, mask=mask, model=model, device=device, progress=self._report)
 
-    def read(self, path: str) -> Stack | Cine:
-        self._report("Reading the file", None)
+    def listStacks(self, files: list[str]) -> list[dict[str, Any]]:
+        """The usable stacks of a DICOM study, best first, as the fields of Catalog.Listed."""
+        self._report("Looking for the short-axis stack", None)
+        from PhaseFlowCore.imaging.dicom.reading import list_stacks
+
+        try:
+            stacks = list_stacks(files)
+        except InputError:
+            return []
+        given = {Path(path): path for path in files}
+        return [
+            {
+                "name": stack.description,
+                "files": [given[path] for path in stack.files],
+                "phases": int(re.findall(r"(\d+) phase", stack.description)[0]),
+            }
+            for stack in stacks
+        ]
+
+    def read(self, path: str | list[str]) -> Stack | Cine:
+        """A file, or the files of a DICOM stack."""
+        self._report("Reading the image", None)
         from PhaseFlowCore.imaging.reading import read_stack
 
         return replace(read_stack(path), dicom_source=None)
@@ -35,7 +58,10 @@ class Actions:
         if dicomFiles and "dicom" in formats:
             from PhaseFlowCore.imaging.dicom.source import source_of_files
 
-            synthesis = replace(synthesis, ed=replace(synthesis.ed, dicom_source=source_of_files(dicomFiles)))
+            source, edFrame = source_of_files(dicomFiles), synthesis.summary["ed_frame"]
+            if source and edFrame is not None and synthesis.job == "synthesize":  # it was made from that frame alone
+                source, synthesis = source.frame(edFrame), replace(synthesis, source_frames=None)
+            synthesis = replace(synthesis, ed=replace(synthesis.ed, dicom_source=source))
         synthesis.save(folder, exports=formats)
 
     def pip(self, arguments: list[str]) -> int:

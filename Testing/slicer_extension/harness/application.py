@@ -16,6 +16,9 @@ from PySide6 import QtCore, QtWidgets
 from Testing.slicer_extension.harness import base_classes, pythonqt
 from Testing.slicer_extension.harness.views import LayoutManager
 
+PANEL_SIZE = (430, 340)
+"""What the application leaves a module in a window of 1366 x 730."""
+
 _LOGICS = {
     "Colors": slicer.vtkMRMLColorLogic,
     "Volumes": slicer.vtkSlicerVolumesLogic,
@@ -48,11 +51,14 @@ class _App(QtCore.QObject):
     def testingEnabled(self):
         return False
 
+    def activeModalWidget(self):
+        return None
+
     def topLevelWidgets(self):
         return []
 
 
-class SegmentEditor:
+class SegmentEditor(QtWidgets.QWidget):
     segmentation = volume = None
 
     def setSegmentationNode(self, node):
@@ -67,7 +73,8 @@ def _keep_subject_hierarchy(scene):
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def add(_scene, _event, node):
-        if node.IsA("vtkMRMLStorableNode") and not (node.GetHideFromEditors() or scene.IsBatchProcessing()):
+        is_data = any(map(node.IsA, ("vtkMRMLStorableNode", "vtkMRMLPlotSeriesNode", "vtkMRMLPlotChartNode")))
+        if is_data and not (node.GetHideFromEditors() or node.IsA("vtkMRMLSequenceNode") or scene.IsBatchProcessing()):
             scene.GetSubjectHierarchyNode().CreateItem(scene.GetSubjectHierarchyNode().GetSceneItemID(), node)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
@@ -112,16 +119,20 @@ class Slicer:
         self.code = importlib.import_module("PhaseFlowSlicer")
         self.module = self.code.PhaseFlowSlicer(SimpleNamespace())
         pythonqt.unwrap(slicer.app).startupCompleted.emit()
-        self.window = QtWidgets.QWidget()
-        QtWidgets.QVBoxLayout(self.window)
-        self.widget = self.code.PhaseFlowSlicerWidget(pythonqt.wrap(self.window))
+        self.window, inside = QtWidgets.QScrollArea(widgetResizable=True), QtWidgets.QWidget()
+        self.window.setWidget(inside)
+        self.window.resize(*PANEL_SIZE)
+        QtWidgets.QVBoxLayout(inside)
+        self.widget = self.code.PhaseFlowSlicerWidget(pythonqt.wrap(inside))
         self.widget.setup()
         self.window.show()
         self.panel, self.logic, self.ui = self.widget.panel, self.widget.logic, self.widget.panel.ui
-        self.editor = SegmentEditor()
 
     def view(self, name):
-        return slicer.app.layoutManager().sliceWidget(name)
+        """A slice view, or "3D" or "chart"."""
+        manager = slicer.app.layoutManager()
+        others = {"3D": manager.threeDWidget, "chart": manager.plotWidget}
+        return others[name](0) if name in others else manager.sliceWidget(name)
 
     def until(self, condition, limit_s=300):
         """Run the event loop. The limit only keeps a hang from lasting for ever."""
@@ -137,12 +148,13 @@ class Slicer:
         self.until(lambda: self.panel.runner._task.gi_suspended)
 
     def settle(self):
-        self.until(lambda: not self.panel.runner.busy)
-        self.qt.processEvents()
+        """Until the panel is idle, and what was put off to the event loop is done."""
+        for _ in range(3):
+            self.until(lambda: not self.panel.runner.busy)
 
     def click(self, name, wait=True):
         self.qt.processEvents()
-        button = getattr(self.ui, name)
+        button = getattr(self.ui, name, None) or getattr(self.panel.banner.ui, name)
         assert button.enabled and button.visible, f"{name} cannot be clicked"
         button.click()
         if wait:
@@ -190,7 +202,11 @@ class Slicer:
         slicer.app = pythonqt.wrap(_App(self.application_logic, LayoutManager(self.scene, self.application_logic)))
         slicer.modules.sequences.showSequenceBrowser = lambda browser: setattr(self, "play_bar", browser)
         slicer.util.selectModule = lambda name: setattr(self, "module_shown", name)
-        slicer.util.getModuleWidget = lambda name: {"PhaseFlowSlicer": self.widget, "SegmentEditor": self}[name]
+        self.editor, self._editor_window = SegmentEditor(), QtWidgets.QWidget()
+        QtWidgets.QVBoxLayout(self._editor_window).addWidget(self.editor)
+        self._editor_window.show()
+        editor = SimpleNamespace(editor=pythonqt.wrap(self.editor), layout=pythonqt.wrap(self._editor_window.layout()))
+        slicer.util.getModuleWidget = lambda name: editor if name == "SegmentEditor" else self.widget
         slicer.util.messageBox = self._answer
 
         _keep_subject_hierarchy(self.scene)

@@ -72,7 +72,7 @@ def make_qt_module(dialogs):
     qt.QTimer = _WrappedClass(QtCore.QTimer, singleShot=QtCore.QTimer.singleShot)
     qt.QFile = _WrappedClass(QtCore.QFile, ReadOnly=QtCore.QFile.OpenModeFlag.ReadOnly)
     qt.QUiLoader = _WrappedClass(widgets.UiLoader)
-    qt.QIcon = QtGui.QIcon
+    qt.QIcon, qt.QPoint = QtGui.QIcon, QtCore.QPoint
     qt.QMessageBox = QtWidgets.QMessageBox
     qt.QFileDialog = types.SimpleNamespace(
         getOpenFileName=lambda parent, title, folder, name_filter: dialogs.path,

@@ -1,58 +1,108 @@
-"""Slice views drawn off screen by Slicer's own slice logic and displayable managers, and a lookalike plot view."""
+"""Slice and 3D views, drawn off screen by Slicer's own logic and displayable managers."""
 
-import numpy as np
 import slicer
 import vtk
-from PySide6.QtCore import QObject, Signal
-from vtk.util import numpy_support
+from PySide6.QtCore import Property, QObject, QSize, Signal
+from PySide6.QtWidgets import QWidget
 
-VIEW_SIZE = (480, 400)
+from Testing.slicer_extension.harness.plot_view import PlotView
+from Testing.slicer_extension.harness.screens import VIEW_SIZE, offscreen, pixels
 
 
-class SliceView:
-    def __init__(self, name, scene, application_logic):
+class _View:
+    MANAGERS = ()
+
+    def __init__(self, application_logic):
         self._application_logic, self._managers = application_logic, None
+        self._renderer, self._window = vtk.vtkRenderer(), offscreen(vtk.vtkRenderWindow())
+        self._window.AddRenderer(self._renderer)
+
+    def renderWindow(self):
+        return self._window
+
+    def scheduleRender(self):
+        pass
+
+    def _start_managers(self, node):
+        """Only once a picture is asked for: most tests need none."""
+        if self._managers is None:
+            self._interactor = vtk.vtkGenericRenderWindowInteractor()
+            self._interactor.SetRenderWindow(self._window)
+            self._managers = slicer.vtkMRMLDisplayableManagerGroup()
+            self._managers.SetRenderer(self._renderer)
+            for kind in self.MANAGERS:
+                manager = kind()
+                manager.SetMRMLApplicationLogic(self._application_logic)
+                self._managers.AddDisplayableManager(manager)
+            self._managers.SetMRMLDisplayableNode(node)
+
+
+class SliceView(_View):
+    minimumSizeHint = QSize(330, 60)
+    MANAGERS = (
+        slicer.vtkMRMLModelSliceDisplayableManager,
+        slicer.vtkMRMLSegmentationsDisplayableManager2D,
+        slicer.vtkMRMLTransformsDisplayableManager2D,
+    )
+
+    def __init__(self, name, scene, application_logic):
+        super().__init__(application_logic)
         self.logic = slicer.vtkMRMLSliceLogic()
         self.logic.SetMRMLApplicationLogic(application_logic)
         self.logic.SetMRMLScene(scene)
         self.logic.SetSliceNode(scene.GetSingletonNode(name, "vtkMRMLSliceNode"))
         self.logic.ResizeSliceNode(*VIEW_SIZE)
         application_logic.GetSliceLogics().AddItem(self.logic)
-        self._renderer, self._window = vtk.vtkRenderer(), _offscreen(vtk.vtkRenderWindow())
-        self._window.AddRenderer(self._renderer)
         self._mapper, self._image = vtk.vtkImageMapper(), vtk.vtkActor2D()
         self._mapper.SetColorWindow(255)
         self._mapper.SetColorLevel(127.5)
         self._image.SetMapper(self._mapper)
         self._image.GetProperty().SetDisplayLocationToBackground()
         self._renderer.AddViewProp(self._image)
+        scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._jump_to_a_neighbour)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _jump_to_a_neighbour(self, scene, _event, node):
+        """As the selector in a view's bar does, when the volume that it shows is removed."""
+        layers = self.logic.GetSliceCompositeNode()
+        if not scene.IsClosing() and layers and layers.GetBackgroundVolumeID() == node.GetID():
+            others = [other for other in scene.GetNodes() if other.IsA("vtkMRMLVolumeNode") and other is not node]
+            layers.SetBackgroundVolumeID(others[0].GetID() if others else None)
 
     def sliceView(self):
         return self
 
-    def renderWindow(self):
-        return self._window
-
     def picture(self):
-        """(rows, columns, 3) uint8, top row first."""
-        if self._managers is None:
-            self._interactor = vtk.vtkGenericRenderWindowInteractor()
-            self._interactor.SetRenderWindow(self._window)
-            self._managers = slicer.vtkMRMLDisplayableManagerGroup()
-            self._managers.SetRenderer(self._renderer)
-            for kind in (slicer.vtkMRMLSegmentationsDisplayableManager2D, slicer.vtkMRMLTransformsDisplayableManager2D):
-                manager = kind()
-                manager.SetMRMLApplicationLogic(self._application_logic)
-                self._managers.AddDisplayableManager(manager)
-            self._managers.SetMRMLDisplayableNode(self.logic.GetSliceNode())
+        self._start_managers(self.logic.GetSliceNode())
         connection = self.logic.GetImageDataConnection()
         self._mapper.SetInputConnection(connection)
         self._image.SetVisibility(connection is not None)
-        return _pixels(self._window)
+        return pixels(self._window)
+
+
+class ThreeDView(_View):
+    MANAGERS = (slicer.vtkMRMLCameraDisplayableManager, slicer.vtkMRMLModelDisplayableManager)
+
+    def __init__(self, scene, application_logic):
+        super().__init__(application_logic)
+        self._node = scene.GetSingletonNode("1", "vtkMRMLViewNode")
+        self._start_managers(self._node)
+
+    def threeDView(self):
+        return self
+
+    def mrmlViewNode(self):
+        return self._node
+
+    def picture(self):
+        self._renderer.ResetCameraClippingRange()
+        return pixels(self._window)
 
 
 class LayoutManager(QObject):
     layoutChanged = Signal(int)
+    threeDViewCount = Property(int, lambda self: 1)
+    plotViewCount = Property(int, lambda self: 1)
 
     def __init__(self, scene, application_logic):
         super().__init__()
@@ -60,6 +110,12 @@ class LayoutManager(QObject):
         self._logic.SetMRMLScene(scene)
         application_logic.SetSliceLogics(vtk.vtkCollection())
         self._views = {name: SliceView(name, scene, application_logic) for name in ("Red", "Green", "Yellow")}
+        self._viewport = QWidget()
+        self._viewport.resize(1400, 900)
+        self._three_d, self._plot = ThreeDView(scene, application_logic), PlotView(scene)
+
+    def viewport(self):
+        return self._viewport
 
     def sliceViewNames(self):
         return list(self._views)
@@ -67,44 +123,8 @@ class LayoutManager(QObject):
     def sliceWidget(self, name):
         return self._views[name]
 
+    def threeDWidget(self, _index):
+        return self._three_d
 
-def chart_picture(node):
-    """A chart node, drawn by the same VTK classes as Slicer's plot view."""
-    view, chart = vtk.vtkContextView(), vtk.vtkChartXY()
-    view.GetScene().AddItem(chart)
-    chart.SetTitle(node.GetTitle())
-    chart.SetShowLegend(node.GetLegendVisibility())
-    for axis, title, limits in (
-        (vtk.vtkAxis.BOTTOM, node.GetXAxisTitle(), node.GetXAxisRange()),
-        (vtk.vtkAxis.LEFT, node.GetYAxisTitle(), node.GetYAxisRange()),
-    ):
-        chart.GetAxis(axis).SetTitle(title)
-        chart.GetAxis(axis).SetBehavior(vtk.vtkAxis.FIXED)
-        chart.GetAxis(axis).SetRange(*limits)
-    for series in map(node.GetNthPlotSeriesNode, range(node.GetNumberOfPlotSeriesNodes())):
-        plot = chart.AddPlot(vtk.vtkChart.LINE)
-        plot.SetInputData(series.GetTableNode().GetTable(), series.GetXColumnName(), series.GetYColumnName())
-        plot.SetLabel(series.GetName())
-        plot.SetColorF(*series.GetColor())
-        plot.SetWidth(series.GetLineWidth())
-        plot.GetPen().SetLineType(vtk.vtkPen.SOLID_LINE if series.GetLineStyle() else vtk.vtkPen.NO_PEN)
-        plot.SetMarkerStyle(vtk.vtkPlotPoints.CIRCLE if series.GetMarkerStyle() else vtk.vtkPlotPoints.NONE)
-        plot.SetMarkerSize(series.GetMarkerSize())
-    return _pixels(_offscreen(view.GetRenderWindow()))
-
-
-def _offscreen(window):
-    window.SetOffScreenRendering(True)
-    window.SetMultiSamples(0)
-    window.SetSize(*VIEW_SIZE)
-    return window
-
-
-def _pixels(window):
-    window.Render()
-    grabber = vtk.vtkWindowToImageFilter()
-    grabber.SetInput(window)
-    grabber.ReadFrontBufferOff()
-    grabber.Update()
-    pixels = numpy_support.vtk_to_numpy(grabber.GetOutput().GetPointData().GetScalars())
-    return np.flipud(pixels.reshape(VIEW_SIZE[1], VIEW_SIZE[0], 3)).copy()
+    def plotWidget(self, _index):
+        return self._plot

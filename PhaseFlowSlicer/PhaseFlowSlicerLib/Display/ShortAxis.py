@@ -9,6 +9,8 @@ from PhaseFlowCore.vocabulary import LV
 
 # As short-axis images are read: the patient's left and back to the right, the front and head at the top.
 _SCREEN_RIGHT, _SCREEN_UP = np.array([-1.0, -0.3, 0.0]), np.array([0.0, 1.0, 1.0])
+_LEVELS = ("Base", "Mid", "Apex")
+_LEAST_ALIGNMENT = 0.85
 
 
 class Framing(NamedTuple):
@@ -17,28 +19,47 @@ class Framing(NamedTuple):
     middle: np.ndarray
     apex: np.ndarray
     sizeMm: float
+    longAxis: np.ndarray | None
+    """(2, 3): from the basal face of the LV's first slice to the apical face of its last. None under three slices."""
 
 
-def frameHeart(labels: Stack, margin: float = 1.45) -> Framing:
-    """`labels` are those of ED; any nonzero voxel counts as heart."""
+def frameHeart(labels: Stack, margin: float = 1.45, towardApex: np.ndarray | None = None) -> Framing:
+    """`labels` are those of ED; any nonzero voxel counts as heart. `towardApex` is (3,) in RAS, where it is known."""
     axis, points = labels.slice_axis, np.argwhere(labels.voxels)
     low, high = points.min(axis=0), points.max(axis=0)
     inPlane = [other for other in range(3) if other != axis]
     areas = (labels.voxels == LV).sum(axis=tuple(inPlane))
     slices = np.flatnonzero(areas) if areas.any() else np.arange(low[axis], high[axis] + 1)
-    if areas[slices] @ (slices - slices.mean()) > 0:  # the cavity is wider toward the base
+    if towardApex is None:  # the cavity is wider toward the base
+        towardApex = -labels.affine[:3, axis] * (areas[slices] @ (slices - slices.mean()))
+    if towardApex @ labels.affine[:3, axis] < 0:
         slices = slices[::-1]
 
     def through(share: float) -> np.ndarray:
         centre = (low + high) / 2
-        centre[axis] = slices[round(share * (len(slices) - 1))]
+        centre[axis] = slices[int(share * len(slices))]
         matrix = np.eye(4)
         matrix[:3, :3] = _screenAxes(labels.affine[:3, inPlane])
         matrix[:, 3] = labels.affine @ [*centre, 1]
         return matrix
 
     sizeMm = float(((high - low + 1) * labels.spacing)[inPlane].max()) * margin
-    return Framing(through(0.2), through(0.45), through(0.75), sizeMm)
+    longAxis = None
+    if len(slices) >= len(_LEVELS):
+        ends = np.tile((low + high) / 2, (2, 1))
+        ends[:, axis] = slices[[0, -1]] + np.sign(slices[-1] - slices[0]) * np.array([-0.5, 0.5])
+        longAxis = ends @ labels.affine[:3, :3].T + labels.affine[:3, 3]
+    return Framing(through(1 / 6), through(1 / 2), through(5 / 6), sizeMm, longAxis)
+
+
+def levelOf(sliceToRas: np.ndarray, longAxis: np.ndarray) -> str:
+    """The third of the LV that a view cuts, or "" if it is no short-axis view of it."""
+    normal, (base, apex) = sliceToRas[:3, 2], longAxis
+    length = normal @ (apex - base)
+    if abs(length) < _LEAST_ALIGNMENT * np.linalg.norm(apex - base):
+        return ""
+    share = normal @ (sliceToRas[:3, 3] - base) / length
+    return _LEVELS[int(share * len(_LEVELS))] if 0 <= share < 1 else ""
 
 
 def _screenAxes(inPlane: np.ndarray) -> np.ndarray:

@@ -1,0 +1,44 @@
+"""What a chart's node cannot say: where its legend goes, and that its marker must move with the image."""
+
+from typing import Any
+
+import vtk
+
+from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib.Output.Chart import MARKER_NAME
+from PhaseFlowSlicerLib.Output.Result import Result
+
+_LEGEND = vtk.vtkChartLegend
+_BEFORE_VTK = 100.0
+
+
+class ChartView:
+    """Looks after one plot view while that shows a result's chart."""
+
+    def __init__(self, widget: Any) -> None:
+        self._widget, self._view, self._isDue, self._isOurs = widget, widget.plotView(), False, False
+        self._view.scene().AddObserver(vtk.vtkCommand.ModifiedEvent, self._onModified, _BEFORE_VTK)
+
+    def _onModified(self, scene: Any, _event: str) -> None:
+        if not scene.GetDirty():
+            return
+        if self._isOurs:
+            scene.SetDirty(False)  # VTK would draw it 40 ms later, which is more than a frame
+        if not self._isDue:
+            self._isDue = True
+            Application.soon(self._redraw)
+
+    def _redraw(self) -> None:
+        node = self._widget.mrmlPlotViewNode()
+        wasOurs, chart = self._isOurs, self._view.chart()
+        self._isOurs = bool(node and node.GetPlotChartNode() and Result.owning(node.GetPlotChartNode()))
+        if self._isOurs != wasOurs:
+            chart.GetLegend().SetInline(not self._isOurs)
+            chart.GetLegend().SetVerticalAlignment(_LEGEND.BOTTOM if self._isOurs else _LEGEND.TOP)
+            chart.GetLegend().SetHorizontalAlignment(_LEGEND.CENTER if self._isOurs else _LEGEND.RIGHT)
+        if self._isOurs:
+            for plot in map(chart.GetPlot, range(chart.GetNumberOfPlots())):
+                plot.SetLegendVisibility(plot.GetLabel() != MARKER_NAME)
+        if (self._isOurs or wasOurs) and self._view.visible:
+            self._view.renderWindow().Render()
+        self._isDue = False

@@ -1,0 +1,1 @@
+"""What the views show of a result, and what they say about it."""

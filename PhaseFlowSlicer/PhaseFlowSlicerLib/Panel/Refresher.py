@@ -1,0 +1,53 @@
+"""Redraws the panel whenever the scene or the choices change."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+import vtk
+
+from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib.Subject import Subject
+
+
+class Refresher(slicer.util.VTKObservationMixin):
+    def __init__(self, subject: Subject, redraw: Callable[[], None]) -> None:
+        super().__init__()
+        self._subject, self._redraw, scene = subject, redraw, Application.scene()
+        self._isDrawing = False
+        self._parameterNode: Any = None
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self.now)
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
+            self.addObserver(scene, event, self.soon)
+        Application.onLayoutChanged(self.soon)
+
+    def isAtRest(self) -> bool:
+        """Only then is a widget's signal the user's doing: widgets emit the same ones when they are redrawn."""
+        return not (self._isDrawing or Application.scene().IsBatchProcessing())
+
+    def soon(self, *_event: Any) -> None:
+        self._timer.start()
+
+    def now(self) -> None:
+        if self.isAtRest():
+            self._isDrawing = True
+            try:
+                self._observe(self._subject.getParameterNode())
+                self._subject.settle()
+                self._redraw()
+            finally:
+                self._isDrawing = False
+
+    def stop(self) -> None:
+        self.removeObservers()
+        self._isDrawing = True  # for good: the layout manager still holds a connection
+
+    def _observe(self, parameterNode: Any) -> None:
+        if parameterNode is not self._parameterNode:
+            if self._parameterNode is not None:
+                self.removeObserver(self._parameterNode, vtk.vtkCommand.ModifiedEvent, self.soon)
+            self.addObserver(parameterNode, vtk.vtkCommand.ModifiedEvent, self.soon)
+            self._parameterNode = parameterNode
