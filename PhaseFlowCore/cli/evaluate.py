@@ -1,4 +1,4 @@
-"""Score a model on held-out patients, beside plain baselines."""
+"""Score a model on held-out patients and timed curves, beside plain baselines."""
 
 import argparse
 from pathlib import Path
@@ -8,8 +8,10 @@ from PhaseFlowCore.cli.flags import add_data_argument, user_path
 from PhaseFlowCore.options import DEVICES
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.evaluation.comparison import Comparison
+    from PhaseFlowCore.evaluation.comparison import Evaluation
     from PhaseFlowCore.evaluation.perceptual import Backbones
+
+FIGURES = ("beat", "protocols", "controls", "seeds", "stacks", "gaps", "measure", "simulation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +20,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=user_path, required=True, metavar="DIR", help="the folder for the scores and the report"
     )
     parser.add_argument("--model", type=user_path, metavar="DIR", help="a model folder (default: the shipped model)")
+    parser.add_argument(
+        "--figures",
+        type=_groups,
+        action="extend",
+        metavar="GROUPS",
+        help=f"any of {', '.join(FIGURES)}, joined by commas; beat is always computed (default: all)",
+    )
     add_scoring_flags(parser)
+
+
+def _groups(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    if not names or not set(names) <= set(FIGURES):
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(FIGURES)}, not {text!r}")
+    return names
 
 
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +52,15 @@ def run(arguments: argparse.Namespace) -> int:
     from PhaseFlowCore.engine.engine import Engine
     from PhaseFlowCore.evaluation.evaluate import evaluate
     from PhaseFlowCore.evaluation.files import check_evaluation_folder
+    from PhaseFlowCore.evaluation.trials.catalogue import TRIALS
 
     check_evaluation_folder(arguments.output)
     engine = Engine(arguments.model, arguments.device)
     print(f"Evaluating on {engine.device}. {engine.device_reason}")
-    backbones = chosen_backbones(arguments, engine.device)
-    publish(arguments.output, evaluate(engine, arguments.model, arguments.data, arguments.split, backbones))
+    backbones, figures = chosen_backbones(arguments, engine.device), arguments.figures or FIGURES
+    if not engine.model.config.spatial and (skipped := [name for name in TRIALS if name in figures]):
+        print(f"This model is slicewise and tracks nothing, so these figures are left out: {', '.join(skipped)}.")
+    publish(arguments.output, evaluate(engine, arguments.model, arguments.data, arguments.split, backbones, figures))
     return 0
 
 
@@ -55,14 +74,16 @@ def chosen_backbones(arguments: argparse.Namespace, device: str) -> "Backbones |
     return backbones
 
 
-def publish(folder: Path, comparisons: "list[Comparison]") -> None:
+def publish(folder: Path, evaluation: "Evaluation") -> None:
     from PhaseFlowCore.evaluation.files import REPORT, save_evaluation
     from PhaseFlowCore.evaluation.report.tables import headline_table
+    from PhaseFlowCore.evaluation.report.trial_tables import timing_table
 
-    for comparison in comparisons:
-        if len(comparisons) > 1:
-            print(f"\nCohort {comparison.cohort}")
-        headlines = headline_table(comparison)
-        print(headlines.text(), headlines.note, sep="\n")
-    save_evaluation(folder, comparisons)
+    tables = [(f"Cohort {one.cohort}", headline_table(one)) for one in evaluation.comparisons]
+    tables += [(table.title, table) for table in map(timing_table, evaluation.timings)]
+    for heading, table in tables:
+        if len(tables) > 1:
+            print(f"\n{heading}")
+        print(table.text(), table.note, sep="\n")
+    save_evaluation(folder, evaluation)
     print(f"Every metric, with its 95% interval, is in {folder / REPORT}.")

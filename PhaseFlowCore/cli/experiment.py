@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.stage != "train":
         if unfinished := [entry.name for entry in entries if not folder.finished(entry)]:
             print(f"Not trained yet, and left out: {', '.join(unfinished)}.")
-        comparisons = compare_entries(
+        evaluation = compare_entries(
             arguments.data,
             folder,
             [entry for entry in entries if entry.name not in unfinished],
@@ -88,5 +88,5 @@ def run(arguments: argparse.Namespace) -> int:
             device=device,
             backbones=chosen_backbones(arguments, device),
         )
-        publish(arguments.output, comparisons)
+        publish(arguments.output, evaluation)
     return 0

@@ -1,11 +1,14 @@
-"""Several methods' findings on the same patients of one cohort, and their summary."""
+"""Several methods' findings on the same patients of one cohort, all cohorts' together, and their summaries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from PhaseFlowCore.evaluation.findings import Findings
 from PhaseFlowCore.evaluation.statistics import paired_tests, summarise_scores
+from PhaseFlowCore.evaluation.timing import Timing
+from PhaseFlowCore.evaluation.trials.trial import Outcomes
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
@@ -31,6 +34,7 @@ class Comparison:
     """Why LPIPS and FID were not computed."""
     details: dict[str, Any]
     """More entries for the summary."""
+    trials: Sequence[Outcomes] = ()
 
     @property
     def methods(self) -> dict[str, Findings]:
@@ -50,15 +54,10 @@ class Comparison:
             if found.fid is not None:
                 figures[name]["fid"] = {"value": found.fid, "interval": None, "patients": len(found.cases)}
         return {
-            "synthetic": True,
-            "notice": SYNTHETIC_NOTICE,
+            **_facts(self.model, self.split),
             "cohort": self.cohort,
-            "split": self.split,
             "patients": len(self.real.cases),
             "seen_in_training": self.seen,
-            "model": {"name": self.model.config.name, "fingerprint": self.model.fingerprint},
-            "version": __version__,
-            "device": self.model.device,
             **self.details,
             "perceptual": f"LPIPS and FID: not computed. {self.no_perceptual}" if self.no_perceptual else "computed",
             "labelled_by_segmenting": [name for name, found in methods.items() if found.segmented],
@@ -69,4 +68,34 @@ class Comparison:
                 for name, other in self.pairs
                 if name in scores and other in scores
             ],
+            "trials": {outcomes.trial.name: outcomes.summary for outcomes in self.trials},
         }
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    model: Model
+    split: str
+    comparisons: Sequence[Comparison]
+    timings: Sequence[Timing] = ()
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """No figure is pooled over cohorts: they differ in their hearts and in their experts."""
+        cohorts = {comparison.cohort: comparison.summary for comparison in self.comparisons}
+        timed = {"timed_curves": {timing.cohort: timing.summary for timing in self.timings}} if self.timings else {}
+        if len(cohorts) == 1:
+            return self.comparisons[0].summary | timed
+        perceptual = {"perceptual": self.comparisons[0].summary["perceptual"]} if cohorts else {}
+        return _facts(self.model, self.split) | perceptual | {"cohorts": cohorts} | timed
+
+
+def _facts(model: Model, split: str) -> dict[str, Any]:
+    return {
+        "synthetic": True,
+        "notice": SYNTHETIC_NOTICE,
+        "split": split,
+        "model": {"name": model.config.name, "fingerprint": model.fingerprint},
+        "version": __version__,
+        "device": model.device,
+    }

@@ -9,6 +9,7 @@ from PhaseFlowCore.evaluation.perceptual import Backbones, PerceptualTally
 from PhaseFlowCore.evaluation.scoring import Scores, observed_sequences, score_images
 from PhaseFlowCore.evaluation.subjects import Contestant, Subject
 from PhaseFlowCore.evaluation.traces import Trace, predicted_trace, real_trace
+from PhaseFlowCore.evaluation.trials.trial import Outcomes
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.training.cycles import observe_cycle
@@ -42,8 +43,12 @@ def examine(
     model: Model,
     backbones: Backbones | None,
     score_size: int | None = None,
+    trials: Sequence[Outcomes] = (),
 ) -> tuple[Findings, list[Findings]]:
-    """What the real cycles show, as `model` segments and encodes them, and each method's findings."""
+    """What the real cycles show, as `model` segments and encodes them, and each method's findings.
+
+    Each patient is also added to the `trials`.
+    """
     real = Findings("real", "Real")
     findings = [Findings(method.name, method.title, method.segmented) for method in methods]
     tallies = [PerceptualTally(backbones) if backbones else None for _ in methods]
@@ -54,6 +59,8 @@ def examine(
         for method, found, tally in zip(methods, findings, tallies, strict=True):
             if case := _finding(method, subject, tally, score_size):
                 found.cases.append(case)
+        for outcomes in trials:
+            outcomes.add(subject)
     for found, tally in zip(findings, tallies, strict=True):
         found.fid = tally.fid() if tally else None
     return real, findings

@@ -1,13 +1,12 @@
 """The patients of each cohort that are scored, and the plain baselines that go with them."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from PhaseFlowCore.cohorts.data import read_data
+from PhaseFlowCore.cohorts.curves import TimedCurve
+from PhaseFlowCore.cohorts.data import Data
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SPLITS
 from PhaseFlowCore.cohorts.verification import leaks, verify
@@ -27,9 +26,9 @@ class HeldOut:
     """Fitted to those of this cohort's train and val who are not among the patients."""
 
 
-def held_out(roots: Sequence[Path], split: str, seed: int, model: Model) -> list[HeldOut]:
-    """For each cohort that has patients in `split`. `seed` is the model's, which split any that states no split."""
-    data, scored = read_data(roots, seed), SPLITS if split == "all" else (split,)
+def held_out(data: Data, split: str, model: Model) -> list[HeldOut]:
+    """For each cohort that has patients in `split`."""
+    scored = _scored(split)
     verify(data, data.patients(*scored, *DEVELOPMENT))
     if not data.patients(*scored):
         raise InputError(f"The data has no patient in its {split} split; choose another with --split.")
@@ -45,3 +44,15 @@ def held_out(roots: Sequence[Path], split: str, seed: int, model: Model) -> list
         else:
             print(f"Warning: leaving out {cohort.name}, which has no patient in its {split} split.", file=sys.stderr)
     return parts
+
+
+def held_out_curves(data: Data, split: str) -> dict[str, list[TimedCurve]]:
+    """By folder, for those that have timed curves in `split`."""
+    curves = {cohort.name: cohort.curves(*_scored(split)) for cohort in data.curve_cohorts}
+    for name in (name for name, members in curves.items() if not members):
+        print(f"Warning: leaving out {name}, which has no curve in its {split} split.", file=sys.stderr)
+    return {name: members for name, members in curves.items() if members}
+
+
+def _scored(split: str) -> tuple[str, ...]:
+    return SPLITS if split == "all" else (split,)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 from PhaseFlowCore.heart.volumes import ejection_fraction
@@ -22,6 +23,12 @@ def ssim(predicted: np.ndarray, real: np.ndarray) -> float:
         return float("nan")
     first, second = (torch.from_numpy(array[None].astype(np.float32)) for array in (predicted, real))
     return float(structural_similarity_index_measure(first, second, data_range=1.0))  # type: ignore[arg-type]
+
+
+def fine_detail(images: np.ndarray) -> float:
+    """Of (n, rows, columns) images: their mean absolute difference from a Gaussian blur of one pixel."""
+    images = images.astype(np.float32)
+    return float(np.abs(images - ndimage.gaussian_filter(images, (0, 1, 1))).mean())
 
 
 def curve_metrics(predicted: np.ndarray, real: np.ndarray) -> dict[str, float]:

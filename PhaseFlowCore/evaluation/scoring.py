@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from PhaseFlowCore.evaluation.metrics import curve_metrics, psnr, ssim
+from PhaseFlowCore.evaluation.metrics import curve_metrics, fine_detail, psnr, ssim
+from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.heart.volumes import curve_ejection_fraction
-from PhaseFlowCore.results.synthesis import Synthesis
+from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 Scores = dict[str, float]
@@ -16,13 +17,11 @@ _STRUCTURES = {"rv": RV, "myocardium": MYOCARDIUM, "lv": LV}
 _BOX_MARGIN_MM = 10
 
 
-def score_synthesis(cycle: Study, group: str | None, result: Synthesis) -> Scores:
+def score_synthesis(cycle: Study, group: str | None, result: Result) -> Scores:
     """`result` has the cycle's frame count if there is a cine; `group` is the true one."""
     cine, labels = (cycle.layout.to_table(array) for array in (result.cine, result.labels))
     summary = result.summary
     scores = score_frames(cycle, cine, labels)
-    if result.displacement.vectors.size:
-        scores["folded_fraction"] = summary["folded_fraction"]
     if summary["pathology_source"] == "predicted" and group:
         scores["group_right"] = float(summary["pathology"] == group)
     if summary["ef_interval"]:
@@ -38,15 +37,18 @@ def score_frames(cycle: Study, cine: np.ndarray, labels: np.ndarray) -> Scores:
     scores = score_ef(cycle, curve_ejection_fraction(lv)) | {
         "rv_ef_error": abs(curve_ejection_fraction(rv[[0, es]]) - cycle.ejection_fraction(RV)),
         "myocardium_drift_percent": 100 * np.abs(myocardium / max(1, myocardium[0]) - 1).max(),
-        "es_gain_db": _es_gain_db(cycle, cine[:, es]),
+        **_score_es_image(cycle, cine[:, es]),
         "frame_0_exact": float(np.array_equal(cine[:, 0].astype(np.float32), cycle.images[:, 0])),
     }
     for moment, ours, theirs in (("ed", 0, 0), ("es", es, cycle.es)):
-        for name, label in _STRUCTURES.items():
-            scores[f"{moment}_dice_{name}"] = dice(labels[:, ours] == label, cycle.labels[:, theirs] == label)
+        scores |= score_dice(moment, labels[:, ours], cycle.labels[:, theirs])
     if cycle.whole.any():
         scores |= score_curve(cycle, sizes["lv"][cycle.whole].sum(0))
     return scores
+
+
+def score_dice(moment: str, labels: np.ndarray, truth: np.ndarray) -> Scores:
+    return {f"{moment}_dice_{name}": dice(labels == label, truth == label) for name, label in _STRUCTURES.items()}
 
 
 def score_ef(cycle: Study, ef: float) -> Scores:
@@ -92,11 +94,18 @@ def score_images(sequences: list[tuple[np.ndarray, np.ndarray]]) -> Scores:
     }
 
 
-def _es_gain_db(cycle: Study, predicted: np.ndarray) -> float:
-    """How much closer than ED the `predicted` ES image is to the real one, in a box around the experts' ED labels."""
-    heart = np.argwhere(cycle.labels[:, 0])
-    margin = np.rint([0, *(_BOX_MARGIN_MM / cycle.layout.grid.spacing[::-1])]).astype(int)
-    box = tuple(map(slice, (heart.min(0) - margin).clip(0), heart.max(0) + margin + 1))
+def heart_box(labels: np.ndarray, grid: Grid, margin_mm: float = _BOX_MARGIN_MM) -> tuple[slice, ...]:
+    """The slices that hold (slices, rows, columns) `labels`, and the rows and columns within `margin_mm` of them."""
+    heart, margin = np.argwhere(labels), np.rint([0, *(margin_mm / grid.spacing[::-1])]).astype(int)
+    return tuple(map(slice, (heart.min(0) - margin).clip(0).tolist(), (heart.max(0) + margin + 1).tolist()))
+
+
+def _score_es_image(cycle: Study, predicted: np.ndarray) -> Scores:
+    """Around the experts' ED labels: how much closer than ED it is to the real ES, and its share of that detail."""
+    box = heart_box(cycle.labels[:, 0], cycle.layout.grid)
     ed, real = cycle.images[:, 0][box], cycle.images[:, cycle.es][box]
     span = np.ptp(real)
-    return psnr(predicted[box] / span, real / span) - psnr(ed / span, real / span)
+    return {
+        "es_gain_db": psnr(predicted[box] / span, real / span) - psnr(ed / span, real / span),
+        "es_detail": fine_detail(predicted[box]) / fine_detail(real),
+    }

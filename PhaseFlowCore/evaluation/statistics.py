@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.stats import wilcoxon
 
-_RESAMPLES = 5000
-_ALSO_BY_MEDIAN = ("curve_r2",)
-"""A few weak hearts given too strong a beat rule the mean of these."""
+from PhaseFlowCore.evaluation.pooled import POOLED, Pooled
+
+_RESAMPLES, _POOLED_RESAMPLES = 5000, 1000
+_ALSO_BY_MEDIAN = ("curve_r2", "filling_ratio", "true_filling_ratio")
+"""A few odd hearts rule the mean of these."""
+_ALSO_BY_WORST = ("asked_ef_miss", "asked_ef_drag", "asked_rv_ef_miss", "asked_rv_ef_drag")
+"""Promises, which should hold for everybody."""
 TESTED = ("ef_error", "volume_mae", "curve_correlation", "curve_r2", "es_dice_lv", "psnr_db", "ssim", "lpips")
 
 
@@ -20,7 +24,7 @@ def bootstrap(values: np.ndarray, statistic: Callable[..., np.ndarray] = np.mean
 
 
 def summarise_scores(cases: list[dict[str, float]]) -> dict[str, dict[str, Any]]:
-    """Each metric's mean over the patients for whom it is defined."""
+    """Each metric's mean over the patients for whom it is defined, and the pooled figures that the scores allow."""
     figures = {}
     for metric in dict.fromkeys(metric for scores in cases for metric in scores):
         values = np.array([scores.get(metric, np.nan) for scores in cases])
@@ -28,7 +32,20 @@ def summarise_scores(cases: list[dict[str, float]]) -> dict[str, dict[str, Any]]
             figures[metric] = bootstrap(values)
             if metric in _ALSO_BY_MEDIAN:
                 figures[f"{metric}_median"] = bootstrap(values, np.median)
-    return figures
+            if metric in _ALSO_BY_WORST:
+                figures[f"{metric}_worst"] = {"value": float(values.max()), "interval": None, "patients": len(values)}
+    return figures | {name: figure for name, pooled in POOLED.items() if (figure := _pooled(cases, pooled))}
+
+
+def _pooled(cases: list[dict[str, float]], pooled: Pooled) -> dict[str, Any] | None:
+    """As `bootstrap`. A resample that leaves the figure undefined is passed over."""
+    table = np.reshape([scores.get(m, np.nan) for scores in cases for m in pooled.metrics], (-1, len(pooled.metrics)))
+    table = table[np.isfinite(table).any(1)]
+    if not len(table) or not np.isfinite(value := pooled.statistic(table)):
+        return None
+    resamples = np.random.default_rng(0).choice(table, (_POOLED_RESAMPLES, len(table)))
+    interval = np.nanpercentile([pooled.statistic(resample) for resample in resamples], (2.5, 97.5))
+    return {"value": float(value), "interval": interval.tolist(), "patients": len(table)}
 
 
 def paired_tests(first: dict[str, dict[str, float]], second: dict[str, dict[str, float]]) -> dict[str, dict[str, Any]]:

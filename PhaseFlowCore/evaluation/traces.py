@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from PhaseFlowCore.evaluation.scoring import Scores
 from PhaseFlowCore.evaluation.subjects import Prediction
-from PhaseFlowCore.geometry.folds import jacobian_determinant
 from PhaseFlowCore.geometry.grids import Grid, resample
+from PhaseFlowCore.geometry.spatial import determinant
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.heart.windowing import apply_window
 from PhaseFlowCore.imaging.stack import DisplacementSequence
@@ -26,15 +26,19 @@ LATENT_EDGES = np.linspace(-2, 2, 161)
 STRIP_ES = 3
 """A strip's frames are ED, two of systole, the real ES and two of diastole."""
 _STRIP_PIXELS, _STRIP_MM = 96, 144
+_STACK_PIXELS, _STACK_RADII, _MOST_SLICES = 112, 2.2, 16
 
 
 def predicted_trace(cycle: Study, prediction: Prediction) -> tuple[Trace, Scores]:
-    """`curve` as a share of the real ED size, `strip`, its `magnitude` in mm, and counts of `jacobians`."""
+    """`curve` as a share of the real ED size, `strip`, its `magnitude` in mm, `es_stack`, and counts of `jacobians`."""
     trace, scores = {}, {}
     if prediction.displacement is not None:
         values = determinants(prediction.displacement)
         trace["jacobians"] = _counts(values, JACOBIAN_EDGES)
         scores = {"jacobian_mean": values.mean(), "jacobian_sd": values.std(), "jacobian_least": values.min()}
+        scores["folded_fraction"] = np.mean(values <= 0)
+    if prediction.cine is not None and prediction.es is not None:
+        trace["es_stack"] = _stack(cycle, prediction.cine[:, prediction.es])
     if cycle.areas[:, 0].any():
         if prediction.lv_pixels is not None:
             trace["curve"] = resample_cycle(prediction.lv_pixels / cycle.areas[:, 0].sum(), TEMPLATE_FRAMES)
@@ -46,9 +50,10 @@ def predicted_trace(cycle: Study, prediction: Prediction) -> tuple[Trace, Scores
 
 
 def real_trace(cycle: Study, group: str | None, model: Model) -> tuple[Trace, Scores]:
-    """The real `curve`, `phase` and `strip`, and counts of the values of the `latents` and of their `changes`."""
+    """The real `ed_stack`, `es_stack`, `curve`, `phase` and `strip`; counts of the `latents` and their `changes`."""
+    trace = {"ed_stack": _stack(cycle, cycle.images[:, 0]), "es_stack": _stack(cycle, cycle.images[:, cycle.es])}
     if not cycle.areas[:, 0].any():
-        return {}, {}
+        return trace, {}
     sizes = cycle.areas.sum(0)
     phase = example_phases(sizes, model.config.phase)
     guesses = {"linear": linear_phase(TEMPLATE_FRAMES)}
@@ -57,7 +62,7 @@ def real_trace(cycle: Study, group: str | None, model: Model) -> tuple[Trace, Sc
     scores = {
         f"{name}_phase_rmse": 100 * np.mean((phase - guess) ** 2) ** 0.5 / TURN for name, guess in guesses.items()
     }
-    trace = {"curve": resample_cycle(sizes / sizes[0], TEMPLATE_FRAMES), "phase": phase}
+    trace |= {"curve": resample_cycle(sizes / sizes[0], TEMPLATE_FRAMES), "phase": phase}
     trace["strip"] = _strip(cycle, np.where(cycle.observed, cycle.images, np.nan))
     for name, values in zip(("latents", "changes"), _latents(cycle, model), strict=True):
         if values.size:
@@ -66,10 +71,11 @@ def real_trace(cycle: Study, group: str | None, model: Model) -> tuple[Trace, Sc
 
 
 def determinants(displacement: DisplacementSequence) -> np.ndarray:
-    """The Jacobian determinants of the saved field, in every frame after ED."""
-    to_pixels = torch.from_numpy(np.linalg.pinv(displacement.affine[:3, :2]).T).float()
+    """Of the saved field's Jacobian in three dimensions, in every frame after ED. On its still border they are 1."""
+    to_voxels = torch.from_numpy(np.linalg.inv(displacement.affine[:3, :3]).T).float()
     frames = torch.from_numpy(displacement.vectors).permute(3, 2, 1, 0, 4)[1:]
-    return torch.cat([jacobian_determinant((frame @ to_pixels).permute(0, 3, 1, 2)) for frame in frames]).numpy()
+    values = torch.cat([determinant((frame @ to_voxels).permute(0, 3, 1, 2)) for frame in frames])
+    return torch.nn.functional.pad(values[:, 1:-1, 1:-1], (1, 1, 1, 1), value=1).numpy()
 
 
 def _counts(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -91,6 +97,18 @@ def _strip(cycle: Study, cine: np.ndarray) -> np.ndarray:
     ed, *shown = resample(torch.from_numpy(planes)[:, None], cycle.layout.grid, view)[:, 0].numpy()
     low, high = np.percentile(ed, (1, 99.5))
     return ((np.array(shown) - low) / max(high - low, 1e-9)).clip(0, 1).astype(np.float16)
+
+
+def _stack(cycle: Study, images: np.ndarray) -> np.ndarray:
+    """(slices, rows, columns) uint8, in the real ED's window: the slices that hold the heart, from base to apex."""
+    anatomy = cycle.anatomy
+    held = np.flatnonzero(anatomy.labels.any((1, 2)))
+    slices = np.unique(np.linspace(held[0], held[-1], _MOST_SLICES).round().astype(int))[:: anatomy.apex_direction]
+    planes = torch.from_numpy(np.stack([cycle.images[slices, 0], images[slices]], 1, dtype=np.float32))
+    view = anatomy.pose.view(_STACK_RADII * anatomy.pose.radius_mm / _STACK_PIXELS, _STACK_PIXELS)
+    ed, shown = resample(planes, cycle.layout.grid, view).numpy().swapaxes(0, 1)
+    low, high = np.percentile(ed, (1, 99.5))
+    return np.rint(255 * ((shown - low) / max(high - low, 1e-9)).clip(0, 1)).astype(np.uint8)
 
 
 def _magnitudes(cycle: Study, displacement: DisplacementSequence) -> np.ndarray:

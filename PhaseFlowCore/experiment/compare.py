@@ -6,9 +6,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from PhaseFlowCore.cohorts.data import read_data
 from PhaseFlowCore.cohorts.seen_patients import count_seen
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.evaluation.comparison import Comparison
+from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation
 from PhaseFlowCore.evaluation.findings import Findings, examine
 from PhaseFlowCore.evaluation.held_out import HeldOut, held_out
 from PhaseFlowCore.evaluation.perceptual import Backbones
@@ -21,6 +22,8 @@ from PhaseFlowCore.experiment.saved_findings import load_findings, save_findings
 from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 
+# It rises whenever the scores or traces of an entry change, so that those on disk are made again.
+_SCORING = 2
 Row = tuple[Trained, Contestant]
 
 
@@ -33,7 +36,7 @@ def compare_entries(
     protocol: str,
     device: str,
     backbones: Backbones | str,
-) -> list[Comparison]:
+) -> Evaluation:
     """Every method is tested against the first entry, and an entry also against the one that it is based on.
 
     Where some entries paint, the first that does not is also scored as they are, and they are tested against that.
@@ -57,7 +60,7 @@ def compare_entries(
     }
 
     comparisons = []
-    for part in _scorable(held_out(roots, split, training.seed, trained[0].model), protocol):
+    for part in _scorable(held_out(read_data(roots, training.seed), split, trained[0].model), protocol):
         suffix = "-" + hashlib.sha256(ascii(part.cohort).encode()).hexdigest()[:8] if len(roots) > 1 else ""
         real, found, baselines = _examine(folder, f"{split}-{protocol}{suffix}", part, rows, loaded)
         comparison = Comparison(
@@ -74,7 +77,7 @@ def compare_entries(
             details=details,
         )
         comparisons.append(comparison)
-    return comparisons
+    return Evaluation(trained[0].model, split, comparisons)
 
 
 def _scorable(parts: list[HeldOut], protocol: str) -> list[HeldOut]:
@@ -96,7 +99,7 @@ def _examine(
     patients = [(patient.name, patient.disease, patient.group, patient.digest) for patient in part.patients]
     places = {}
     for one, row in rows:
-        key = json.dumps([__version__, one.model.fingerprint, backbones is not None, size, patients])
+        key = json.dumps([__version__, _SCORING, one.model.fingerprint, backbones is not None, size, patients])
         places[row.name] = folder.of(one.entry) / f"scores-{title}{row.name.removeprefix(one.entry.name)}.npz", key
     found = {row.name: saved for _, row in rows if (saved := load_findings(*places[row.name], row))}
     pending = [row for _, row in rows if row.name not in found]

@@ -13,6 +13,7 @@ import pytest
 import yaml
 from PIL import Image
 
+from PhaseFlowCore.cli import evaluate as command
 from PhaseFlowCore.cli.main import main
 from PhaseFlowCore.cohorts.cohort import read_cohort
 from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, seen_patients_bytes
@@ -20,18 +21,21 @@ from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.evaluation import files
 from PhaseFlowCore.evaluation.baselines import plain_baselines
-from PhaseFlowCore.evaluation.comparison import Comparison
-from PhaseFlowCore.evaluation.evaluate import evaluate
+from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation
+from PhaseFlowCore.evaluation.evaluate import FIGURES, evaluate
 from PhaseFlowCore.evaluation.findings import examine
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.report.page import report_page
+from PhaseFlowCore.evaluation.report.stacks import worst_cases
 from PhaseFlowCore.evaluation.subjects import Contestant
 from PhaseFlowCore.model.folder import SHIPPED_MODEL
 from Testing.cohorts import write_mnms_case, write_phantom_cohort
 from Testing.evaluation.made_cycles import true_ef
 from Testing.evaluation.stand_ins import plain_backbones
+from Testing.released.samples import WEIGHTS
 
 BASELINES = ["ed_repeated", "mean_ef", "ef_from_ed_volumes", "true_group_mean_ef"]
+QUICK = ["--figures", "protocols", "--device", "cpu"]
 
 
 def read_cases(folder):
@@ -59,7 +63,7 @@ def cohort(tmp_path_factory):
 @pytest.fixture(scope="module")
 def scored(cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scores")
-    assert main(["evaluate", str(cohort), "-o", str(folder), "--device", "cpu"]) == 0
+    assert main(["evaluate", str(cohort), "-o", str(folder), *QUICK]) == 0
     return folder
 
 
@@ -69,7 +73,7 @@ def mnms(engine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mnms")
     ed, es = write_mnms_case(folder, 5, "A1B2", ed=3)
     (folder / "cases.csv").write_text(f"External code,Pathology,ED,ES\nA1B2,=<i>$\\H|D$,{ed},{es}\n")
-    return evaluate(engine, None, [folder], "test", plain_backbones())[0]
+    return evaluate(engine, None, [folder], "test", plain_backbones(), ["protocols"]).comparisons[0]
 
 
 def test_the_summary_is_the_mean_of_the_cases(scored):
@@ -98,7 +102,7 @@ def test_patients_that_the_model_was_fitted_to_are_counted_and_warned_of(cohort,
     assert json.loads((scored / "summary.json").read_text())["seen_in_training"] == 0
     model = shutil.copytree(SHIPPED_MODEL, tmp_path / "model")
     (model / SEEN_FILE).write_bytes(seen_patients_bytes(read_cohort(cohort, 0).patients("test")[:1], None))
-    assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(model)]) == 0
+    assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(model), "--figures", "beat"]) == 0
     assert json.loads((tmp_path / "summary.json").read_text())["seen_in_training"] == 1
     for text in (capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8")):
         assert "fitted to 1 of these 2 patients" in text
@@ -106,10 +110,10 @@ def test_patients_that_the_model_was_fitted_to_are_counted_and_warned_of(cohort,
 
 def test_the_report_holds_every_figure_and_needs_no_other_file(scored):
     page = (scored / "report.html").read_text(encoding="utf-8")
-    assert len(pictures(page)) == 7
+    assert len(pictures(page)) == 8
     assert all(np.asarray(picture.convert("L")).std() > 5 for picture in pictures(page))
-    assert not re.search(r'<script|<link|url\(|href=|src="(?!data:)', page)
-    for words in ("Synthetic motion", "Wilcoxon", "Phase RMSE by group", "Jacobians by group"):
+    assert not re.search(r'<link|url\(|href=|src="(?!data:)', page)
+    for words in ("Synthetic motion", "Wilcoxon", "Phase RMSE by group", "Jacobians by group", "Fine detail at ES"):
         assert words in page
 
 
@@ -138,7 +142,7 @@ def test_an_mnms_case_scores_as_its_acdc_twin_does_and_is_given_no_group(scored,
 
 def test_users_text_stays_text(mnms, tmp_path):
     mnms.models[0].title = "<b>a|b</b>"
-    files.save_evaluation(tmp_path, [mnms, replace(mnms, cohort="=<I>")])
+    files.save_evaluation(tmp_path, Evaluation(mnms.model, "test", [mnms, replace(mnms, cohort="=<I>")]))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;I&gt;" in page and "<I>" not in page and "<b>a|b" not in page
     assert r"| \<b>a\|b\</b> |" in (tmp_path / "tables.md").read_text()
@@ -156,10 +160,11 @@ def test_a_refused_heart_is_counted_and_a_report_is_still_made(engine, cohort):
         "phantoms", True, "test", 0, engine.model, real, found[:1], found[1:], [("ed_repeated", "blind")], "None.", {}
     )
     assert comparison.summary["methods"]["blind"] == {"refused": {"value": 1, "interval": [1, 1], "patients": 1}}
-    assert report_page([comparison]).count("nothing to draw") == 7
+    page = report_page(Evaluation(engine.model, "test", [comparison]))
+    assert not pictures(page) and "<td>patient007</td>" in page
 
 
-@pytest.mark.parametrize("name", ["summary.json", "cases.csv", "tables.md", "report.html"])
+@pytest.mark.parametrize("name", ["summary.json", "cases.csv", "trials.csv", "tables.md", "report.html"])
 def test_somebody_elses_file_is_never_replaced(cohort, tmp_path, capsys, name):
     (tmp_path / name).write_text(mine := '{"methods": ["mine"]}')
     assert main(["evaluate", str(cohort), "-o", str(tmp_path)]) == 2
@@ -176,7 +181,7 @@ def test_an_empty_split_is_refused_and_an_earlier_evaluation_is_kept(cohort, sco
 
 def test_each_cohort_is_reported_apart_with_its_own_baselines_and_names(cohort, scored, tmp_path, capsys):
     other = write_phantom_cohort(tmp_path / "other", 3, first=6)  # three of the five names
-    assert main(["evaluate", str(cohort), str(other), "-o", str(tmp_path / "out"), "--device", "cpu"]) == 0
+    assert main(["evaluate", str(cohort), str(other), "-o", str(tmp_path / "out"), *QUICK]) == 0
     printed, summary = capsys.readouterr(), json.loads((tmp_path / "out/summary.json").read_text())
     assert "Cohort other" in printed.out and "patient007 is the same scan as" in printed.err
     first, second = (summary["cohorts"][name]["methods"] for name in (cohort.name, "other"))
@@ -185,7 +190,7 @@ def test_each_cohort_is_reported_apart_with_its_own_baselines_and_names(cohort, 
     assert second["mean_ef"]["ef"]["value"] == pytest.approx((true_ef(6) + true_ef(7)) / 2)
     assert read_cases(tmp_path / "out")["patient003", "mean_ef"]["cohort"] == "other"
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert len(pictures(page)) == 14 and "Headlines: other" in page
+    assert len(pictures(page)) == 16 and "Headlines: other" in page
     files.check_evaluation_folder(tmp_path / "out")
 
 
@@ -194,7 +199,46 @@ def test_a_models_own_record_says_whether_it_takes_a_group_and_how_it_is_scored(
     config = yaml.safe_load((model / "config.yaml").read_text()) | {"groups": {"cohort": "mnms", "all_five": False}}
     config["training"]["score_size"] = 128
     (model / "config.yaml").write_text(yaml.safe_dump(config))
-    [comparison] = evaluate(Engine(model, "cpu"), model, [cohort], "test")
+    [comparison] = evaluate(Engine(model, "cpu"), model, [cohort], "test", figures=["protocols"]).comparisons
     assert list(comparison.methods) == ["image_alone", "expert_mask", *BASELINES]
     ours, native = comparison.models[0].cases[0].scores, read_cases(scored)["patient006", "image_alone"]
     assert "group_right" not in ours and ours["psnr_db"] > float(native["psnr_db"]) + 0.2
+
+
+def test_the_patients_table_has_each_ones_scores_under_headings_that_sort(scored):
+    page, cases = (scored / "report.html").read_text(encoding="utf-8"), read_cases(scored)
+    head, *rows = page.split("<h2>Patients</h2>")[1].split("</table>")[0].split("<tr>")[1:]
+    titles = re.findall(r"<button>(.*?)</button>", head)
+    shown = [dict(zip(titles, re.findall(r"<td>(.*?)</td>", row), strict=True)) for row in rows]
+    assert [(row["Patient"], row["Correlation"] == "-") for row in shown] == [("patient006", 0), ("patient007", 1)]
+    for row in shown:
+        assert float(row["EF error"]) == round(float(cases[row["Patient"], "image_alone"]["ef_error"]), 1)
+
+
+def test_the_worst_cases_are_those_of_the_largest_ef_errors_and_then_of_the_lowest_dice(mnms):
+    [case] = mnms.models[0].cases
+    dice = [name for name in case.scores if name.startswith("es_dice")]
+    cases = [
+        replace(case, name=name, scores={"ef_error": error} | dict.fromkeys(dice, overlap))
+        for name, error, overlap in zip("abcde", (1, 30, 2, 20, 3), (0.6, 0.1, 0.9, 0.9, 0.5), strict=True)
+    ]
+    comparison = replace(mnms, models=[replace(mnms.models[0], cases=cases)])
+    assert [case.name for case in worst_cases(comparison)] == list("bdea")
+
+
+def test_a_slicewise_model_is_scored_on_what_it_can_do(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(files, "report_page", lambda evaluation: "")
+    cohort = write_phantom_cohort(tmp_path / "cohort", 1)
+    assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(WEIGHTS)]) == 0
+    assert "left out: stacks, gaps, measure, simulation" in capsys.readouterr().out
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    figures = summary["methods"]["image_alone"]
+    assert not summary["trials"] and "asked_rv_ef_miss" not in figures and not (tmp_path / "trials.csv").exists()
+    assert figures["asked_ef_miss"]["value"] < 1 < figures["asked_ef_drag"]["value"], "it has one gain for both"
+    assert figures["seeds_span"]["value"] < 0.5
+
+
+def test_the_command_offers_every_group_of_figures_and_no_other(cohort, tmp_path, capsys):
+    assert command.FIGURES == FIGURES
+    assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--figures", "seeds,sede"]) == 2
+    assert "choose from beat, protocols" in capsys.readouterr().err

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from PhaseFlowCore.cohorts.cohort import read_cohort
 from PhaseFlowCore.evaluation.baselines import plain_baselines
@@ -27,7 +28,7 @@ def test_the_real_cycle_scores_perfectly():
     assert scores["true_ef"] == pytest.approx(true_ef(0))
     for name in ("ef_error", "rv_ef_error", "volume_mae", "curve_ef_error"):
         assert scores[name] == pytest.approx(0, abs=1e-9)
-    for name in ("es_dice_lv", "es_dice_rv", "es_dice_myocardium", "curve_r2", "ssim", "frame_0_exact"):
+    for name in ("es_dice_lv", "es_dice_rv", "es_dice_myocardium", "curve_r2", "ssim", "frame_0_exact", "es_detail"):
         assert scores[name] == pytest.approx(1)
 
 
@@ -115,6 +116,24 @@ def test_the_jacobians_of_a_known_stretch():
     trace, scores = predicted_trace(cycle, Prediction({}, displacement=stretch(cycle, 0.2)))
     assert scores["jacobian_mean"] == pytest.approx(1.11, abs=0.01)
     assert trace["jacobians"][np.searchsorted(JACOBIAN_EDGES, 1.44) - 1] == np.count_nonzero(values > 1.4)
+
+
+def test_a_fold_through_the_plane_is_counted():
+    cycle = true_cycle()
+    field = stretch(cycle, 0)
+    field.vectors[:, :, :, ES] = -1.5 * np.arange(len(cycle.images))[:, None] * field.affine[:3, 2]
+    scores = predicted_trace(cycle, Prediction({}, displacement=field))[1]
+    assert scores["jacobian_least"] == pytest.approx(-0.5, abs=1e-4)
+    assert scores["folded_fraction"] == pytest.approx((59 / 61) ** 2 / (FRAMES - 1))
+
+
+def test_blur_costs_fine_detail_and_only_that_around_the_heart_counts():
+    cycle = true_cycle()
+    blurred = ndimage.gaussian_filter(cycle.images, (0, 0, 1, 1))
+    assert score_frames(cycle, blurred, cycle.labels)["es_detail"] < 0.6
+    near = ndimage.maximum_filter(cycle.labels[:, 0].any(0), 45)
+    elsewhere = np.where(cycle.labels[:, :1].any((2, 3), keepdims=True) & near, cycle.images, 0)
+    assert score_frames(cycle, elsewhere, cycle.labels)["es_detail"] == 1
 
 
 def test_a_strip_shows_the_displacement_in_millimetres_where_it_lies():

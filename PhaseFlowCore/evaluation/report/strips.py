@@ -12,7 +12,7 @@ from PhaseFlowCore.evaluation.report.charts import having
 from PhaseFlowCore.evaluation.report.tables import by_group, label
 from PhaseFlowCore.evaluation.traces import STRIP_ES
 
-_MOST_PATIENTS = 6
+MOST_PATIENTS = 6
 _MOST_MM = 15
 
 
@@ -20,14 +20,14 @@ def _typical(comparison: Comparison) -> list[Finding]:
     """In each group, the patient with the main method's median volume error."""
     groups = by_group(having(comparison.models[0].cases, "strip")).values()
     ranked = [sorted(cases, key=lambda case: case.scores["volume_mae"]) for cases in groups]
-    return [cases[len(cases) // 2] for cases in ranked][:_MOST_PATIENTS]
+    return [cases[len(cases) // 2] for cases in ranked][:MOST_PATIENTS]
 
 
 def _strip_of(found: Findings, patient: str) -> np.ndarray | None:
     return next((case.trace["strip"] for case in having(found.cases, "strip") if case.name == patient), None)
 
 
-def _show(panel: Axes, tiles: list[list[np.ndarray]], rows: list[str], columns: list[str]) -> AxesImage:
+def show_tiles(panel: Axes, tiles: list[list[np.ndarray]], rows: list[str], columns: list[str]) -> AxesImage:
     """Tiles are in [0, 1]. NaN, which marks what was not observed, shows the panel's colour."""
     panel.set_facecolor("#1e3a5f")
     panel.set_xticks(np.arange(len(columns)) + 0.5, columns)
@@ -47,7 +47,7 @@ def strips(comparison: Comparison) -> Figure | None:
         count, has_field = len(ours), "magnitude" in case.trace
         rows = ["Real", "Synthetic", "Moved"][: 2 + has_field]
         moments = [{0: "ED", STRIP_ES: "ES"}.get(frame, "") for frame in range(count)]
-        _show(panel, [list(real), list(ours), list(0 * ours)][: len(rows)], rows, moments)
+        show_tiles(panel, [list(real), list(ours), list(0 * ours)][: len(rows)], rows, moments)
         if has_field:
             lengths = np.hstack(list(case.trace["magnitude"].astype(float)))
             shown = panel.imshow(lengths, "magma", vmin=0, vmax=_MOST_MM, extent=(0, count, 3, 2))
@@ -70,7 +70,7 @@ def systoles(comparison: Comparison) -> Figure | None:
         shown = [blank if (strip := _strip_of(found, case.name)) is None else strip for found in methods]
         tiles.append([shown[0][0], *(strip[STRIP_ES] for strip in shown)])
     figure, (panel,) = panels(1, height=1.6 + min(1.5, 10 / len(tiles[0])) * len(cases))
-    _show(panel, tiles, [case.disease for case in cases], ["Real ED", "Real ES", *map(label, methods[1:])])
+    show_tiles(panel, tiles, [case.disease for case in cases], ["Real ED", "Real ES", *map(label, methods[1:])])
     for text in panel.get_xticklabels():
         text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
     add_mark(figure)

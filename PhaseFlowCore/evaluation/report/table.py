@@ -20,12 +20,13 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
 
-    def html(self) -> str:
+    def html(self, *, sortable: bool = False) -> str:
         def content(cell: Cell) -> str:
             text = f"<b>{escape(cell.text)}</b>" if cell.strong else escape(cell.text)
             return f"{text}<small>{escape(cell.detail)}</small>" if cell.detail else text
 
-        head = "".join(f"<th>{escape(title)}</th>" for title in self.header)
+        heading = "<th><button>{}</button></th>" if sortable else "<th>{}</th>"
+        head = "".join(heading.format(escape(title)) for title in self.header)
         body = "".join(f"<tr>{''.join(f'<td>{content(cell)}</td>' for cell in row)}</tr>" for row in self.rows)
         table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         return f'<h2>{escape(self.title)}</h2><p>{escape(self.note)}</p><div class="wide">{table}</div>'

@@ -1,14 +1,17 @@
 """The tables of a comparison."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from PhaseFlowCore.cohorts.splits import in_usual_order
 from PhaseFlowCore.evaluation.comparison import Comparison
+from PhaseFlowCore.evaluation.controls import ASKED_EFS
 from PhaseFlowCore.evaluation.findings import Finding, Findings
+from PhaseFlowCore.evaluation.report.columns import COLUMNS, figure_cell
 from PhaseFlowCore.evaluation.report.table import Cell, Table
+from PhaseFlowCore.evaluation.seeds import SEEDS
 from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
 
 NOT_COMPUTED = "not computed"
@@ -17,41 +20,6 @@ _SEGMENTED_MARK = " (s)"
 _SEGMENTED_NOTE = " (s): the labels come from segmenting the method's frames, and not from warping a mask."
 
 
-class _Column(NamedTuple):
-    title: str
-    decimals: int
-    scale: float = 1
-
-
-_COLUMNS = {
-    "ef_error": _Column("EF error", 1),
-    "volume_mae": _Column("Volume MAE", 3),
-    "curve_correlation": _Column("Correlation", 3),
-    "curve_r2": _Column("Mean R2", 2),
-    "curve_r2_median": _Column("Median R2", 2),
-    "curve_ef_error": _Column("Curve EF error", 1),
-    "es_dice_lv": _Column("ES Dice LV", 3),
-    "es_dice_myocardium": _Column("ES Dice myocardium", 3),
-    "es_dice_rv": _Column("ES Dice RV", 3),
-    "psnr_db": _Column("PSNR", 2),
-    "ssim": _Column("SSIM", 3),
-    "lpips": _Column("LPIPS", 3),
-    "fid": _Column("FID", 1),
-    "es_gain_db": _Column("ES gain, dB", 2),
-    "ef_bias": _Column("EF bias", 1),
-    "rv_ef_error": _Column("RV EF error", 1),
-    "myocardium_drift_percent": _Column("Myocardium drift, %", 1),
-    "folded_fraction": _Column("Folded, %", 4, 100),
-    "group_right": _Column("Group right, %", 0, 100),
-    "interval_covers": _Column("Interval covers, %", 0, 100),
-    "interval_width": _Column("Interval width", 1),
-    "refused": _Column("Refused, %", 0, 100),
-    "jacobian_mean": _Column("Mean", 3),
-    "jacobian_sd": _Column("Standard deviation", 3),
-    "jacobian_least": _Column("Least", 2),
-    "template_phase_rmse": _Column("Group's template", 1),
-    "linear_phase_rmse": _Column("Linear phase", 1),
-}
 _HEADLINES = ("ef_error", "volume_mae", "curve_correlation", "curve_r2_median", "es_dice_lv", "psnr_db", "ssim")
 _SECTIONS = {
     "Volumes": (
@@ -62,24 +30,33 @@ _SECTIONS = {
     ),
     "Images": (
         "Over the observed part of the cines, without frame 0. ES gain is how much closer than the ED image the "
-        "predicted ES is to the real one, around the heart.",
-        ("psnr_db", "ssim", "lpips", "fid", "es_gain_db"),
+        "predicted ES is to the real one, around the heart. Fine detail is its mean difference there from a blur of "
+        "one pixel, over the real image's.",
+        ("psnr_db", "ssim", "lpips", "fid", "es_gain_db", "es_detail", "frame_0_exact"),
     ),
     "Shape": (
-        "Dice and the RV's EF are against the experts' labels. Drift is the largest change of myocardial volume.",
+        "Dice and the RV's EF are against the experts' labels. Drift is the largest change of myocardial volume. "
+        "Folds are by the saved field's Jacobian in three dimensions.",
         (
-            "es_dice_lv",
-            "es_dice_myocardium",
-            "es_dice_rv",
-            "rv_ef_error",
-            "myocardium_drift_percent",
-            "folded_fraction",
+            *(f"{moment}_dice_{name}" for moment in ("ed", "es") for name in ("rv", "myocardium", "lv")),
+            *("rv_ef_error", "myocardium_drift_percent", "folded_fraction"),
         ),
     ),
     "Guesses": (
         "The guessed group, the 90% EF interval, and the share of patients in whom no heart was found. "
         "Such patients enter no other figure.",
         ("group_right", "interval_covers", "interval_width", "refused"),
+    ),
+    "Requested EFs": (
+        "In points, counted on the labels: the worse of asking for {:g} and {:g} with --ef, and for {:g} and {:g} with "
+        "--rv-ef. Drag is how far the other ventricle's EF then moves.".format(*ASKED_EFS["ef"], *ASKED_EFS["rv_ef"]),
+        tuple(f"asked_{name}_{how}{of}" for name in ASKED_EFS for how in ("miss", "drag") for of in ("", "_worst")),
+    ),
+    "Seeds": (
+        f"The share of the LV's cavity left at ES in 18 sectors, with the true EFs given, in {SEEDS} seeds. Perfect "
+        f"draws would span the truth {(SEEDS - 1) / (SEEDS + 1):.0%} of the time. The CRPS is by the fair estimator, "
+        "and over the mean absolute error of the beat without a seed.",
+        ("seeds_span", "seeds_sd", "sector_error", "seeds_crps_ratio", "seeds_plain_crps_ratio"),
     ),
 }
 
@@ -106,7 +83,7 @@ def headline_table(comparison: Comparison) -> Table:
 
 def score_tables(comparison: Comparison) -> list[Table]:
     sections = [_method_table(comparison, title, *section) for title, section in _SECTIONS.items()]
-    return [headline_table(comparison), *sections, _test_table(comparison)]
+    return [table for table in (headline_table(comparison), *sections, _test_table(comparison)) if table.rows]
 
 
 def group_table(title: str, note: str, cases: Sequence[Finding], metrics: Sequence[str]) -> Table:
@@ -114,8 +91,8 @@ def group_table(title: str, note: str, cases: Sequence[Finding], metrics: Sequen
     for group, members in [("All", cases), *by_group(cases).items()]:
         scored = [case.scores for case in members if np.isfinite([case.scores.get(m, np.nan) for m in metrics]).any()]
         figures = summarise_scores([{m: scores[m] for m in metrics if m in scores} for scores in scored])
-        rows.append([Cell(group), Cell(str(len(scored))), *(_cell(figures.get(m), m) for m in metrics)])
-    return Table(title, note, ["Group", "Patients", *(_COLUMNS[metric].title for metric in metrics)], rows)
+        rows.append([Cell(group), Cell(str(len(scored))), *(figure_cell(figures.get(m), m) for m in metrics)])
+    return Table(title, note, ["Group", "Patients", *(COLUMNS[metric].title for metric in metrics)], rows)
 
 
 def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequence[str]) -> Table:
@@ -124,15 +101,17 @@ def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequen
     for name, found in comparison.methods.items():
         figures = comparison.summary["methods"][name]
         cells = (
-            Cell(NOT_COMPUTED) if m in missing and "ssim" in figures else _cell(figures.get(m), m) for m in metrics
+            Cell(NOT_COMPUTED) if m in missing and "ssim" in figures else figure_cell(figures.get(m), m)
+            for m in metrics
         )
-        rows.append([Cell(label(found)), *cells])
+        if title == "Headlines" or not figures.keys().isdisjoint(metrics):
+            rows.append([Cell(label(found)), *cells])
     if "psnr_db" in metrics and (size := comparison.details.get("score_size")):
         note += f" Images are compared with the whole field resized to {size} x {size}."
     if "fid" in metrics and missing:
         note += f" {comparison.summary['perceptual']}"
     note += _SEGMENTED_NOTE * bool(comparison.summary["labelled_by_segmenting"])
-    return Table(title, note, ["Method", *(_COLUMNS[metric].title for metric in metrics)], rows)
+    return Table(title, note, ["Method", *(COLUMNS[metric].title for metric in metrics)], rows)
 
 
 def _test_table(comparison: Comparison) -> Table:
@@ -150,21 +129,11 @@ def _test_table(comparison: Comparison) -> Table:
         f"signed-rank test. Bold is p below {_SIGNIFICANT}, with no correction for the number of tests. The tests "
         "allow for the choice of patients, and not for the luck of a training run."
     )
-    return Table("Paired tests", note, ["Method", *(_COLUMNS[metric].title for metric in metrics)], rows)
-
-
-def _cell(figure: dict[str, Any] | None, metric: str) -> Cell:
-    if figure is None:
-        return Cell("-")
-    column = _COLUMNS[metric]
-    value, *bounds = (
-        f"{column.scale * v:z.{column.decimals}f}" for v in (figure["value"], *(figure["interval"] or ()))
-    )
-    return Cell(value, " to ".join(bounds) if len(set(bounds)) > 1 else "")
+    return Table("Paired tests", note, ["Method", *(COLUMNS[metric].title for metric in metrics)], rows)
 
 
 def _difference(test: dict[str, Any] | None, metric: str) -> Cell:
     if test is None:
         return Cell("-")
     p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
-    return Cell(f"{test['value']:+z.{_COLUMNS[metric].decimals}f}", p, test["p"] < _SIGNIFICANT)
+    return Cell(f"{test['value']:+z.{COLUMNS[metric].decimals}f}", p, test["p"] < _SIGNIFICANT)

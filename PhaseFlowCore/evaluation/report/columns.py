@@ -1,0 +1,95 @@
+"""How each metric is titled and shown."""
+
+from typing import Any, NamedTuple
+
+from PhaseFlowCore.evaluation.report.table import Cell
+
+
+class Column(NamedTuple):
+    title: str
+    decimals: int
+    scale: float = 1
+
+
+COLUMNS = {
+    "ef_error": Column("EF error", 1),
+    "volume_mae": Column("Volume MAE", 3),
+    "curve_correlation": Column("Correlation", 3),
+    "curve_r2": Column("Mean R2", 2),
+    "curve_r2_median": Column("Median R2", 2),
+    "curve_ef_error": Column("Curve EF error", 1),
+    "es_dice_lv": Column("ES Dice LV", 3),
+    "es_dice_myocardium": Column("ES Dice myocardium", 3),
+    "es_dice_rv": Column("ES Dice RV", 3),
+    "psnr_db": Column("PSNR", 2),
+    "ssim": Column("SSIM", 3),
+    "lpips": Column("LPIPS", 3),
+    "fid": Column("FID", 1),
+    "es_gain_db": Column("ES gain, dB", 2),
+    "ef_bias": Column("EF bias", 1),
+    "rv_ef_error": Column("RV EF error", 1),
+    "myocardium_drift_percent": Column("Myocardium drift, %", 1),
+    "folded_fraction": Column("Folded, %", 4, 100),
+    "group_right": Column("Group right, %", 0, 100),
+    "interval_covers": Column("Interval covers, %", 0, 100),
+    "interval_width": Column("Interval width", 1),
+    "refused": Column("Refused, %", 0, 100),
+    "jacobian_mean": Column("Mean", 3),
+    "jacobian_sd": Column("Standard deviation", 3),
+    "jacobian_least": Column("Least", 2),
+    "template_phase_rmse": Column("Group's template", 1),
+    "linear_phase_rmse": Column("Linear phase", 1),
+    "ef": Column("EF", 1),
+    "true_ef": Column("True EF", 1),
+    "ed_dice_lv": Column("ED Dice LV", 3),
+    "ed_dice_myocardium": Column("ED Dice myocardium", 3),
+    "ed_dice_rv": Column("ED Dice RV", 3),
+    "es_detail": Column("Fine detail at ES", 2),
+    "frame_0_exact": Column("Frame 0 exact, %", 0, 100),
+    "asked_ef_miss": Column("EF missed by", 2),
+    "asked_ef_drag": Column("RV dragged by", 2),
+    "asked_rv_ef_miss": Column("RV EF missed by", 2),
+    "asked_rv_ef_drag": Column("LV dragged by", 2),
+    **{f"asked_{name}_{how}_worst": Column("At worst", 2) for name in ("ef", "rv_ef") for how in ("miss", "drag")},
+    "seeds_span": Column("Span the truth, %", 0, 100),
+    "seeds_sd": Column("Their spread", 3),
+    "sector_error": Column("Plain beat's error", 3),
+    "seeds_crps_ratio": Column("CRPS over that", 2),
+    "seeds_plain_crps_ratio": Column("By the plain estimator", 2),
+    "filling_ratio_median": Column("Filling over ejection", 2),
+    "true_filling_ratio_median": Column("In the real curves", 2),
+    "filling_ratio_over_true": Column("The one over the other", 2),
+    "carried_ef_error": Column("Carried labels' EF error", 1),
+    "gain_db": Column("Over the cross-fade, dB", 2),
+    "detail": Column("Fine detail", 2),
+    "edv_error_percent": Column("EDV error, %", 1),
+    "edv_bias_percent": Column("EDV bias, %", 1),
+    "mass_error_percent": Column("Mass error, %", 1),
+    "found": Column("Found, %", 0, 100),
+    "good_discarded": Column("Good images discarded, %", 2, 100),
+    "thickening_correlation": Column("Thickening, correlation", 3),
+    "strain_in_normal": Column("Strain in normal, %", 1),
+    "marked_share_in_normal": Column("Marked in normal, %", 0, 100),
+    "marked_in_infarcted": Column("Marked in infarcted, of 16", 1),
+    "infarct_auc": Column("AUC", 2),
+    "strain_error": Column("Strain error", 1),
+    "strain_bias": Column("Strain bias", 1),
+    "normal_ef": Column("EF before", 1),
+    "weakened_ef": Column("EF after", 1),
+    "lateral_motion_kept": Column("Lateral motion kept, %", 0, 100),
+    "septum_motion_kept": Column("Septal motion kept, %", 0, 100),
+    "lateral_marked": Column("Lateral segments marked, %", 0, 100),
+    "others_marked": Column("Others marked, %", 0, 100),
+}
+
+
+def figure_cell(figure: dict[str, Any] | None, metric: str, *, of: int = 0) -> Cell:
+    """It says how many patients it rests on, where they are fewer than the row is `of`."""
+    if figure is None:
+        return Cell("-")
+    column = COLUMNS[metric]
+    value, *bounds = (
+        f"{column.scale * v:z.{column.decimals}f}" for v in (figure["value"], *(figure["interval"] or ()))
+    )
+    details = [" to ".join(bounds)] * (len(set(bounds)) > 1) + [f"n = {figure['patients']}"] * (figure["patients"] < of)
+    return Cell(value, ", ".join(details))
