@@ -60,14 +60,14 @@ def test_a_rerun_goes_on_where_it_stopped(cohort, engine, fault):
 
 
 def test_no_result_is_held_while_the_next_is_made(cohort, engine):
-    made, synthesize = weakref.WeakSet(), engine.synthesize
+    made, synthesize = weakref.WeakSet(), engine.run
 
     def watched(*args, **kwargs):
         assert not made
         made.add(result := synthesize(*args, **kwargs))
         return result
 
-    engine.synthesize = watched
+    engine.run = watched
     assert cohort().status == 0
 
 
@@ -151,15 +151,15 @@ def test_a_case_may_be_named_like_a_table(phaseflow, engine, write_input):
 
 
 def test_two_runs_keep_each_others_rows(cohort, engine, phaseflow, write_input):
-    synthesize = engine.synthesize
+    synthesize = engine.run
 
     def with_another_run_meanwhile(*args, **kwargs):
         if len(engine.calls) == 1:
-            engine.synthesize = synthesize
+            engine.run = synthesize
             phaseflow("synthesize", write_input("d.nii"), "missing.nii", "-o", "out")
         return synthesize(*args, **kwargs)
 
-    engine.synthesize = with_another_run_meanwhile
+    engine.run = with_another_run_meanwhile
     cohort()
     assert list(table()) == ["a", "d", "missing", "b", "c"]
 

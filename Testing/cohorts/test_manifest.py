@@ -39,7 +39,7 @@ def test_tables_as_people_save_them_give_the_same_cases(read, tmp_path, text):
 def test_masks_start_from_the_manifest_and_absolute_paths_stay(read, tmp_path):
     (case,) = read(f"input,mask,series\n{tmp_path.parent / 'study'},masks/a.nii,7.0\n")
     assert case.path == tmp_path.parent / "study"
-    assert parse_settings(case.settings)[1:] == (tmp_path / "masks" / "a.nii", "7")
+    assert parse_settings(case.settings)[1:] == (tmp_path / "masks" / "a.nii", None, "7")
 
 
 def test_a_single_column_may_hold_commas(read):

@@ -19,7 +19,15 @@ from PhaseFlowCore.results.folder import changed_files, saved_summary
 from PhaseFlowCore.vocabulary import LV
 from Testing.cli.stand_in import known_result
 
-RESULT_FILES = {"cine.nii.gz", "labels.nii.gz", "displacement.seq.nrrd", "volumes.csv", "summary.json", "preview.gif"}
+RESULT_FILES = {
+    "cine.nii.gz",
+    "labels.nii.gz",
+    "displacement.seq.nrrd",
+    "volumes.csv",
+    "summary.json",
+    "preview.gif",
+    "segments.csv",
+}
 
 
 def names(folder):
@@ -60,7 +68,7 @@ def test_areas_and_a_measured_curve_get_their_own_columns(tmp_path):
     curves = replace(result.curves, unit="cm2", lv_band=None, measured_lv=result.curves.lv)
     replace(result, curves=curves).save(tmp_path)
     header = (tmp_path / "volumes.csv").read_text().splitlines()[0]
-    assert header == "frame,time_s,phase_rad,lv_cm2,rv_cm2,myocardium_cm2,measured_lv_cm2,synthetic"
+    assert header == "frame,time_s,phase_rad,lv_cm2,rv_cm2,myocardium_cm2,measured_lv_cm2,synthetic,source"
 
 
 def test_exports_read_back(tmp_path):

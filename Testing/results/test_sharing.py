@@ -45,7 +45,7 @@ def test_runs_into_one_folder_leave_one_whole_result(tmp_path, name, overwrite):
     assert all(isinstance(refusal, InputError) and "--overwrite" in str(refusal) for refusal in refusals)
     summary = saved_summary(folder)
     assert file_sizes(folder).keys() == {*summary["files"], "summary.json"} and not changed_files(folder, summary)
-    assert len(summary["files"]) == 5 + 25 and (folder / "preview.gif").read_text() == str(summary["ef_percent"])
+    assert len(summary["files"]) == 6 + 25 and (folder / "preview.gif").read_text() == str(summary["ef_percent"])
     assert not list(tmp_path.rglob(".*"))
 
 
