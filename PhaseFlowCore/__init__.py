@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.version import __version__
+from PhaseFlowCore.waiting import let_threads_sleep
+
+let_threads_sleep()
 
 if TYPE_CHECKING:
     from PhaseFlowCore.engine.api import complete, measure, synthesize

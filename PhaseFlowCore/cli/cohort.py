@@ -1,24 +1,50 @@
-"""Run many cases, one at a time. A bad case stops only itself."""
+"""Run many cases, writing one while the next is worked out. A bad case stops only itself."""
 
+import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from PhaseFlowCore.cli.cohort_rows import case_row
 from PhaseFlowCore.cli.cohort_table import CohortTable, update_tables
 from PhaseFlowCore.cli.mishaps import without_names
 from PhaseFlowCore.cli.report import print_case
-from PhaseFlowCore.cli.runner import EngineError, Runner
+from PhaseFlowCore.cli.runner import EngineError, Finish, Outcome, Runner
 from PhaseFlowCore.cli.status import BAD_INPUT, DONE, FAILED
 from PhaseFlowCore.cohorts.case_names import case_names
 from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.mishaps import is_disk_full
-from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+
+
+class _Ledger:
+    """Finishes each case, and notes what became of it."""
+
+    def __init__(self, table: CohortTable) -> None:
+        self.table, self.tally, self.statuses, self.notices = table, Counter[str](), set[int](), dict[str, None]()
+
+    def close(self, name: str, case: Case, finish: Finish) -> None:
+        try:
+            outcome = finish()
+        except Exception as error:
+            if _stops_all(error):
+                raise
+            is_input = isinstance(error, InputError)
+            message = str(error) if is_input else without_names(error)
+            print(f"{name}: {message}", file=sys.stderr)
+            self.table.add(case_row(name, case, error=message))
+            self.statuses.add(BAD_INPUT if is_input else FAILED)
+            self.tally["failed"] += 1
+        else:
+            self.table.add(case_row(name, case, outcome.summary))
+            print_case(name, outcome)
+            self.notices[outcome.summary["notice"]] = None
+            self.tally["skipped" if outcome.kept else "made"] += 1
+        self.table.write()
 
 
 def run_cohort(runner: Runner, cases: Sequence[Case], folder: Path, shard: tuple[int, int] | None) -> int:
@@ -27,47 +53,64 @@ def run_cohort(runner: Runner, cases: Sequence[Case], folder: Path, shard: tuple
     index, count = shard or (1, 1)
     named = list(zip(case_names(cases), cases, strict=True))[index - 1 :: count]
     table = CohortTable(folder / (f"cohort-{index}-of-{count}.csv" if shard else "cohort.csv"))
-    tally, statuses = Counter[str](), set()
+    ledger = _Ledger(table)
     try:
-        with _progress_bar() as progress:
-            for name, case in progress.track(named, description="Cases"):
-                word, status = _run_case(runner, case, folder / name, table)
-                tally[word] += 1
-                statuses.add(status)
-                table.write()
+        with closing(_with_progress(named)) as each:
+            _run_all(runner, each, folder, ledger)
     finally:
         update_tables(folder, table.own_rows, but=table.path)
     table.write(refresh=True)
-    where = table.fault or f"The figures are in {table.path}."
+    tally, where = ledger.tally, table.fault or f"The figures are in {table.path}."
     print(f"{tally['made']} made, {tally['skipped']} skipped, {tally['failed']} failed. {where}")
-    print(SYNTHETIC_NOTICE)
-    return FAILED if table.fault else min(statuses - {DONE}, default=DONE)
+    for notice in ledger.notices:
+        print(notice)
+    return FAILED if table.fault else min(ledger.statuses, default=DONE)
 
 
-def _run_case(runner: Runner, case: Case, folder: Path, table: CohortTable) -> tuple[str, int]:
-    """What became of it, in a word and as an exit status."""
+def _run_all(runner: Runner, named: Iterable[tuple[str, Case]], folder: Path, ledger: _Ledger) -> None:
+    """Whatever stops it, the case that is being written is finished first."""
+    with ThreadPoolExecutor(max_workers=1) as writer:
+        writing, written_to = writer.submit(lambda: None), None
+        for name, case in named:
+            if written_to and any(Path(os.path.realpath(path)).is_relative_to(written_to) for path in case.files):
+                writing.result()
+            finish = _begin(runner, case, folder / name)
+            writing.result()
+            writing, written_to = writer.submit(ledger.close, name, case, finish), os.path.realpath(folder / name)
+        writing.result()
+
+
+def _begin(runner: Runner, case: Case, folder: Path) -> Finish:
+    """A failure waits for its turn, so that the cases are reported in order."""
     try:
-        outcome = runner.run_case(case, folder)
+        return runner.begin_case(case, folder)
     except Exception as error:
-        if isinstance(error, EngineError) or is_disk_full(error):
+        if _stops_all(error):
             raise
-        message, status = (str(error), BAD_INPUT) if isinstance(error, InputError) else (without_names(error), FAILED)
-        print(f"{folder.name}: {message}", file=sys.stderr)
-        table.add(case_row(folder.name, case, error=message))
-        return "failed", status
-    table.add(case_row(folder.name, case, outcome.summary))
-    print_case(folder.name, outcome)
-    return "skipped" if outcome.kept else "made", DONE
+        return partial(_fail, error)
 
 
-def _progress_bar() -> Progress:
-    console = Console(soft_wrap=True)
-    return Progress(
+def _fail(error: Exception) -> Outcome:
+    raise error
+
+
+def _stops_all(error: Exception) -> bool:
+    return isinstance(error, EngineError) or is_disk_full(error)
+
+
+def _with_progress(named: list[tuple[str, Case]]) -> Generator[tuple[str, Case], None, None]:
+    if not sys.stdout.isatty():
+        yield from named
+        return
+    from rich.console import Console  # slow to import
+    from rich.progress import MofNCompleteColumn, Progress
+
+    with Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
-        console=console,
+        console=Console(soft_wrap=True),
         transient=True,
-        disable=not console.is_terminal,
         redirect_stderr=sys.stderr.isatty(),
         speed_estimate_period=600,
-    )
+    ) as progress:
+        yield from progress.track(named, description="Cases")

@@ -5,6 +5,7 @@ from typing import Any
 
 from PhaseFlowCore.cohorts.cases import Case
 from PhaseFlowCore.figures.summary import FIGURE_NAMES, figures_by_source
+from PhaseFlowCore.results.wholeness import is_readable
 from PhaseFlowCore.spreadsheet import cell
 
 _RELEASED = (
@@ -13,9 +14,18 @@ _RELEASED = (
     *("pathology", "pathology_source", "pathology_probability", "folded_fraction", "warnings", "error", "input"),
 )
 _BY_SOURCE = tuple(f"{source}_{name}" for source in ("measured", "predicted") for name in FIGURE_NAMES)
-_LATER = ("job", "body_surface_m2", "filled_images", "discarded_images", "warning_codes", *_BY_SOURCE)
+_LATER = (
+    "job",
+    "body_surface_m2",
+    "filled_images",
+    "discarded_images",
+    "marked_segments",
+    "warning_codes",
+    *_BY_SOURCE,
+)
 COLUMNS = tuple(dict.fromkeys((*_RELEASED, *_LATER, "fingerprint")))
 """A new one goes before `fingerprint`, which ends ours: the user's follow it. Most are keys of the summary."""
+_DAMAGED = {"status": "failed", "error": "Its summary.json has been damaged; run this case again."}
 
 Row = dict[str, Any]
 
@@ -33,6 +43,10 @@ def refreshed(row: Row, summary: Mapping[str, Any]) -> Row:
     """`row` for the result that its folder now holds. Of another result, it no longer knows whose it is."""
     if row["status"] != "done":
         return row
+    if not is_readable(summary):
+        return {
+            column: row.get(column) for column in row if column in ("case", "input") or column not in COLUMNS
+        } | _DAMAGED
     is_same = row.get("fingerprint") in (None, "", summary["fingerprint"])
     return (row if is_same else {"case": row["case"]}) | _figures(summary)
 
@@ -58,13 +72,13 @@ def earlier_columns(header: Sequence[str]) -> list[str] | None:
 
 
 def _figures(summary: Mapping[str, Any]) -> Row:
-    interval, warnings = summary.get("ef_interval"), summary.get("warnings")
-    low, high = interval if isinstance(interval, list) and len(interval) == 2 else (None, None)
-    values = {**summary, "ef_low": low, "ef_high": high, "status": "done"}
+    low, high = summary["ef_interval"] or (None, None)
+    values = {"job": "synthesize", **summary, "ef_low": low, "ef_high": high, "status": "done"}
     values["synthetic"] = str(summary["synthetic"]).lower()
-    values["warnings"] = " ".join(map(str, warnings)) if isinstance(warnings, list) else None
+    values["warnings"] = " ".join(summary["warnings"])
     values["warning_codes"] = " ".join(dict.fromkeys(summary.get("warning_codes", ())))
-    values["filled_images"] = len(summary["filled"]) if "filled" in summary else None
+    for column, key in (("filled_images", "filled"), ("marked_segments", "marked_segments")):
+        values[column] = None if summary.get(key) is None else len(summary[key])
     if "discarded" in summary:
         values["discarded_images"] = sum(len(one["frames"]) for one in summary["discarded"])
     for source, figures in zip(("measured", "predicted"), figures_by_source(summary), strict=True):

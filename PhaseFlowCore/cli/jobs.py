@@ -4,6 +4,7 @@ import argparse
 import re
 
 from PhaseFlowCore.cli.flags import add_run_flags, user_path
+from PhaseFlowCore.cli.loading import loading
 from PhaseFlowCore.cohorts.cases import Case, parse_settings, settings_of
 from PhaseFlowCore.cohorts.manifest import is_manifest, read_manifest
 from PhaseFlowCore.options import ASSUMED_HEART_RATE, DEFAULT_FRAMES, Job
@@ -17,7 +18,7 @@ _CASE_FLAGS = {
     "rv_ef": ("PERCENT", "the RV ejection fraction to meet (default: predicted)"),
     "frames": ("N", f"frames in the cycle (default: a cine's own count, else {DEFAULT_FRAMES})"),
     "heart_rate": ("BPM", f"sets the timing (default: the input's, else {ASSUMED_HEART_RATE:g} with the usual curve)"),
-    "ed_frame": ("K", "a cine's end-diastolic frame, counted from 0 (default: that of largest LV volume)"),
+    "ed_frame": ("K", "a cine's end-diastolic frame, counted from 0 (default: found from the LV's volume)"),
     "seed": ("N", "draw one plausible beat at random (default: the most likely beat)"),
     "weaken": ("SEGMENTS[:SHARE]", "still AHA segments or a territory, as in 7,8,13 or LAD:0.7; may be repeated"),
     "delay": ("SEGMENTS:MS", "make segments late, as in LCX:120; may be repeated"),
@@ -37,7 +38,11 @@ _REPEATABLE = ("weaken", "delay", "discard")
 
 def add_job_arguments(job: Job, parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", metavar="INPUT", type=user_path, nargs="+", help="NIfTI, NRRD, a DICOM file or folder, or a manifest"
+        "inputs",
+        metavar="INPUT",
+        type=user_path,
+        nargs="+",
+        help="NIfTI, NRRD, DICOM (file, folder or zip), or a manifest",
     )
     parser.add_argument("-o", "--output", metavar="DIR", type=user_path, required=True, help="where the results go")
     for name, (placeholder, about) in _CASE_FLAGS.items():
@@ -56,16 +61,17 @@ def run_job(job: Job, arguments: argparse.Namespace) -> int:
     for path in arguments.inputs:
         cases += read_manifest(path, flags, settings_of(job)) if is_manifest(path) else [Case(path, flags)]
 
-    from PhaseFlowCore.cli.cohort import run_cohort
-    from PhaseFlowCore.cli.cohort_rows import case_row
-    from PhaseFlowCore.cli.cohort_table import update_tables
-    from PhaseFlowCore.cli.report import print_result
-    from PhaseFlowCore.cli.runner import Runner
+    with loading():
+        from PhaseFlowCore.cli.cohort import run_cohort
+        from PhaseFlowCore.cli.cohort_rows import case_row
+        from PhaseFlowCore.cli.cohort_table import update_tables
+        from PhaseFlowCore.cli.report import print_result
+        from PhaseFlowCore.cli.runner import Runner
 
     runner = Runner(arguments, job)
     if len(cases) > 1 or arguments.shard or is_manifest(arguments.inputs[0]):
         return run_cohort(runner, cases, arguments.output, arguments.shard)
-    outcome, folder = runner.run_case(cases[0], arguments.output), arguments.output.resolve()
+    outcome, folder = runner.begin_case(cases[0], arguments.output)(), arguments.output.resolve()
     row = case_row(folder.name, cases[0], outcome.summary)
     update_tables(folder.parent, {row["case"]: row})
     print_result(outcome, arguments.output)

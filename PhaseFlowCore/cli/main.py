@@ -1,6 +1,7 @@
 """Choose the subcommand, and turn what can go wrong into one sentence and an exit status."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 import PhaseFlowCore
+from PhaseFlowCore.cli.loading import loading
 from PhaseFlowCore.cli.mishaps import out_of_memory
 from PhaseFlowCore.cli.status import BAD_INPUT, FAILED
 from PhaseFlowCore.errors import InputError
@@ -42,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     command = None
     try:
-        arguments = build_parser().parse_args(argv)
+        with loading():
+            arguments = build_parser().parse_args(argv)
         command = arguments.command
         return arguments.run(arguments)
     except InputError as error:
@@ -62,6 +65,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not isinstance(error, OSError):
             raise
         return _fail(f"The system refused to read or write: {error}.", FAILED)
+    finally:
+        if argv is not None:  # A caller's process goes on, so what `loading` froze must be collectable again.
+            gc.unfreeze()
 
 
 def _fail(message: str, status: int) -> int:

@@ -18,6 +18,8 @@ _TEXTS = ("weaken", "delay", "discard")
 # Three decimals could be a thousands separator, except in the settings with a unit, which stay below a thousand.
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:[.,]00?)?")
 _DECIMAL_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(?:e[+-]?\d+)?")
+# Nobody is under 3 cm tall.
+_METRES = re.compile(r"([0-2](?:[.,]\d+)?) *m?")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class Case:
     """Why its row in the manifest cannot be used."""
     carried: Mapping[str, str] = field(default_factory=dict)
     """The manifest's other cells by their headings, as typed."""
+
+    @property
+    def files(self) -> list[str | Path]:
+        return [
+            self.path,
+            *(os.path.expanduser(self.settings[name]) for name in FILE_SETTINGS if name in self.settings),
+        ]
 
 
 class Settings(NamedTuple):
@@ -58,6 +67,8 @@ def _value(name: str, text: str) -> Any:
     if name in _TEXTS:
         return text
     number = unicodedata.normalize("NFKC", text).strip().lower().removesuffix(_UNITS.get(name, "")).strip()
+    if name == "height" and (metres := _METRES.fullmatch(number)) and "cm" not in text.lower():
+        return round(100 * float(metres[1].replace(",", ".")), 1)
     if whole := _WHOLE_NUMBER.fullmatch(number):
         return int(whole[1])
     if name in _UNITS and _DECIMAL_NUMBER.fullmatch(number):

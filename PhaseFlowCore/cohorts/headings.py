@@ -12,7 +12,7 @@ _UNITS = {
     "ef": _PERCENT,
     "rv_ef": _PERCENT,
     "heart_rate": ("bpm", "/min", "1/min", "beats/min", "beats per minute"),
-    "height": ("cm",),
+    "height": ("cm", "m"),
     "weight": ("kg",),
 }
 

@@ -11,6 +11,7 @@ from nibabel.openers import ImageOpener
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, assemble, decoding, image_shape, storable
+from PhaseFlowCore.imaging.gzipping import write_gzipped
 from PhaseFlowCore.imaging.limits import MAX_HEADER_BYTES, heart_rate_of_cycle, plausible_interval_s, sizes_text
 from PhaseFlowCore.imaging.marks import has_mark
 from PhaseFlowCore.imaging.sidecars import is_repetition_time, read_sidecar
@@ -77,7 +78,13 @@ def write_nifti(
         image.header["pixdim"][4] = frame_interval_s
     if synthetic:
         image.header["descrip"] = SYNTHETIC_MARK
-    image.to_filename(Path(path))  # nibabel compresses at gzip's fastest level.
+    if voxels.ndim != 4 or Path(path).suffix != ".gz":
+        image.to_filename(Path(path))
+        return
+    image.header.set_slope_inter(1, 0)
+    image.header.set_data_offset(offset := image.header.single_vox_offset)
+    with open(path, "wb") as file:
+        write_gzipped(file, voxels, image.header.binaryblock.ljust(offset, b"\0"))
 
 
 def _header(file: ImageOpener) -> nib.Nifti1Header:

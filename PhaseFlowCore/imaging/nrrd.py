@@ -1,12 +1,12 @@
 """Sequences as 3D Slicer saves them (.seq.nrrd): LPS, with time as the last axis."""
 
-import gzip
 from collections.abc import Iterable
 from os import PathLike
 
 import numpy as np
 
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, storable
+from PhaseFlowCore.imaging.gzipping import write_gzipped
 from PhaseFlowCore.imaging.stack import DisplacementSequence
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
@@ -29,13 +29,15 @@ def write_displacement_sequence(
     path: str | PathLike[str], displacement: DisplacementSequence, times_s: Iterable[float], *, synthetic: bool = True
 ) -> None:
     """Pull-back fields in LPS millimetres, which Slicer loads as the FromParent side of grid transforms."""
-    vectors = np.multiply(displacement.vectors, LPS_TO_RAS.diagonal()[:3], dtype="float32")
+    vectors = np.array(np.moveaxis(displacement.vectors, -1, 0), "<f4", order="F")
+    for component in np.flatnonzero(LPS_TO_RAS.diagonal() < 0):
+        np.subtract(0, vectors[component], out=vectors[component])  # unlike negating, it leaves zeros as runs of zeros
     lines = [
         "measurement frame: (1,0,0) (0,1,0) (0,0,1)",
         "displacement field type:=resampling",
         "intent_code:=1006",
     ]
-    _write_sequence(path, np.moveaxis(vectors, -1, 0), displacement.affine, times_s, lines, synthetic)
+    _write_sequence(path, vectors, displacement.affine, times_s, lines, synthetic)
 
 
 def _write_sequence(
@@ -71,6 +73,4 @@ def _write_sequence(
     ]
     with open(path, "wb") as file:
         file.write(("\n".join(header) + "\n\n").encode())
-        with gzip.GzipFile(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0) as compressed:
-            for frame in np.moveaxis(values, -1, 0):
-                compressed.write(frame.tobytes(order="F"))
+        write_gzipped(file, values)

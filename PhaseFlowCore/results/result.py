@@ -61,6 +61,17 @@ class Result:
         is_asked = self.job == "synthesize" and self.is_real.all(0).sum() < 2
         return "predicted" if is_asked else self.summary["sources"]["ef_percent"]
 
+    @property
+    def thickness_source(self) -> Source:
+        return self.frame_sources[ed_index(self.summary)]
+
+    @property
+    def timing_source(self) -> Source:
+        """What the segments' times to peak rest on: every frame."""
+        if self.job == "synthesize" or not self.is_real.any():
+            return "predicted"
+        return "measured" if self.is_real.all() else "partly predicted"
+
     @cached_property
     def segments(self) -> Segments | None:
         """The content of segments.csv. It is worked out on first use."""

@@ -40,7 +40,12 @@ def write_segments(path: Path, result: Result) -> None:
     if (outside := result.segments.outside_expected) is not None:
         known = np.isfinite(result.segments.circumferential_strain_percent)
         columns["outside_expected"] = np.where(known, outside.astype(object), np.nan)
-    _write(path, columns | {"source": [result.motion_source] * len(SEGMENT_NAMES)})
+    sources = {
+        "source": result.motion_source,
+        "thickness_source": result.thickness_source,
+        "time_to_peak_source": result.timing_source if result.curves.is_timed else "",
+    }
+    _write(path, columns | {name: [source] * len(SEGMENT_NAMES) for name, source in sources.items()})
 
 
 def _write(path: Path, columns: Mapping[str, Iterable[object]]) -> None:

@@ -5,7 +5,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints, is_typeddict
 
-from PhaseFlowCore.figures.headlines import main_figures
+from PhaseFlowCore.figures.headlines import main_figures, remarks
 from PhaseFlowCore.figures.summary import Summary
 
 # What 0.1 wrote. A summary that has any later key must have them all.
@@ -17,7 +17,7 @@ _FIRST_KEYS = {
 }
 _LATER_KEYS = Summary.__required_keys__ - _FIRST_KEYS
 _FIRST_FILES = {"cine.nii.gz", "labels.nii.gz", "displacement.seq.nrrd", "volumes.csv", "preview.gif"}
-_LATER_FILES = {"segments.csv"}
+_LATER_FILES = {"segments.csv", "report.html"}
 _hints = cache(get_type_hints)
 
 
@@ -25,13 +25,15 @@ def is_readable(summary: Mapping[str, Any]) -> bool:
     """It has every key that its release wrote, each of the right type."""
     needed = _FIRST_KEYS | (set() if _is_first_release(summary) else _LATER_KEYS)
     needed |= {"filled"} if summary.get("job") == "complete" else set()
+    needed |= {"marked_segments"} if summary.get("job") == "measure" else set()
     needed |= {"measured_ef_percent"} if summary.get("measured_figures") else set()
-    if not summary.keys() >= needed or not all(
-        _fits(summary[key], hint) for key, hint in _hints(Summary).items() if key in summary
-    ):
+    hints = _hints(Summary) | {"marked_segments": list[int] | None}
+    if not summary.keys() >= needed or not all(_fits(summary[key], hints[key]) for key in hints.keys() & summary):
+        return False
+    if summary["ef_interval"] is not None and len(summary["ef_interval"]) != 2:
         return False
     try:
-        return bool(main_figures(summary))
+        return bool([*main_figures(summary), *remarks(summary)])
     except (LookupError, TypeError, ValueError):
         return False
 

@@ -1,37 +1,53 @@
 """The files of a result, and what goes into each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_displacement_sequence, write_volume_sequence
+from PhaseFlowCore.results.preview.film import Film
 from PhaseFlowCore.results.preview.movies import write_gif, write_mp4
+from PhaseFlowCore.results.report.page import write_report
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.tables import write_segments, write_volumes
 
 Writer = Callable[[Path, Result], None]
 
+_EXPORTED = {"seq.nrrd": ("cine.seq.nrrd", "labels.seq.nrrd"), "mp4": ("preview.mp4",), "dicom": ("dicom",)}
+_ALWAYS = ("labels.nii.gz", "displacement.seq.nrrd", "volumes.csv", "segments.csv", "preview.gif", "report.html")
 
-def writers(job: str, exports: Iterable[str]) -> dict[str, Writer]:
-    """By name in the result folder, the slowest first."""
-    files: dict[str, Writer] = {
+
+def file_names(job: str, exports: Collection[str]) -> list[str]:
+    return [*["cine.nii.gz"] * (job != "measure"), *_ALWAYS, *(name for one in exports for name in _EXPORTED[one])]
+
+
+def write_files(folder: Path, result: Result, exports: Collection[str], fingerprint: str) -> None:
+    names, film = file_names(result.job, exports), Film(result)
+    voxels: dict[str, Writer] = {
         "cine.nii.gz": lambda path, result: _write_nifti(path, result.cine, result),
-        "preview.gif": write_gif,
         "displacement.seq.nrrd": _write_displacement,
         "labels.nii.gz": lambda path, result: _write_nifti(path, result.labels, result),
-        "segments.csv": write_segments,
-        "volumes.csv": write_volumes,
+        "cine.seq.nrrd": lambda path, result: _write_sequence(path, result.cine, result),
+        "labels.seq.nrrd": lambda path, result: _write_sequence(path, result.labels, result),
     }
-    if "seq.nrrd" in exports:
-        files["cine.seq.nrrd"] = lambda path, result: _write_sequence(path, result.cine, result)
-        files["labels.seq.nrrd"] = lambda path, result: _write_sequence(path, result.labels, result)
-    if "mp4" in exports:
-        files["preview.mp4"] = write_mp4
-    if "dicom" in exports:
-        files["dicom"] = _write_dicom
-    return {name: write for name, write in files.items() if not (job == "measure" and name == "cine.nii.gz")}
+    # Compression runs outside the GIL, beside the drawing.
+    with ThreadPoolExecutor(max_workers=2) as pool:
+        compressing = [pool.submit(voxels[name], folder / name, result) for name in voxels if name in names]
+        write_volumes(folder / "volumes.csv", result)
+        if result.wall is not None:
+            write_segments(folder / "segments.csv", result)
+        write_gif(folder / "preview.gif", film)
+        write_report(folder / "report.html", film, fingerprint)
+        if "mp4" in exports:
+            write_mp4(folder / "preview.mp4", film)
+        if "dicom" in exports:
+            _write_dicom(folder / "dicom", result)
+        for one in compressing:
+            one.result()
 
 
 def _write_nifti(path: Path, voxels: np.ndarray, result: Result) -> None:
@@ -58,3 +74,6 @@ def _write_dicom(folder: Path, result: Result) -> None:
         made=~result.is_real,
         source_frames=result.source_frames,
     )
+    if result.job == "measure" and result.acquired is not None:  # It makes no image, so a gap stays one.
+        for path in compress(sorted(folder.iterdir()), ~result.acquired.ravel()):
+            path.unlink()

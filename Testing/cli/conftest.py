@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -7,8 +8,7 @@ from PhaseFlowCore.cli import runner
 from PhaseFlowCore.cli.main import main
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.results import writers
-from Testing.cli.stand_in import known_result, small_beat
+from Testing.cli.stand_in import known_cine, known_result, small_beat, without_drawing
 
 
 @pytest.fixture
@@ -36,17 +36,19 @@ def engine(monkeypatch):
             StandInEngine.loads += 1
 
         def run(self, job, inputs, options):
-            image, mask, _ = inputs
-            self.calls.append(SimpleNamespace(options=options, mask=mask))
+            image, mask, es = inputs
+            self.calls.append(SimpleNamespace(options=options, mask=mask, es=es))
             if len(self.calls) in self.faults:
                 raise self.faults[len(self.calls)]
             if image.voxels.max() <= 0:
                 raise NoHeartError("The image shows no heart; give a short-axis stack.")
-            return known_result(options=options, warnings=self.warnings)
+            return (known_result if job == "synthesize" else partial(known_cine, job))(
+                options=options, warnings=self.warnings
+            )
 
     monkeypatch.setitem(sys.modules, "PhaseFlowCore.engine.engine", SimpleNamespace(Engine=StandInEngine))
     monkeypatch.setattr(runner, "model_fingerprint", str)
-    monkeypatch.setattr(writers, "write_gif", lambda path, result: path.write_text("no picture"))
+    without_drawing(monkeypatch)
     return StandInEngine
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from PhaseFlowCore.engine.preparation import Prepared
 from PhaseFlowCore.engine.synthesizing import synthesize
+from PhaseFlowCore.figures.function import sources_of
 from PhaseFlowCore.figures.summary import Provenance, Summary
 from PhaseFlowCore.heart.anatomy import Anatomy
 from PhaseFlowCore.heart.anchor import Anchor
@@ -19,8 +20,9 @@ from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.model.phase import linear_phase
 from PhaseFlowCore.motion.method import Frames
 from PhaseFlowCore.options import Options
+from PhaseFlowCore.results import writers
 from PhaseFlowCore.version import __version__
-from PhaseFlowCore.vocabulary import LABEL_COUNT, quietly
+from PhaseFlowCore.vocabulary import LABEL_COUNT, NOTICES, quietly
 
 
 @cache
@@ -52,6 +54,33 @@ def known_result(beat=None, options=None, **changes):
         raise KeyError(f"The stand-in's summary lacks {missing}")
     as_asked = {"ef_percent": options.ef, "ef_source": "user", "ef_interval": None} if options.ef else {}
     return replace(result, summary=summary | as_asked | changes)
+
+
+def known_cine(job, gaps=(), beat=None, options=None, **changes):
+    """The phantom's beat as `complete` or `measure` would give it. `gaps` are (slice, frame) pairs."""
+    result = known_result(beat, options)
+    acquired = np.ones(result.acquired.shape, bool)
+    for gap in gaps:
+        acquired[gap] = False
+    figures = {name: result.summary[name] for name in result.summary["sources"]}
+    sources, is_made = sources_of(figures, acquired, 0, result.summary["es_frame"]), job == "complete" and bool(gaps)
+    summary = result.summary | dict.fromkeys(key for key in result.summary if key.startswith("pathology"))
+    summary |= {"job": job, "synthetic": is_made, "notice": NOTICES["complete" if is_made else "measure"]}
+    summary |= {"sources": sources, "ef_source": sources["ef_percent"], "ef_interval": None, "ed_frame": 0}
+    summary |= {"filled": np.argwhere(~acquired).tolist()} if job == "complete" else {}
+    expected = np.tile([[-5.0], [5.0]], 16) if job == "measure" else None
+    curves = replace(result.curves, lv_band=None)
+    return replace(
+        result, summary=summary | changes, acquired=acquired, curves=curves, expected=expected, source_frames=None
+    )
+
+
+def without_drawing(monkeypatch):
+    """For tests of the folder. Each picture's file holds the result's EF."""
+    for name in ("write_gif", "write_report"):
+        monkeypatch.setattr(
+            writers, name, lambda path, film, *_: path.write_text(str(film.result.summary["ef_percent"]))
+        )
 
 
 @cache

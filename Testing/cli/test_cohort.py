@@ -1,13 +1,17 @@
 import csv
 import errno
+import json
+import threading
 import weakref
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 from PhaseFlowCore.cli import cohort_rows, cohort_table
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.options import Options
+from PhaseFlowCore.options import OPTIONS_OF, Options
+from PhaseFlowCore.results import writers
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 from Testing.cli.stand_in import known_result
 
@@ -59,16 +63,73 @@ def test_a_rerun_goes_on_where_it_stopped(cohort, engine, fault):
     assert list(table()) == ["a", "b", "c"] and table()["a"] == first
 
 
-def test_no_result_is_held_while_the_next_is_made(cohort, engine):
-    made, synthesize = weakref.WeakSet(), engine.run
+def test_one_case_is_written_while_the_next_is_made_and_no_more_are_held(cohort, engine, monkeypatch):
+    made, run, write, overlap = weakref.WeakSet(), engine.run, writers.write_volumes, threading.Barrier(2, timeout=60)
 
-    def watched(*args, **kwargs):
-        assert not made
-        made.add(result := synthesize(*args, **kwargs))
+    def watched(*args):
+        assert len(made) <= 1
+        if len(engine.calls) == 1:
+            overlap.wait()
+        made.add(result := run(*args))
         return result
 
+    def write_beside_the_next(path, result):
+        if not Path("out/a").exists():
+            overlap.wait()
+        write(path, result)
+
     engine.run = watched
+    monkeypatch.setattr(writers, "write_volumes", write_beside_the_next)
     assert cohort().status == 0
+
+
+@pytest.mark.parametrize(("number", "statuses"), [(errno.EIO, ["done", "failed", "done"]), (errno.ENOSPC, ["done"])])
+def test_a_failure_in_writing_is_its_own_cases_and_a_full_disk_stops_all(cohort, monkeypatch, number, statuses):
+    calls, write = count(), writers.write_volumes
+
+    def fail_once(path, result):
+        if next(calls) == 1:
+            raise OSError(number, "no")
+        write(path, result)
+
+    monkeypatch.setattr(writers, "write_volumes", fail_once)
+    assert cohort().status == 1 and [row["status"] for row in table().values()] == statuses
+    assert not Path("out/b").exists() and not list(Path("out").glob(".*"))
+
+
+def test_a_case_may_read_the_result_before_it(phaseflow, engine, write_input):
+    Path("cases.csv").write_text(
+        f"input,name,mask\n{write_input('a.nii')},first,\na.nii,second,out/first/labels.nii.gz\n"
+    )
+    assert phaseflow("synthesize", "cases.csv", "-o", "out").status == 0 and engine.calls[1].mask
+
+
+@pytest.mark.parametrize("job", OPTIONS_OF)
+def test_every_option_of_a_job_is_a_column_and_another_jobs_is_carried(phaseflow, engine, write_input, job):
+    options = {"pathology": "DCM", "ef": 35, "frames": 12, "heart_rate": 72, "ed_frame": 1, "seed": 3, "rv_ef": 40}
+    options |= {"phase": "es", "weaken": "LAD:0.5;7", "delay": "LCX:120", "noise": "fresh", "discard": "3-4:2"}
+    options |= {"covers": 0.8, "height": 172, "weight": 70}
+    cells = {"input": write_input("a.nii"), "es": write_input("es.nii", 2), **options}
+    Path("cases.csv").write_text(f"{','.join(cells)}\n{','.join(map(str, cells.values()))}\n")
+    done = phaseflow(job, "cases.csv", "-o", "out")
+    [call], row = engine.calls, table()["a"]
+    assert call.options == Options(**{name: options[name] for name in OPTIONS_OF[job]})
+    assert bool(call.es) == (job != "complete") and row["job"] == job and not done.err
+    for name in options.keys() - OPTIONS_OF[job]:
+        assert row.get(f"manifest_{name}", row[name]) == str(options[name])
+    assert done.out.endswith(json.loads(Path("out/a/summary.json").read_text())["notice"] + "\n")
+    is_made = job == "synthesize"
+    assert (bool(row["predicted_ef_percent"]), bool(row["measured_ef_percent"])) == (is_made, not is_made)
+    assert row["measured_edv_ml"] == row["edv_ml"] and row["marked_segments"] == ("0" if job == "measure" else "")
+
+
+def test_another_cases_damaged_summary_is_listed_as_failed(cohort, phaseflow):
+    cohort()
+    summary = json.loads(Path("out/a/summary.json").read_text())
+    Path("out/a/summary.json").write_text(json.dumps(summary | {"discarded": None}))
+    assert phaseflow("synthesize", "b.nii.gz", "c.nii.gz", "-o", "out").status == 0
+    assert (table()["a"]["status"], table()["a"]["ef_percent"]) == ("failed", "")
+    assert "1 made, 2 skipped" in cohort().out and table()["a"]["status"] == "done"
 
 
 def test_shards_share_the_cases_and_a_last_run_joins_their_tables(cohort, engine):
@@ -161,7 +222,7 @@ def test_two_runs_keep_each_others_rows(cohort, engine, phaseflow, write_input):
 
     engine.run = with_another_run_meanwhile
     cohort()
-    assert list(table()) == ["a", "d", "missing", "b", "c"]
+    assert sorted(table()) == ["a", "b", "c", "d", "missing"]
 
 
 def test_a_manifests_other_columns_come_through_as_text_and_stay(phaseflow, engine, write_input, monkeypatch):

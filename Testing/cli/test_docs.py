@@ -6,7 +6,6 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from PhaseFlowCore.cli.cohort_rows import COLUMNS
@@ -18,7 +17,7 @@ from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.options import OPTIONS_OF
 from PhaseFlowCore.training.settings import load_recipe
-from Testing.cli.stand_in import known_result, small_beat
+from Testing.cli.stand_in import known_cine, known_result, small_beat
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [page.relative_to(ROOT).as_posix() for page in (*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")))]
@@ -106,9 +105,9 @@ def test_every_flag_and_manifest_column_is_documented(phaseflow, capsys, job):
 
 
 def test_every_file_key_and_column_is_documented(tmp_path):
-    result = known_result()
-    curves = replace(result.curves, measured_lv=result.curves.lv)
-    replace(result, curves=curves, expected=np.zeros((2, 16))).save(tmp_path, exports=["seq.nrrd", "mp4"])
+    result = known_cine("measure")
+    curves = replace(known_result().curves, measured_lv=result.curves.lv)
+    replace(result, curves=curves).save(tmp_path, exports=["seq.nrrd", "mp4"])
     summary = json.loads((tmp_path / "summary.json").read_text())
     headings = [name for table in tmp_path.glob("*.csv") for name in table.read_text().splitlines()[0].split(",")]
     by_source = {f"{source}_{name}" for source in ("measured", "predicted") for name in FIGURE_NAMES}

@@ -1,4 +1,6 @@
 import errno
+import gc
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +23,21 @@ def test_help_imports_no_torch():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported and "torch" not in imported
     assert all(command in done.stdout for command in COMMANDS)
+
+
+@pytest.mark.parametrize(
+    ("own", "before", "policy"),
+    [({}, "", "PASSIVE"), ({"GOMP_SPINCOUNT": "5"}, "", "None"), ({}, "sys.modules['torch'] = None", "None")],
+)
+def test_threads_sleep_unless_the_user_has_chosen_or_torch_is_loaded(own, before, policy):
+    code = f"import os, sys\n{before}\nimport PhaseFlowCore\nprint(os.environ.get('OMP_WAIT_POLICY'))"
+    others = {name: value for name, value in os.environ.items() if not name.startswith(("OMP_", "GOMP_", "KMP_"))}
+    assert subprocess.check_output([sys.executable, "-c", code], env=others | own, text=True).strip() == policy
+
+
+def test_a_caller_gets_its_garbage_collector_back(phaseflow):
+    phaseflow("synthesize", "missing.nii", "-o", "out")
+    assert gc.isenabled() and not gc.get_freeze_count()
 
 
 @pytest.mark.parametrize("command", COMMANDS)

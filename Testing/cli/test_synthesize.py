@@ -1,15 +1,19 @@
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pydicom
 import pytest
 
+from PhaseFlowCore import read_stack
 from PhaseFlowCore.cli import runner
 from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.options import Options
+from PhaseFlowCore.options import OPTIONS_OF, Options
+from PhaseFlowCore.results import saving, writers
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
-from Testing.cli.stand_in import small_beat
+from Testing.cli.stand_in import known_cine, known_result, small_beat
 
 
 @pytest.fixture
@@ -51,6 +55,24 @@ def test_another_option_mask_model_or_image_needs_overwrite(synthesize, engine, 
     done = synthesize(*flags)
     assert done.status == 2 and "--overwrite" in done.err and len(engine.calls) == 1
     assert synthesize(*flags, "--overwrite").status == 0 and len(engine.calls) == 2
+
+
+def test_another_job_or_es_stack_needs_overwrite_and_leaves_nothing_of_the_old_result(phaseflow, engine, write_input):
+    ed, one, other = (write_input(f"{gain}.nii", gain) for gain in (1, 2, 3))
+    runs = [("synthesize", ed), ("synthesize", ed, "--es", one), ("synthesize", ed, "--es", other)]
+    runs += [("measure", ed, "--es", other), ("complete", ed), ("measure", ed)]
+    for number, words in enumerate(runs):
+        assert phaseflow(*words, "-o", "out").status == (2 if number else 0)
+        assert phaseflow(*words, "-o", "out", "--overwrite").status == 0 and len(engine.calls) == number + 1
+        assert "Skipped" in phaseflow(*words, "-o", "out").out
+        assert Path("out/cine.nii.gz").exists() == (words[0] != "measure")
+
+
+@pytest.mark.parametrize("stated", [{"weight_kg": 70}, {"trigger_ms": 300}, {"synthetic": True}])
+def test_what_a_file_states_beside_its_voxels_makes_it_another_input(synthesize, monkeypatch, stated):
+    synthesize()
+    monkeypatch.setattr(runner, "read_stack", lambda *_, **__: replace(read_stack("ed.nii.gz"), **stated))
+    assert "--overwrite" in synthesize().err
 
 
 def test_an_anonymised_copy_of_a_study_is_another_input(phaseflow, engine):
@@ -101,7 +123,16 @@ def test_a_bad_input_is_named_and_leaves_no_folder(synthesize, write_input, dama
     assert not Path("out").exists()
 
 
-def test_a_summary_with_any_key_missing_or_spoiled_gives_a_whole_result_or_one_sentence(synthesize):
+@pytest.mark.parametrize("job", OPTIONS_OF)
+def test_a_summary_with_any_key_missing_or_spoiled_gives_a_whole_result_or_one_sentence(
+    phaseflow, engine, write_input, monkeypatch, job
+):
+    result = known_result() if job == "synthesize" else known_cine(job, [(1, 2)])
+    engine.run = lambda *_: result
+    monkeypatch.setattr(
+        saving, "write_files", lambda folder, *_: [(folder / name).touch() for name in writers.file_names(job, ())]
+    )
+    synthesize = partial(phaseflow, job, write_input("ed.nii"), "-o", "out")
     synthesize()
     whole = json.loads((path := Path("out/summary.json")).read_text())
     for key in whole:

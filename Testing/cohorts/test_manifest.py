@@ -42,6 +42,13 @@ def test_masks_start_from_the_manifest_and_absolute_paths_stay(read, tmp_path):
     assert parse_settings(case.settings)[1:] == (tmp_path / "masks" / "a.nii", None, "7")
 
 
+@pytest.mark.parametrize(
+    ("heading", "cell"), [("height", "172"), ("Height (cm)", "172 cm"), ("Height (m)", "1,72"), ("height", "1.72 m")]
+)
+def test_a_height_may_be_in_centimetres_or_metres(read, heading, cell):
+    assert parse_settings(read(f"input;{heading}\na.nii;{cell}\n")[0].settings).options.height == 172
+
+
 def test_a_single_column_may_hold_commas(read):
     assert read("input\nfirst, second.nii\n")[0].path.name == "first, second.nii"
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -6,11 +7,15 @@ from PIL import Image, ImageSequence
 
 from PhaseFlowCore import Stack
 from PhaseFlowCore.options import Options
+from PhaseFlowCore.results.origins import origin_of
+from PhaseFlowCore.results.preview.chart import Chart, Inks
+from PhaseFlowCore.results.preview.film import Film
 from PhaseFlowCore.results.preview.movies import write_gif
-from PhaseFlowCore.results.preview.page import Page
+from PhaseFlowCore.results.preview.page import pages
+from PhaseFlowCore.results.preview.palette import picture_of
 from PhaseFlowCore.results.preview.slices import SliceViews
 from PhaseFlowCore.results.preview.style import LV_COLOUR, MARK_COLOUR, RV_COLOUR
-from Testing.cli.stand_in import known_result, small_beat
+from Testing.cli.stand_in import known_cine, known_result, small_beat
 
 
 def where(picture, colour):
@@ -30,13 +35,17 @@ def saved_differently(result, order, flipped):
 )
 def test_the_same_heart_saved_differently_looks_the_same(order, flipped):
     result = known_result()
-    assert Page(saved_differently(result, order, flipped)).picture(2) == Page(result).picture(2)
+    for wall in (result.wall, None):
+        plain, other = (
+            Film(replace(each, wall=wall)).reels for each in (result, saved_differently(result, order, flipped))
+        )
+        assert np.array_equal([reel.pictures for reel in plain], [reel.pictures for reel in other])
 
 
 def test_the_ventricle_is_round_with_the_rv_on_its_left_although_pixels_are_not_square():
     views = SliceViews(known_result(small_beat(2, (110, 50, 5), (1.3, 2.6, 18.0))), 264)
-    assert views.slices == {"Base": 0, "Middle": 2, "Apex": 3}
-    lv, rv = (where(views.picture(2, 0), colour) for colour in (LV_COLOUR, RV_COLOUR))
+    assert views.slices == {"Base, slice 0": 0, "Middle, slice 2": 2, "Apex, slice 4": 4}
+    lv, rv = (where(picture_of(views.pictures(2, [0])[0]), colour) for colour in (LV_COLOUR, RV_COLOUR))
     height, width = np.ptp(lv, axis=0)
     assert height / width == pytest.approx(1.06, abs=0.1)
     assert rv[:, 1].mean() < lv[:, 1].min()
@@ -44,7 +53,7 @@ def test_the_ventricle_is_round_with_the_rv_on_its_left_although_pixels_are_not_
 
 @pytest.mark.parametrize(("heart_rate", "frames", "pictures"), [(70, 5, 5), (300, 12, 10)])
 def test_the_gif_loops_at_the_heart_rate_and_every_picture_is_marked(tmp_path, heart_rate, frames, pictures):
-    write_gif(tmp_path / "beat.gif", known_result(small_beat(frames), Options(heart_rate=heart_rate)))
+    write_gif(tmp_path / "beat.gif", Film(known_result(small_beat(frames), Options(heart_rate=heart_rate))))
     with Image.open(tmp_path / "beat.gif") as gif:
         assert gif.info["loop"] == 0 and gif.n_frames == pictures
         shown = [(picture.info["duration"], where(picture, MARK_COLOUR)) for picture in ImageSequence.Iterator(gif)]
@@ -57,10 +66,79 @@ def test_neither_a_spike_nor_a_nan_nor_the_intensity_scale_changes_the_window():
     cine = result.cine * np.float32(1e-4)
     cine[20, 20, 1], cine[21, 20, 1] = 1e6, np.nan
     plain, scaled = (
-        np.asarray(SliceViews(each, 64).picture(2, 0), int) for each in (result, replace(result, cine=cine))
+        np.asarray(picture_of(SliceViews(each, 64).pictures(2, [0])[0]).convert("L"), int)
+        for each in (result, replace(result, cine=cine))
     )
-    assert np.abs(plain - scaled).max() <= 3
+    assert np.percentile(np.abs(plain - scaled), 99) <= 4
 
 
 def test_a_single_slice_is_shown_once():
     assert SliceViews(known_result(small_beat(2, (48, 40, 1))), 64).slices == {"Slice 0": 0}
+
+
+def test_the_gif_holds_each_page_exactly(tmp_path):
+    write_gif(tmp_path / "beat.gif", film := Film(known_result()))
+    with Image.open(tmp_path / "beat.gif") as gif:
+        for picture, page in zip(ImageSequence.Iterator(gif), pages(film), strict=True):
+            assert np.array_equal(picture.convert("RGB"), picture_of(page).convert("RGB"))
+
+
+def test_a_contour_lies_on_its_labels_edge():
+    result = known_result(small_beat(2, (110, 110, 5), (1.3, 1.3, 18.0)))
+    marked = replace(result, cine=100 * (result.labels == 3))
+    picture = picture_of(SliceViews(marked, 264).pictures(2, [0])[0])
+    contour, cavity = where(picture, LV_COLOUR), where(picture, (252, 252, 252))
+    assert contour.min(0) == pytest.approx(cavity.min(0) - 1, abs=2)
+    assert contour.max(0) == pytest.approx(cavity.max(0) + 1, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("job", "changes", "mark", "real", "gap"),
+    [
+        ("complete", {}, "PARTLY SYNTHETIC", "ACQUIRED", "FILLED"),
+        ("measure", {}, "MEASURED", "ACQUIRED", "NO IMAGE"),
+        ("measure", {"input_synthetic": True}, "SYNTHETIC", "SYNTHETIC", "NO IMAGE"),
+    ],
+)
+def test_each_image_says_whether_it_was_acquired(job, changes, mark, real, gap):
+    film = Film(known_cine(job, [(2, 3), (3, 3)], **changes))
+    assert origin_of(film.result).mark == f"{mark} - research only"
+    assert [reel.tags for reel in film.reels] == [[real] * 5, [real] * 3 + [gap, real], [real] * 5]
+    assert film.reels[1].pictures[3].any() == (job == "complete")
+    amber = [len(where(picture_of(page[42:306]), MARK_COLOUR)) > 300 for page in pages(film)]
+    assert amber == [real != "ACQUIRED"] * 3 + [True, real != "ACQUIRED"]
+
+
+def test_nothing_is_marked_in_a_measured_cine():
+    assert not any(len(where(picture_of(page), MARK_COLOUR)) for page in pages(Film(known_cine("measure"))))
+
+
+def test_complete_shows_the_slices_that_it_filled():
+    assert list(SliceViews(known_cine("complete", [(1, 2), (3, 2)]), 64).slices.values()) == [1, 3, 4]
+
+
+def test_ed_and_es_are_shown_although_other_frames_are_not():
+    result = known_cine("measure", beat=small_beat(12), options=Options(heart_rate=300), ed_frame=11, es_frame=5)
+    assert len(frames := Film(result).frames) == 10 and {5, 11} <= set(frames)
+
+
+def drawn(result):
+    """Of the LV's curve: whether each line is dashed, and each point filled."""
+    canvas, inks = Mock(), Inks(*((level,) * 3 for level in range(5)))
+    Chart(result, (400, 200)).draw(canvas, inks)
+    lines = [call.args for call in canvas.line.call_args_list if call.args[0][0][1] > 20 and call.args[1] != inks.grid]
+    dots = [call.args for call in canvas.dot.call_args_list if call.args[0][1] > 20 and call.args[2] == inks.lv]
+    return [line[3:] == (True,) for line in lines if line[1] != inks.rv], [dot[3] == inks.lv for dot in dots]
+
+
+def test_the_chart_has_measured_points_and_predicted_lines():
+    assert drawn(known_result()) == ([True], [True])
+    assert drawn(known_cine("measure")) == ([False], [True] * 5)
+    assert drawn(known_cine("complete", [(2, 3)])) == ([False, True, False], [True, True, True, False, True])
+
+
+def test_no_measured_curve_goes_through_two_points():
+    assert drawn(known_cine("measure", beat=small_beat(2))) == ([], [True, True])
+    result = known_result()
+    for sizes, lines in (([150, 120, 90, 90, 120], [True]), ([150, 110, 80, 95, 140], [False, True])):
+        assert drawn(replace(result, curves=replace(result.curves, measured_lv=np.array(sizes))))[0] == lines

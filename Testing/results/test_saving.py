@@ -17,7 +17,7 @@ from PhaseFlowCore.options import Options
 from PhaseFlowCore.results import saving, writers
 from PhaseFlowCore.results.folder import changed_files, saved_summary
 from PhaseFlowCore.vocabulary import LV
-from Testing.cli.stand_in import known_result
+from Testing.cli.stand_in import known_result, without_drawing
 
 RESULT_FILES = {
     "cine.nii.gz",
@@ -27,6 +27,7 @@ RESULT_FILES = {
     "summary.json",
     "preview.gif",
     "segments.csv",
+    "report.html",
 }
 
 
@@ -44,7 +45,7 @@ def other_result():
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(writers, "write_gif", lambda path, result: path.write_text(str(result.summary)))
+    without_drawing(monkeypatch)
 
 
 def test_the_files_hold_the_result(tmp_path):
@@ -65,6 +66,7 @@ def test_the_files_hold_the_result(tmp_path):
 
 def test_areas_and_a_measured_curve_get_their_own_columns(tmp_path):
     result = known_result(edv_ml=None, esv_ml=None, ed_area_cm2=20.0, es_area_cm2=9.0, measured_ef_percent=50.0)
+    result.summary["sources"] |= {"ed_area_cm2": "measured", "es_area_cm2": "predicted"}
     curves = replace(result.curves, unit="cm2", lv_band=None, measured_lv=result.curves.lv)
     replace(result, curves=curves).save(tmp_path)
     header = (tmp_path / "volumes.csv").read_text().splitlines()[0]

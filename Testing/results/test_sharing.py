@@ -16,11 +16,11 @@ import pytest
 from PhaseFlowCore import InputError, locks
 from PhaseFlowCore.mishaps import is_disk_full
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.results import writers
 from PhaseFlowCore.results.folder import changed_files, file_sizes, saved_summary, staging
+from PhaseFlowCore.results.preview.film import Film
 from PhaseFlowCore.results.preview.movies import write_mp4
 from PhaseFlowCore.whole_files import write_whole
-from Testing.cli.stand_in import known_result
+from Testing.cli.stand_in import known_result, without_drawing
 
 HOLDER = """import sys, pathlib
 from PhaseFlowCore.results.folder import staging
@@ -31,7 +31,7 @@ with staging(pathlib.Path(sys.argv[1])) as partial:
 
 @pytest.fixture(autouse=True)
 def no_drawing(monkeypatch):
-    monkeypatch.setattr(writers, "write_gif", lambda path, result: path.write_text(str(result.summary["ef_percent"])))
+    without_drawing(monkeypatch)
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
@@ -45,7 +45,7 @@ def test_runs_into_one_folder_leave_one_whole_result(tmp_path, name, overwrite):
     assert all(isinstance(refusal, InputError) and "--overwrite" in str(refusal) for refusal in refusals)
     summary = saved_summary(folder)
     assert file_sizes(folder).keys() == {*summary["files"], "summary.json"} and not changed_files(folder, summary)
-    assert len(summary["files"]) == 6 + 25 and (folder / "preview.gif").read_text() == str(summary["ef_percent"])
+    assert len(summary["files"]) == 7 + 25 and (folder / "preview.gif").read_text() == str(summary["ef_percent"])
     assert not list(tmp_path.rglob(".*"))
 
 
@@ -101,5 +101,5 @@ def test_a_disk_that_fills_during_the_movie_is_called_full(tmp_path, monkeypatch
     result = known_result()
     monkeypatch.setattr(Path, "open", lambda *_, **__: Full())
     with pytest.raises(OSError) as failure:
-        write_mp4(tmp_path / "preview.mp4", result)
+        write_mp4(tmp_path / "preview.mp4", Film(result))
     assert is_disk_full(failure.value) and "Traceback" not in capfd.readouterr().err

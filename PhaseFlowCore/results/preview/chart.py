@@ -1,65 +1,126 @@
-"""The volume curves over one cycle."""
+"""The ventricles' curves over one cycle, on any canvas: measured points against predicted lines."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from PIL import Image, ImageDraw
 
-from PhaseFlowCore.figures.curves import Curves
-from PhaseFlowCore.results.preview.style import BACKGROUND, FAINT, GRID, LV_COLOUR, RV_COLOUR, TEXT, Sheet, blend
+from PhaseFlowCore.results.origins import key_frames
+from PhaseFlowCore.results.preview.style import Colour, Point, blend
+from PhaseFlowCore.results.result import Result
 
-_LEFT, _TOP, _RIGHT, _BOTTOM = 34, 28, 14, 22
+_LEFT, _TOP, _RIGHT, _BOTTOM = 34, 30, 28, 22
+_LETTER_WIDTH = 6.2
+
+
+class Canvas(Protocol):
+    def line(self, points: Iterable[Point], colour: Colour, width: float, dashed: bool = False) -> None: ...
+    def polygon(self, points: Iterable[Point], colour: Colour) -> None: ...
+    def dot(self, point: Point, radius: float, colour: Colour, inside: Colour) -> None: ...
+    def text(self, point: Point, text: str, colour: Colour, size: int, anchor: str) -> None: ...
+
+
+class Inks(NamedTuple):
+    paper: Colour
+    grid: Colour
+    faint: Colour
+    lv: Colour
+    rv: Colour
 
 
 class Chart:
-    def __init__(self, curves: Curves, size: tuple[int, int]) -> None:
-        self._curves, self._size = curves, size
-        self._times = np.append(curves.time_s, len(curves.time_s) * curves.time_s[1])
-        series = [curve for curve in (curves.lv, curves.rv, curves.lv_band, curves.measured_lv) if curve is not None]
-        highest = max(float(curve.max()) for curve in series)
-        self._size_ticks = _ticks(highest, past_the_end=True)
-        self._still = self._draw_still()
+    def __init__(self, result: Result, size: tuple[int, int]) -> None:
+        self._result, self._size, self._sources = result, size, result.frame_sources
+        curves, self._cycle_s = result.curves, 60 / result.summary["heart_rate_bpm"]
+        self.shares = curves.time_s / self._cycle_s if curves.is_timed else np.array([0.25, 0.75])
+        """(t,): each frame's place along the time axis, from 0 to 1."""
+        self._is_closed = curves.is_timed and self.shares[-1] + 1.5 * self.shares[1] > 1
+        self._of_cine = curves.measured_lv if _is_a_curve(curves.measured_lv) else None
+        series = [curve for curve in (curves.lv, curves.rv, curves.lv_band, self._of_cine) if curve is not None]
+        self._size_ticks = ticks(max(float(curve.max()) for curve in series), past_the_end=True)
 
-    def picture(self, frame: int) -> Image.Image:
-        picture = self._still.copy()
-        draw = ImageDraw.Draw(picture)
-        x, y = self._place(self._times[frame], self._curves.lv[frame])
-        draw.line([(x, _TOP), (x, self._size[1] - _BOTTOM)], FAINT)
-        draw.ellipse([x - 4, y - 4, x + 4, y + 4], TEXT)
-        return picture
-
-    def _place(self, time_s: float, size: float) -> tuple[float, float]:
+    def place(self, share: float, size: float) -> Point:
         width, height = self._size[0] - _LEFT - _RIGHT, self._size[1] - _TOP - _BOTTOM
-        return _LEFT + width * time_s / self._times[-1], _TOP + height * (1 - size / self._size_ticks[-1])
+        return _LEFT + width * share, _TOP + height * (1 - size / self._size_ticks[-1])
 
-    def _loop(self, curve: np.ndarray) -> list[tuple[float, float]]:
-        """The curve's points, back to its first value."""
-        return list(map(self._place, self._times, np.append(curve, curve[0])))
+    def cursor(self, frame: int) -> tuple[Point, Point]:
+        return self.place(self.shares[frame], self._size_ticks[-1]), self.place(self.shares[frame], 0)
 
-    def _draw_still(self) -> Image.Image:
-        curves, sheet = self._curves, Sheet(self._size)
-        for tick in self._size_ticks:
-            sheet.line([self._place(0, tick), self._place(self._times[-1], tick)], GRID, 1)
-            sheet.text((_LEFT - 6, self._place(0, tick)[1]), f"{tick:g}", FAINT, 12, "rm")
-        for tick in _ticks(self._times[-1], past_the_end=False):
-            sheet.text((self._place(tick, 0)[0], self._size[1] - 3), f"{tick:g} s", FAINT, 12, "ms")
-        sheet.text((_LEFT - 6, 10), "mL" if curves.unit == "ml" else curves.unit, FAINT, 12, "rm")
-
-        legend = {"LV": LV_COLOUR, "RV": RV_COLOUR}
+    def draw(self, canvas: Canvas, inks: Inks) -> None:
+        curves, band_colour = self._result.curves, blend(inks.paper, inks.lv, 0.2)
         if curves.lv_band is not None:
-            legend["LV, 90% interval"] = band_colour = blend(BACKGROUND, LV_COLOUR, 0.25)
-            sheet.polygon(self._loop(curves.lv_band[0]) + self._loop(curves.lv_band[1])[::-1], band_colour)
-        sheet.line(self._loop(curves.rv), RV_COLOUR, 1.7)
-        if curves.measured_lv is not None:
-            legend["LV, measured"] = TEXT
-            sheet.line(self._loop(curves.measured_lv), TEXT, 1.3)
-        sheet.line(self._loop(curves.lv), LV_COLOUR, 2.7)
-        x = _LEFT + 12.0
-        for name, colour in legend.items():
-            sheet.line([(x, 10), (x + 13, 10)], colour, 6)
-            x += 36 + sheet.text((x + 19, 10), name, FAINT, 12, "lm")
-        return sheet.picture()
+            canvas.polygon(self._points(curves.lv_band[0]) + self._points(curves.lv_band[1])[::-1], band_colour)
+        self._draw_axes(canvas, inks)
+        if self._of_cine is not None:
+            canvas.line(self._points(self._of_cine), inks.faint, 1.3)
+        x, y = self._points(curves.lv)[-1]
+        if curves.rv.any():
+            self._draw_curve(canvas, curves.rv, inks.rv, inks.paper, 1.5)
+            apart = self._points(curves.rv)[-1][1] - y
+            canvas.text((x + 7, y + np.copysign(max(abs(apart), 12), apart)), "RV", inks.rv, 12, "lm")
+        self._draw_curve(canvas, curves.lv, inks.lv, inks.paper, 2.2)
+        canvas.text((x + 7, y), "LV", inks.lv, 12, "lm")
+        self._draw_legend(canvas, inks, band_colour)
+
+    def _points(self, curve: np.ndarray) -> list[Point]:
+        """Back to the first value, where the frames span the cycle."""
+        return [*map(self.place, self.shares, curve), *[self.place(1, curve[0])] * int(self._is_closed)]
+
+    def _draw_curve(self, canvas: Canvas, curve: np.ndarray, colour: Colour, paper: Colour, width: float) -> None:
+        points, is_measured = self._points(curve), np.array(self._sources) == "measured"
+        is_solid = is_measured & np.roll(is_measured, -1) & (is_measured.sum() > 2)
+        if len(curve) > 2:
+            for solid, run in groupby(range(len(points) - 1), lambda frame: is_solid[frame]):
+                frames = list(run)
+                canvas.line(points[frames[0] : frames[-1] + 2], colour, width * (0.7 if solid else 1), not solid)
+        marked = [one for one in zip(points, self._sources, strict=False) if one[1] != "predicted" or len(curve) == 2]
+        radius = width + (2 if len(marked) <= 2 else 0.8 if len(marked) <= 40 else 0)
+        for point, source in marked:
+            canvas.dot(point, radius, colour, colour if source == "measured" else paper)
+
+    def _draw_axes(self, canvas: Canvas, inks: Inks) -> None:
+        curves = self._result.curves
+        for tick in self._size_ticks:
+            canvas.line([self.place(0, tick), self.place(1, tick)], inks.grid, 1)
+            canvas.text((_LEFT - 7, self.place(0, tick)[1]), f"{tick:g}", inks.faint, 11, "rm")
+        canvas.text((_LEFT - 7, 10), "mL" if curves.unit == "ml" else curves.unit, inks.faint, 11, "rm")
+        if not curves.is_timed:
+            labels = {self.shares[frame]: name for name, frame in key_frames(self._result).items()}
+        elif self._result.summary["heart_rate_source"] == "assumed":
+            labels = {0: "0", 0.25: "25%", 0.5: "50% of the cycle", 0.75: "75%", 1: "100%"}
+        else:
+            labels = {tick / self._cycle_s: f"{tick:g} s" for tick in ticks(self._cycle_s, past_the_end=False)}
+        for share, label in labels.items():
+            canvas.text((self.place(share, 0)[0], self._size[1] - 5), label, inks.faint, 11, "ms")
+
+    def _draw_legend(self, canvas: Canvas, inks: Inks, band_colour: Colour) -> None:
+        keys = {
+            "measured": "measured" in self._sources,
+            "partly filled": "partly predicted" in self._sources,
+            "predicted": "predicted" in self._sources,
+            "90% interval": self._result.curves.lv_band is not None,
+            "cine's own LV": self._of_cine is not None,
+        }
+        x = _LEFT + 2.0
+        for name in filter(keys.get, keys):
+            if name in ("measured", "partly filled"):
+                canvas.dot((x + 10, 10), 3.5, inks.lv, inks.lv if name == "measured" else inks.paper)
+            else:
+                colour, width = {"predicted": (inks.lv, 2.2), "90% interval": (band_colour, 9)}.get(
+                    name, (inks.faint, 1.3)
+                )
+                canvas.line([(x, 10), (x + 14, 10)], colour, width, name == "predicted")
+            canvas.text((x + 19, 10), name, inks.faint, 11, "lm")
+            x += 28 + _LETTER_WIDTH * len(name)
 
 
-def _ticks(end: float, *, past_the_end: bool) -> np.ndarray:
+def _is_a_curve(sizes: np.ndarray | None) -> bool:
+    """Not two points with lines between them, which bend at ED and at the one or two samples around ES."""
+    return sizes is not None and (np.abs(np.diff(np.append(sizes, sizes[:2]), 2)) > 1e-3).sum() > 3
+
+
+def ticks(end: float, *, past_the_end: bool) -> np.ndarray:
     """At most six round values from 0."""
     power = 10 ** np.floor(np.log10(end / 5))
     step = next(factor * power for factor in (1, 2, 2.5, 5, 10) if 5.001 * factor * power >= end)

@@ -1,17 +1,20 @@
-"""Choose the slices to show, turn them the usual way and draw their contours."""
+"""Draw a slice's frames around the heart, with smooth contours."""
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
+from scipy import ndimage
 
+from PhaseFlowCore.figures.summary import ed_index
+from PhaseFlowCore.results.preview.palette import GREY_STEP, OPACITIES, overlays
 from PhaseFlowCore.results.preview.style import LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR
+from PhaseFlowCore.results.preview.views import choose_slices, upright
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-_LEVELS = {"Base": 0.19, "Middle": 0.5, "Apex": 0.75}
 _CONTOURS = (((RV,), RV_COLOUR), ((MYOCARDIUM, LV), MYOCARDIUM_COLOUR), ((LV,), LV_COLOUR))
-_FIELD_PER_HEART = 1.4
-# A blurred mask crosses half its height on the contour.
-_LINE_OPACITY = [round(255 * min(1, max(0, 1.35 - abs(level - 127.5) / 21))) for level in range(256)]
+_FIELD_PER_HEART, _WHITE_PER_BLOOD = 1.4, 1.2
+# In the picture's pixels. A blurred mask crosses half its height on the contour.
+_BLUR, _HALF_WIDTH, _LEAST_BLUR_VOXELS = 3.2, 0.85, 1.0
 
 
 class SliceViews:
@@ -19,66 +22,64 @@ class SliceViews:
 
     def __init__(self, result: Result, side: int) -> None:
         self._side = side
-        self._cine, self._labels, spacing = _upright(result)
-        heart = self._labels[..., 0] > 0
-        self.slices = _choose_slices(self._labels[..., 0])
+        self._cine, self._labels, spacing = upright(result)
+        at_ed, filled = self._labels[..., ed_index(result.summary)], (~result.is_real).sum(1)
+        self.slices = choose_slices(at_ed, filled * {"complete": 1, "measure": -1}.get(result.job, 0))
 
-        rows, columns = np.nonzero(heart.any(axis=2))
+        rows, columns = np.nonzero(at_ed.any(axis=2))
         first, last = np.array([[rows.min(), columns.min()], [rows.max() + 1, columns.max() + 1]])
         half = _FIELD_PER_HEART * ((last - first) * spacing).max() / 2 / spacing
-        top, left = np.floor((first + last) / 2 - half).astype(int).tolist()
-        height, width = np.round(2 * half).astype(int).tolist()
-        self._box = (left, top, left + width, top + height)
-        self._window = (slice(max(top, 0), top + height), slice(max(left, 0), left + width))
+        self._corner = np.floor((first + last) / 2 - half).astype(int)
+        self._size = np.round(2 * half).astype(int)
+        self._rows, self._columns = map(slice, np.maximum(self._corner, 0), self._corner + self._size)
 
-        shown = self._cine[(*self._window, slice(None), 0)].astype(np.float32)
-        self._black, white = np.percentile(shown[np.isfinite(shown)], [0.5, 99.7])
+        shown = self._cine[self._rows, self._columns, :, ed_index(result.summary)].astype(np.float32)
+        known, heart = np.isfinite(shown), at_ed[self._rows, self._columns] > 0
+        self._black, white = np.percentile(shown[known], [0.5, 99.7])
+        if (known & heart).any():  # fat near a coil may be far brighter than blood
+            white = min(white, self._black + _WHITE_PER_BLOOD * (np.percentile(shown[known & heart], 99) - self._black))
         self._gain = 255 / (white - self._black) if white > self._black else 0.0
 
-    def picture(self, slice_index: int, frame: int) -> Image.Image:
-        grey = (self._cine[:, :, slice_index, frame].astype(np.float32) - self._black) * self._gain
-        picture = self._enlarged(np.nan_to_num(grey).clip(0, 255), Image.Resampling.BICUBIC).convert("RGB")
-        labels = self._labels[:, :, slice_index, frame]
+    def pictures(self, slice_index: int, frames: list[int]) -> np.ndarray:
+        """(frames, side, side) indices into the palette."""
+        greys = (self._within(self._cine, slice_index, frames).astype(np.float32) - self._black) * self._gain
+        greys = self._padded(np.nan_to_num(greys).clip(0, 255).astype(np.uint8))
+        size = (self._side, self._side)
+        pictures = np.array([Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC) for grey in greys])
+        pictures //= GREY_STEP
+        labels = self._padded(self._within(self._labels, slice_index, frames))
         for members, colour in _CONTOURS:
-            mask = self._enlarged(255 * np.isin(labels, members), Image.Resampling.BILINEAR)
-            picture.paste(colour, mask=mask.filter(ImageFilter.GaussianBlur(3.2)).point(_LINE_OPACITY))
-        return picture
+            self._outline(pictures, np.isin(np.arange(256), members)[labels], overlays(colour))
+        return pictures
 
-    def _enlarged(self, plane: np.ndarray, resampling: Image.Resampling) -> Image.Image:
-        return Image.fromarray(plane.astype(np.uint8)).crop(self._box).resize((self._side, self._side), resampling)
+    def _within(self, array: np.ndarray, slice_index: int, frames: list[int]) -> np.ndarray:
+        return np.moveaxis(array[self._rows, self._columns, slice_index], 2, 0)[frames]
 
+    def _padded(self, planes: np.ndarray) -> np.ndarray:
+        before = np.maximum(-self._corner, 0)
+        return np.pad(planes, [(0, 0), *zip(before, self._size - before - planes.shape[1:], strict=True)])
 
-def _upright(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cine and labels as (row, column, slice, t) views with the RV on the left, and the row and column spacing."""
-    slice_axis = result.ed.slice_axis
-    across, down = (axis for axis in range(3) if axis != slice_axis)
-    across_step = down_step = 1
-    ed_labels = result.labels[..., 0]
-    rv, lv = np.argwhere(ed_labels == RV), np.argwhere(ed_labels == LV)
-    if len(rv) and len(lv):
-        rv_to_lv = (lv.mean(axis=0) - rv.mean(axis=0)) * result.ed.spacing
-        turned = abs(rv_to_lv[down]) > abs(rv_to_lv[across])
-        if turned:
-            across, down = down, across
-        across_step = 1 if rv_to_lv[across] > 0 else -1
-        down_step = -across_step if turned else across_step  # A rotation, never a mirror image.
-    # Where the header knows which way the head is, that is up.
-    headward = result.ed.affine[2, down] / result.ed.spacing[down]
-    if abs(headward) > 0.3:
-        down_step = -1 if headward > 0 else 1
-    cine, labels = (
-        array.transpose(down, across, slice_axis, 3)[::down_step, ::across_step]
-        for array in (result.cine, result.labels)
-    )
-    return cine, labels, result.ed.spacing[[down, across]]
+    def _outline(self, pictures: np.ndarray, masks: np.ndarray, colours: np.ndarray) -> None:
+        """Blur (t, rows, columns) `masks` while they are small, and enlarge only the box that holds them."""
+        if not (held := np.argwhere(masks.any(0))).size:
+            return
+        zoom = self._side / self._size
+        blur = np.maximum(_BLUR / zoom, _LEAST_BLUR_VOXELS)
+        margin = np.ceil(blur).astype(int) + 2
+        start, stop = np.maximum(held.min(0) - margin, 0), np.minimum(held.max(0) + 1 + margin, self._size)
+        small = masks[:, start[0] : stop[0], start[1] : stop[1]] * np.float32(255)
+        small = np.rint(ndimage.gaussian_filter(small, (0, *blur), mode="nearest", truncate=2.5)).astype(np.uint8)
 
+        low, high = np.ceil(start * zoom).astype(int), np.floor(stop * zoom).astype(int)
+        box = np.clip(np.array([low, high]) / zoom - start, 0, stop - start)[:, ::-1].ravel().tolist()
+        size = (high - low)[::-1].tolist()
+        levels = np.array([Image.fromarray(one).resize(size, Image.Resampling.BILINEAR, box) for one in small])
 
-def _choose_slices(labels: np.ndarray) -> dict[str, int]:
-    """Slice indices by caption. The base is the end where the heart is wider."""
-    slices = np.flatnonzero((labels == LV).any(axis=(0, 1)))
-    if len(slices) < len(_LEVELS):
-        return {f"Slice {index}": int(index) for index in slices}
-    areas, half = (labels[:, :, slices] > 0).sum(axis=(0, 1)), len(slices) // 2
-    if areas[:half].sum() < areas[-half:].sum():
-        slices = slices[::-1]
-    return {name: int(slices[int(level * len(slices))]) for name, level in _LEVELS.items()}
+        slope = 255 / np.sqrt(2 * np.pi) / (blur * zoom).mean()
+        opacity = np.rint(OPACITIES * (_HALF_WIDTH + 0.4 - np.abs(np.arange(256) - 127.5) / slope).clip(0, 1))
+        faintest = np.uint8(np.flatnonzero(opacity)[0])
+        on_line = np.flatnonzero(levels - faintest < np.uint8(np.count_nonzero(opacity)))  # lower ones wrap round
+        frame, row, column = np.unravel_index(on_line, levels.shape)
+        at = (frame * self._side + row + low[0]) * self._side + column + low[1]
+        flat = pictures.reshape(-1)
+        flat[at] = colours[flat[at], opacity.astype(int)[levels.reshape(-1)[on_line]] - 1]
