@@ -66,7 +66,7 @@ def main_figures(summary: Mapping[str, Any]) -> list[Figure]:
 
 def _figure(summary: Mapping[str, Any], name: str, key: str) -> Figure:
     source, unit = source_of(summary, key), key.rpartition("_")[2]
-    note = "of a synthetic input" if summary.get("input_synthetic") else SOURCE_WORDS[source]
+    note = "synthetic input" if summary.get("input_synthetic") else SOURCE_WORDS[source]
     if key == "ef_percent" and source == "predicted" and summary.get("job", "synthesize") == "synthesize":
         note = note if summary.get("input_synthetic") else _EF_ORIGINS.get(summary["ef_source"], note)
         note += "; 90% interval {:.0f} to {:.0f}".format(*summary["ef_interval"]) if summary["ef_interval"] else ""

@@ -139,6 +139,7 @@ def test_the_chart_has_measured_points_and_predicted_lines():
 
 def test_no_measured_curve_goes_through_two_points():
     assert drawn(known_cine("measure", beat=small_beat(2))) == ([], [True, True])
+    assert drawn(known_result(small_beat(2))) == ([True], [True])
     result = known_result()
     for sizes, lines in (([150, 120, 90, 90, 120], [True]), ([150, 110, 80, 95, 140], [False, True])):
         assert drawn(replace(result, curves=replace(result.curves, measured_lv=np.array(sizes))))[0] == lines

@@ -35,7 +35,8 @@ class Chart:
         curves, self._cycle_s = result.curves, 60 / result.summary["heart_rate_bpm"]
         self.shares = curves.time_s / self._cycle_s if curves.is_timed else np.array([0.25, 0.75])
         """(t,): each frame's place along the time axis, from 0 to 1."""
-        self._is_closed = curves.is_timed and self.shares[-1] + 1.5 * self.shares[1] > 1
+        self._has_lines = curves.is_timed and self._sources != ["measured"] * 2
+        self._is_closed = self._has_lines and self.shares[-1] + 1.5 * self.shares[1] > 1
         self._of_cine = curves.measured_lv if _is_a_curve(curves.measured_lv) else None
         series = [curve for curve in (curves.lv, curves.rv, curves.lv_band, self._of_cine) if curve is not None]
         self._size_ticks = ticks(max(float(curve.max()) for curve in series), past_the_end=True)
@@ -70,11 +71,13 @@ class Chart:
     def _draw_curve(self, canvas: Canvas, curve: np.ndarray, colour: Colour, paper: Colour, width: float) -> None:
         points, is_measured = self._points(curve), np.array(self._sources) == "measured"
         is_solid = is_measured & np.roll(is_measured, -1) & (is_measured.sum() > 2)
-        if len(curve) > 2:
+        if self._has_lines:
             for solid, run in groupby(range(len(points) - 1), lambda frame: is_solid[frame]):
                 frames = list(run)
                 canvas.line(points[frames[0] : frames[-1] + 2], colour, width * (0.7 if solid else 1), not solid)
-        marked = [one for one in zip(points, self._sources, strict=False) if one[1] != "predicted" or len(curve) == 2]
+        marked = [
+            one for one in zip(points, self._sources, strict=False) if one[1] != "predicted" or not self._has_lines
+        ]
         radius = width + (2 if len(marked) <= 2 else 0.8 if len(marked) <= 40 else 0)
         for point, source in marked:
             canvas.dot(point, radius, colour, colour if source == "measured" else paper)

@@ -1,5 +1,7 @@
 """Draw a slice's frames around the heart, with smooth contours."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 from scipy import ndimage
@@ -44,8 +46,7 @@ class SliceViews:
         """(frames, side, side) indices into the palette."""
         greys = (self._within(self._cine, slice_index, frames).astype(np.float32) - self._black) * self._gain
         greys = self._padded(np.nan_to_num(greys).clip(0, 255).astype(np.uint8))
-        size = (self._side, self._side)
-        pictures = np.array([Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC) for grey in greys])
+        pictures = _resized(greys, (self._side, self._side), Image.Resampling.BICUBIC)
         pictures //= GREY_STEP
         labels = self._padded(self._within(self._labels, slice_index, frames))
         for members, colour in _CONTOURS:
@@ -73,7 +74,7 @@ class SliceViews:
         low, high = np.ceil(start * zoom).astype(int), np.floor(stop * zoom).astype(int)
         box = np.clip(np.array([low, high]) / zoom - start, 0, stop - start)[:, ::-1].ravel().tolist()
         size = (high - low)[::-1].tolist()
-        levels = np.array([Image.fromarray(one).resize(size, Image.Resampling.BILINEAR, box) for one in small])
+        levels = _resized(small, size, Image.Resampling.BILINEAR, box)
 
         slope = 255 / np.sqrt(2 * np.pi) / (blur * zoom).mean()
         opacity = np.rint(OPACITIES * (_HALF_WIDTH + 0.4 - np.abs(np.arange(256) - 127.5) / slope).clip(0, 1))
@@ -83,3 +84,7 @@ class SliceViews:
         at = (frame * self._side + row + low[0]) * self._side + column + low[1]
         flat = pictures.reshape(-1)
         flat[at] = colours[flat[at], opacity.astype(int)[levels.reshape(-1)[on_line]] - 1]
+
+
+def _resized(planes: np.ndarray, *how: Any) -> np.ndarray:
+    return np.stack([np.asarray(Image.fromarray(plane).resize(*how)) for plane in planes])
