@@ -18,6 +18,8 @@ class ChartView:
     def __init__(self, widget: Any) -> None:
         self._widget, self._view, self._isDue, self._isOurs = widget, widget.plotView(), False, False
         self._view.scene().AddObserver(vtk.vtkCommand.ModifiedEvent, self._onModified, _BEFORE_VTK)
+        logic = Application.applicationLogic()
+        logic.AddObserver(logic.ResumeRenderEvent, self._onFrameShown)
 
     def _onModified(self, scene: Any, _event: str) -> None:
         if not scene.GetDirty():
@@ -28,7 +30,14 @@ class ChartView:
             self._isDue = True
             Application.soon(self._redraw)
 
+    def _onFrameShown(self, *_event: Any) -> None:
+        """Now, so that the marker reaches the screen with its frame."""
+        if self._isDue and not Application.scene().IsBatchProcessing():
+            self._redraw()
+
     def _redraw(self) -> None:
+        if not self._isDue:
+            return
         node = self._widget.mrmlPlotViewNode()
         wasOurs, chart = self._isOurs, self._view.chart()
         self._isOurs = bool(node and node.GetPlotChartNode() and Result.owning(node.GetPlotChartNode()))

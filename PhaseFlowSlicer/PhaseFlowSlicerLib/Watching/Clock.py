@@ -8,6 +8,8 @@ import vtk
 from PhaseFlowSlicerLib import Application
 
 _BEFORE_SLICER = 100.0
+_DOUBT_S = 0.02
+"""Slicer reads the time a moment before this does."""
 
 
 class Clock:
@@ -31,7 +33,8 @@ class Clock:
             return
         due = (now - self._time) * rate
         # Slicer's steps come from the event loop, and are of just this size. Any other is a user's or a script's.
-        if self._hasRested and rate == self._rate > 0 and (self._frame + round(due) - frame) % count == 0:
+        steps = range(round(due - _DOUBT_S * rate), round(due + _DOUBT_S * rate) + 1)
+        if self._hasRested and rate == self._rate > 0 and frame in ((self._frame + step) % count for step in steps):
             due += self._owed
             frame, self._owed = (self._frame + round(due)) % count, due - round(due)
             _selectQuietly(browser, frame)
