@@ -15,6 +15,11 @@ def scene() -> Any:
     return slicer.mrmlScene
 
 
+def isQuitting() -> bool:
+    """Slicer unloads its modules while the scene and the views still send events."""
+    return slicer.mrmlScene is None or not hasattr(slicer.modules, "sequences")
+
+
 def applicationLogic() -> Any:
     return slicer.app.applicationLogic()
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import slicer
 import vtk
 from PhaseFlowSlicerLib import Nodes
@@ -139,6 +140,15 @@ def test_only_what_is_synthetic_is_marked_wherever_it_is_shown(app):
     app.ui.motionComboBox.currentIndex = 0
     result.display("endocardium").RemoveAllViewNodeIDs()
     assert is_marked(real.picture())
+
+
+def test_the_views_may_change_while_slicer_unloads_its_modules(app):
+    scenes.choose(app)
+    with pytest.MonkeyPatch.context() as patch, app.watching() as problems:
+        patch.delattr(slicer.modules, "sequences")
+        app.view("Red").logic.GetSliceCompositeNode().Modified()
+        app.view("Red").picture()
+    assert problems == []
 
 
 def test_the_views_are_the_same_however_the_stack_is_stored():

@@ -32,7 +32,7 @@ class ChartView:
 
     def _onFrameShown(self, *_event: Any) -> None:
         """Now, so that the marker reaches the screen with its frame."""
-        if self._isDue and not Application.scene().IsBatchProcessing():
+        if self._isDue and not (Application.isQuitting() or Application.scene().IsBatchProcessing()):
             self._redraw()
 
     def _redraw(self) -> None:

@@ -21,7 +21,7 @@ class ViewMarks:
         renderer.AddObserver(vtk.vtkCommand.StartEvent, self._onRender)
 
     def _onRender(self, renderer: Any, _event: str) -> None:
-        scene = Application.scene()  # None once Slicer is quitting
+        scene = None if Application.isQuitting() else Application.scene()
         view = scene and scene.GetSingletonNode(self._name, "vtkMRMLSliceNode" if self._isSlice else "vtkMRMLViewNode")
         if not view:
             return

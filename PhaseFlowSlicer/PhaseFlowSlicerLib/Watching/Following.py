@@ -22,7 +22,7 @@ class Following:
 
     def onViewsChanged(self, *_event: Any) -> None:
         scene = Application.scene()
-        if scene is None or scene.IsBatchProcessing():
+        if Application.isQuitting() or scene.IsBatchProcessing():
             return
         for view in Nodes.nodesOfClass("vtkMRMLSliceNode"):
             for shown in Nodes.volumesIn(view):

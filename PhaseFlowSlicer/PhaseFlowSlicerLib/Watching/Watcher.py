@@ -52,7 +52,8 @@ class Watcher(slicer.util.VTKObservationMixin):
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _onAboutToBeRemoved(self, scene: Any, _event: str, node: Any) -> None:
         self._adopted.discard(node)
-        if not scene.IsClosing() and (node.IsA("vtkMRMLStorableNode") or node.IsA("vtkMRMLSequenceBrowserNode")):
+        isData = node.IsA("vtkMRMLStorableNode") or node.IsA("vtkMRMLSequenceBrowserNode")
+        if isData and not (scene.IsClosing() or Application.isQuitting()):
             Deleting.onAboutToBeRemoved(node)
             self._following.onAboutToBeRemoved(node)
 
@@ -110,6 +111,6 @@ def _isOurs(browser: Any) -> bool:
 
 
 def _shareWindow(display: Any, _event: str) -> None:
-    for result in Result.readable():
+    for result in () if Application.isQuitting() else Result.readable():
         if display in Window.displaysOf(result):
             Window.share(result, display)
