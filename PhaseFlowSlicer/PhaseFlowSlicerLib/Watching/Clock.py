@@ -1,5 +1,6 @@
 """Plays a beat by the clock. Slicer 5.10 and 5.12.3 round each tick to whole frames and drop the remainder."""
 
+import math
 import time
 from typing import Any
 
@@ -21,7 +22,7 @@ class Clock:
         self._frame, self._time = browser.GetSelectedItemNumber(), 0.0
         """Of the last step."""
         self._owed = 0.0
-        """The part of a frame that was left over then."""
+        """The part of a frame that was left over then. One step alone never makes it a whole one."""
         self._hasRested = True
         browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._onModified, _BEFORE_SLICER)
 
@@ -31,12 +32,12 @@ class Clock:
         rate = browser.GetPlaybackRateFps() if keepsTime and browser.GetPlaybackItemSkippingEnabled() else 0.0
         if (frame, rate) == (self._frame, self._rate):
             return
-        due = (now - self._time) * rate
+        # What rounding has dropped from this step, in frames.
+        dropped = ((now - self._time) * rate - (frame - self._frame) + count / 2) % max(count, 1) - count / 2
         # Slicer's steps come from the event loop, and are of just this size. Any other is a user's or a script's.
-        steps = range(round(due - _DOUBT_S * rate), round(due + _DOUBT_S * rate) + 1)
-        if self._hasRested and rate == self._rate > 0 and frame in ((self._frame + step) % count for step in steps):
-            due += self._owed
-            frame, self._owed = (self._frame + round(due)) % count, due - round(due)
+        if self._hasRested and rate == self._rate > 0 and abs(dropped) < min(0.5 + _DOUBT_S * rate, 0.9):
+            self._owed, whole = math.modf(self._owed + dropped)
+            frame = (frame + int(whole)) % count
             _selectQuietly(browser, frame)
         else:
             self._owed = 0.0
