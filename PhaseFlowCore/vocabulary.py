@@ -7,6 +7,7 @@ LABEL_COUNT = 4
 GROUPS = ("NOR", "DCM", "HCM", "MINF", "ARV")
 
 SYNTHETIC_MARK = "SYNTHETIC - research only"
+REAL_MARK = "ACQUIRED - research only"
 SYNTHETIC_NOTICE = "Synthetic motion, not a measurement. Regional wall motion is invented. For research only."
 NOTICES = {
     "synthesize": SYNTHETIC_NOTICE,

@@ -7,6 +7,7 @@ import numpy as np
 
 from PhaseFlowCore.engine.expectation import expected_strain
 from PhaseFlowCore.engine.preparation import Prepared
+from PhaseFlowCore.engine.real_beat import RealBeat
 from PhaseFlowCore.engine.request import require_spatial
 from PhaseFlowCore.engine.summarising import Outcome, curves_of, known_heart_rate, summarise
 from PhaseFlowCore.errors import InputError
@@ -57,12 +58,7 @@ def complete(
 
     result = _result(Completion, prepared, options, outcome, provenance)
     result.summary["filled"] = np.argwhere(~outcome.acquired).tolist()
-    sources: list[int | None] = [None] * count
-    for frame, place in enumerate(() if real.is_resorted else places):
-        sources[place] = frame
-    return replace(
-        result, ed=replace(result.ed, dicom_source=prepared.image.dicom_source), source_frames=tuple(sources)
-    )
+    return _with_sources(result, prepared, real, places)
 
 
 def measure(
@@ -81,6 +77,7 @@ def measure(
     result = _result(Measurement, prepared, options, outcome, provenance)
     progress("Drawing normal beats", 0.9)
     expected = expected_strain(rig, prepared.orientation.wall)
+    result = _with_sources(result, prepared, real, np.arange(study.frame_count))
     return replace(result, expected=expected, curves=replace(result.curves, is_timed=not real.is_pair))
 
 
@@ -108,6 +105,15 @@ def _follow(
         sentence = "ED or ES lacks real images in some slices, so the figures that are marked so rest on filled ones."
         warnings.append(Notice("figures_rest_on_filled_images", sentence))
     return rig, Outcome(job, frames, layout.in_file_order(is_real), study.times, ed, es, warnings)
+
+
+def _with_sources(result: Kind, prepared: Prepared, real: RealBeat, places: np.ndarray) -> Kind:
+    """So that a DICOM export refers each acquired image to its own source. `places` are those of the input's frames."""
+    if real is prepared.pair:
+        return result
+    frames = {} if real.is_resorted else {place: frame for frame, place in enumerate(places.tolist())}
+    ed = replace(result.ed, dicom_source=prepared.image.dicom_source)
+    return replace(result, ed=ed, source_frames=tuple(map(frames.get, range(result.cine.shape[3]))))
 
 
 def _end_systole(sizes: np.ndarray, acquired: np.ndarray, ed: int) -> int:

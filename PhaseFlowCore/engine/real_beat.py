@@ -9,6 +9,9 @@ from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.figures.summary import Discarded
 from PhaseFlowCore.heart.labelling import label_frames, steadied
 from PhaseFlowCore.heart.layout import Layout, to_planes
+from PhaseFlowCore.heart.mending.blanks import blank_images
+from PhaseFlowCore.heart.mending.mend import mend
+from PhaseFlowCore.heart.mending.verdicts import SENTENCES
 from PhaseFlowCore.heart.pose import Pose
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.heart.stand_ins import sizes_of, with_stand_ins
@@ -61,25 +64,34 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress) ->
     pose = None
     if model.config.segmenter.any_size:
         pose = Pose.of(segmenter.find(to_planes(study.images[:, 0]).to(model.device), layout.grid)[0], layout.grid)
-    study = replace(study, labels=label_frames(study, segmenter, pose, progress=progress))
+    labelled = replace(study, labels=label_frames(study, segmenter, pose, progress=progress))
 
-    is_resorted = False
+    mended = mend(labelled, frame_interval_s=cine.frame_interval_s)
+    numbers = layout.in_file_order(np.arange(len(study.acquired)))
+    discarded += [
+        Discarded(slice=int(numbers[one.slice]), frames=list(map(int, one.frames)), reason=one.reason)
+        for one in mended.discarded
+    ]
+    is_resorted = mended.free_running or mended.study.frame_count != cine.frame_count
+    study = mended.study
     if model.config.spatial:
         study = replace(study, labels=steadied(study))
     covers = 1.0 if is_resorted else options.covers or cine.covers or 1.0
     study = with_stand_ins(replace(study, times=covers * np.arange(study.frame_count) / study.frame_count))
 
-    sizes, warnings = sizes_of(study), list[str](_discard_notices(discarded))
+    sizes, warnings = sizes_of(study), list[str]([*mended.warnings, *_discard_notices(discarded)])
     lv = sizes[LV] * (study.acquired.sum(0) >= study.acquired.sum(0).max() / 2)
     ed = 0 if model.config.spatial and len(lv) > 2 and lv[0] >= _FIRST_FRAME_SHARE * lv.max() else int(lv.argmax())
+    if study.acquired.any(1).sum() > study.acquired[:, ed].sum() and mended.study is not labelled:
+        ed = mended.study.ed  # where the slices that were bad throughout keep their one image
     if options.ed_frame is not None and not is_resorted:
         if sizes[LV, options.ed_frame] < _LEAST_ED_SHARE * lv.max():
             sentence = f"Frame {options.ed_frame} is far from end-diastole: the LV is largest in frame {lv.argmax()}."
             warnings.append(Notice("ed_frame_not_largest", sentence))
         ed = options.ed_frame
     study = replace(study, ed=ed, es=int(sizes[LV].argmin()))
-    rate = _heart_rate(cine, options)
-    return RealBeat(study, sizes, np.zeros_like(study.acquired), is_resorted, rate, discarded, warnings)
+    rate = mended.heart_rate or _heart_rate(cine, options)
+    return RealBeat(study, sizes, mended.altered, is_resorted, rate, discarded, warnings)
 
 
 def _acquired(cine: Cine, options: Options) -> tuple[Study, list[Discarded]]:
@@ -95,10 +107,7 @@ def _acquired(cine: Cine, options: Options) -> tuple[Study, list[Discarded]]:
                 "discard lie beyond them; check the numbers."
             )
         named[np.ix_(slices, frames or range(cine.frame_count))] = True
-    for reason, cells in (
-        ("named", named),
-        ("blank", ~(np.fmax.reduce(table, (2, 3)) > np.fmin.reduce(table, (2, 3)))),
-    ):
+    for reason, cells in (("named", named), ("blank", blank_images(table))):
         for index in np.flatnonzero((cells := cells & acquired).any(1)).tolist():
             discarded.append(Discarded(slice=index, frames=np.flatnonzero(cells[index]).tolist(), reason=reason))
         acquired &= ~cells
@@ -122,6 +131,6 @@ def _discard_notices(discarded: list[Discarded]) -> list[Notice]:
         members = [one for one in discarded if one["reason"] == reason]
         slices, count = sorted({one["slice"] for one in members}), sum(len(one["frames"]) for one in members)
         where = f"slice{'s' * (len(slices) > 1)} {', '.join(map(str, slices))}, counted from 0"
-        sentence = f"{count} image{'s' * (count > 1)} ({where}) had to be set aside: {reason.replace('_', ' ')}."
+        sentence = f"{count} image{'s' * (count > 1)} ({where}) could not be used as given. {SENTENCES[reason]}"
         notices.append(Notice(f"images_{reason}", sentence))
     return notices

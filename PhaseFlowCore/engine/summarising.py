@@ -58,6 +58,8 @@ def summarise(
     rate, surface = known_heart_rate(prepared, options), surface_of(prepared, options)
     figures = function_of(curves, outcome.ed, outcome.es, rate, surface)
     sources = sources_of(figures, outcome.acquired, outcome.ed, outcome.es)
+    if prepared.is_synthetic:
+        sources = dict.fromkeys(sources, "predicted")
     is_made = outcome.job != "measure" and not outcome.acquired.all()
     warnings = [*prepared.warnings, *outcome.warnings, *prepared.orientation.warnings]
     kind = "synthetic input" if prepared.is_synthetic and not is_made else outcome.job if is_made else "measure"
@@ -70,7 +72,7 @@ def summarise(
         "input_synthetic": prepared.is_synthetic,
         "notice": NOTICES["synthesize" if outcome.job == "synthesize" else kind],
         **figures,
-        "sources": dict.fromkeys(sources, "predicted") if prepared.is_synthetic else sources,
+        "sources": sources,
         "measured_figures": {},
         "ef_interval": None,
         "ef_source": sources["ef_percent"],

@@ -40,7 +40,9 @@ def synthesize(
         real_frames = [0, es]
     else:
         frames = prepared.animator.frames(beat, request.frames, progress)
-        es, real_frames = int(frames.counts[LV].argmin()), [frames.input_frame]
+        es, real_frames = 1 + int(frames.counts[LV, 1:].argmin()), [frames.input_frame]
+        if frames.counts[LV, frames.input_frame] == frames.counts[LV, es] and frames.input_frame:
+            es = frames.input_frame
     if not prepared.shows_rv:
         frames.labels[frames.labels == RV] = 0
     acquired = np.zeros((prepared.anchor.layout.shape[0], request.frames), bool)
@@ -65,7 +67,8 @@ def synthesize(
         if frames.input_frame
         else prepared.anchor.stack
     )
-    sources = tuple(0 if frame == frames.input_frame else None for frame in range(request.frames))
+    own = prepared.real.study.ed if prepared.real else 0
+    sources = tuple(own if frame == frames.input_frame else None for frame in range(request.frames))
     return Synthesis(
         frames.cine,
         frames.labels,

@@ -14,6 +14,7 @@ from PhaseFlowCore.imaging.dicom.files import lenient
 from PhaseFlowCore.imaging.dicom.planes import Plane
 from PhaseFlowCore.imaging.dicom.source import DicomSource
 from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.vocabulary import REAL_MARK, SYNTHETIC_MARK
 
 _LONGEST_DECIMAL = 16
 
@@ -26,12 +27,14 @@ def write_dicom_cine(
     *,
     made: np.ndarray | None = None,
     source_frames: Sequence[int | None] | None = None,
+    omit_made: bool = False,
 ) -> None:
     """Write `cine`, (x, y, z, t) on the grid of `ed`, as one file for each slice and phase.
 
     `made`, (slices, t) bool along `ed.slice_axis`, tells made images from acquired ones. Without it, or if `ed` is
     itself synthetic, all are marked as made. `source_frames` gives for each frame the frame of `ed.dicom_source` that
     it is, or None; by default the frames match one to one where they are equally many, and else frame 0 is `ed`.
+    `omit_made` leaves the made images out, so that a gap stays one.
     """
     axes = [*(axis for axis in range(3) if axis != ed.slice_axis), ed.slice_axis]
     affine = (LPS_TO_RAS @ ed.affine)[:3, [*axes, 3]]
@@ -43,10 +46,12 @@ def write_dicom_cine(
         source_frames = source.matching_frames(phases) if source else [None] * phases
     if made.shape != (slices, phases) or len(source_frames) != phases:
         raise ValueError(f"`made` and `source_frames` must fit the cine's {slices} slices and {phases} frames.")
+    is_real = not ed.synthetic and (omit_made or not made.any())
+    mark = REAL_MARK if is_real else SYNTHETIC_MARK + " (in part)" * (not made.all())
     Path(folder).mkdir(parents=True, exist_ok=True)
 
     with lenient():
-        dataset, display = new_series(ed, heart_rate, phases, is_partly_real=not made.all()), Display.of(images)
+        dataset, display = new_series(ed, heart_rate, phases, mark), Display.of(images)
         dataset.WindowCenter, dataset.WindowWidth = map(_exact_decimal, display.window)
         first_position, normal = _orient(dataset, affine, columns, rows)
         for index in range(slices):
@@ -62,6 +67,8 @@ def write_dicom_cine(
             )
             _set_rescale(dataset, rescale)
             for phase, (plane, is_made) in enumerate(zip(own, made[index], strict=True)):
+                if is_made and is_real:
+                    continue
                 describe_image(dataset, is_made, (kept or nearest) if is_made else [plane] if plane else [])
                 dataset.InstanceNumber = index * phases + phase + 1
                 [dataset.TriggerTime] = _decimals(60_000 / heart_rate * phase / phases)

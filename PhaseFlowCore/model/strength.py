@@ -9,9 +9,9 @@ from PhaseFlowCore.model.prior import MEASURES, PLAUSIBLE_EF
 
 _EF_GRID = np.linspace(-20, 120, 281)
 # In standard deviations of the features. It widens where fewer hearts than this would have a say.
-_BANDWIDTHS, _LEAST_HEARTS = 0.4 * 1.2 ** np.arange(20), 12
+_BANDWIDTHS, _LEAST_HEARTS = 0.3 * 1.2 ** np.arange(20), 8
 _SLOPE_PENALTY = 1.0
-_EF_BLUR = 4.0
+_EF_BLUR = 6.0
 _DIMENSIONS = np.array([2, 2, 2, 1, 1, 3, 3, 3])
 """The power of length in each of MEASURES."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -73,7 +72,5 @@ def _write_dicom(folder: Path, result: Result) -> None:
         result.summary["heart_rate_bpm"],
         made=~result.is_real,
         source_frames=result.source_frames,
+        omit_made=result.job == "measure",
     )
-    if result.job == "measure" and result.acquired is not None:  # It makes no image, so a gap stays one.
-        for path in compress(sorted(folder.iterdir()), ~result.acquired.ravel()):
-            path.unlink()

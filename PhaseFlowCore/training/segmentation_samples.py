@@ -61,8 +61,11 @@ class SegmentationSamples:
             )
         if self._augment:
             view = self._moved(view, random)
-        image = apply_window(torch.tensor(case["images"][index][None]), case["windows"][0 if self._whole_field else 1])
-        planes = resample(torch.cat([image, to_masks(labels[None]), torch.ones_like(image)], 1), grid, view)
+        box = grid.covering(view)
+        image = torch.tensor(case["images"][index, None, :, *box])
+        image = apply_window(image, case["windows"][0 if self._whole_field else 1])
+        planes = torch.cat([image, to_masks(labels[None, *box]), torch.ones_like(image)], 1)
+        planes = resample(planes, grid.window(*box), view)
         if self._augment:
             planes = self._altered(planes, view, pose, random)
         return {"image": planes[0, :1], "masks": planes[0, 1:4]}

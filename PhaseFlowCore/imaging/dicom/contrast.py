@@ -4,6 +4,7 @@ import re
 
 from PhaseFlowCore.imaging.dicom.header import Header
 from PhaseFlowCore.imaging.marks import has_mark
+from PhaseFlowCore.vocabulary import REAL_MARK
 
 LATE_ENHANCEMENT, PERFUSION, TAGGING, MAPPING = "late enhancement", "perfusion", "tagging", "mapping"
 _FLOW, _DARK_BLOOD = "flow", "dark-blood"
@@ -103,4 +104,5 @@ def is_synthetic(header: Header) -> bool:
     """Any one trace of our export will do: anonymisers and archives each remove some."""
     traces = ("SeriesDescription", "DerivationDescription", "ImageComments")
     is_typed = {"DERIVED", "SYNTHETIC"} <= set(header.words("FrameType", "ImageType"))
-    return is_typed or header.text("Manufacturer") == "PhaseFlow" or any(has_mark(header.text(key)) for key in traces)
+    is_ours = header.text("Manufacturer") == "PhaseFlow" and not header.text("SeriesDescription").startswith(REAL_MARK)
+    return is_typed or is_ours or any(has_mark(header.text(key)) for key in traces)

@@ -10,9 +10,9 @@ from PhaseFlowCore.imaging.dicom.planes import Plane
 from PhaseFlowCore.imaging.dicom.source import DicomSource
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.version import __version__
-from PhaseFlowCore.vocabulary import SYNTHETIC_MARK, SYNTHETIC_NOTICE
+from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
-_ACQUIRED_NOTICE = "Acquired image, in a series of which other images are synthetic. For research only."
+_ACQUIRED_NOTICE = "Acquired image. For research only."
 # High, so that viewers list it after the scanner's own series.
 _SERIES_NUMBER = 9001
 # The standard wants these present, even if empty.
@@ -34,7 +34,7 @@ _UNKNOWN = (
 )
 
 
-def new_series(ed: Stack, heart_rate: float, phases: int, is_partly_real: bool) -> Dataset:
+def new_series(ed: Stack, heart_rate: float, phases: int, mark: str) -> Dataset:
     source: DicomSource | None = ed.dicom_source
     now = datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
@@ -57,7 +57,7 @@ def new_series(ed: Stack, heart_rate: float, phases: int, is_partly_real: bool) 
         "SeriesTime": time,
         "ContentDate": date,
         "ContentTime": time,
-        "SeriesDescription": f"{SYNTHETIC_MARK}{' (in part)' * is_partly_real}: PhaseFlow short axis cine",
+        "SeriesDescription": f"{mark}: PhaseFlow short axis cine",
         "Manufacturer": "PhaseFlow",
         "SoftwareVersions": __version__,
         "ScanningSequence": "RM",

@@ -56,6 +56,9 @@ class SpatialWarp:
             back = pulls[1:].then(opening.scaled(-1).integrated())
             from_ed = joined([pulls[:1].scaled(0), back]).unfolded()
         cine, labels, counts = render(self.rig, pulls, plan.input_frame, progress)
+        if own == 1:  # no made frame may have less of the LV than the real ES
+            smaller = counts[LV] < counts[LV, plan.input_frame]
+            labels[..., smaller], counts[:, smaller] = labels[..., [plan.input_frame]], counts[:, [plan.input_frame]]
         if beat.fresh_noise:
             renoise(cine, self.rig, pulls, plan.input_frame, beat.noise_seed)
         displacement, folded = saved_fields(from_ed, self.rig.anchor.layout)

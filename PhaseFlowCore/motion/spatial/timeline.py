@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.interpolate import PchipInterpolator
 
 from PhaseFlowCore.geometry.field import Field, joined
 from PhaseFlowCore.geometry.masks import label_counts
@@ -44,6 +43,8 @@ def follow_beat(
     tracked.vectors[np.flatnonzero(frames == study.ed)] = 0
     if known.all():
         return Timeline(tracked, seen)
+
+    from scipy.interpolate import PchipInterpolator  # slow to import, and a plain synthesis needs none
 
     times = (study.times - study.times[study.ed]) % 1
     usual = rhythm.through(times[frames], seen, times, heart_rate, efs[0])
