@@ -7,14 +7,14 @@ import argparse
 import math
 
 from PhaseFlowCore.cli.evaluate import add_scoring_flags, chosen_backbones, publish
-from PhaseFlowCore.cli.flags import add_data_argument, user_path
+from PhaseFlowCore.cli.flags import PRESETS, add_data_argument, user_path
 from PhaseFlowCore.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_argument(parser)
     parser.add_argument("-o", "--output", type=user_path, required=True, metavar="DIR", help="the experiment's folder")
-    parser.add_argument("--preset", choices=("compact", "paper"), default="compact", help="default: compact")
+    parser.add_argument("--preset", choices=PRESETS, help="default: standard, as the shipped model")
     parser.add_argument(
         "--config", type=user_path, metavar="FILE", help="YAML with the list of entries, or settings for all of them"
     )
@@ -46,9 +46,11 @@ def _minutes(text: str) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from PhaseFlowCore.cohorts.data import read_data
     from PhaseFlowCore.evaluation.files import check_evaluation_folder
+    from PhaseFlowCore.experiment.cohort_choice import without_repeats
     from PhaseFlowCore.experiment.compare import compare_entries
-    from PhaseFlowCore.experiment.entries import load_plan
+    from PhaseFlowCore.experiment.entries import chosen_preset, load_plan
     from PhaseFlowCore.experiment.folder import ExperimentFolder
     from PhaseFlowCore.experiment.train import train_experiment
     from PhaseFlowCore.model.device import choose_device
@@ -60,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         plan, _ = folder.read_plan()
     else:
         plan = load_plan(
-            arguments.preset,
+            arguments.preset or chosen_preset(arguments.config, folder.begun_with(), arguments.model),
             arguments.config,
             model=arguments.model,
             minutes=arguments.minutes,
@@ -69,13 +71,13 @@ def run(arguments: argparse.Namespace) -> int:
     names = [entry.name for entry in plan.entries]
     if unknown := [name for name in arguments.only or () if name not in names]:
         raise InputError(f"There is no entry {unknown[0]}; choose from {', '.join(names)}.")
+    if arguments.stage != "evaluate":
+        plan = without_repeats(plan, data := read_data(arguments.data, plan.shared.training.seed))
     entries = [entry for entry in plan.entries if entry.name in (arguments.only or names)]
 
     if arguments.stage != "evaluate":
         fabric = start_fabric(arguments.device, plan.shared.training.precision)
-        train_experiment(
-            arguments.data, folder, plan, fabric, entries=entries, model=arguments.model, cache=arguments.cache
-        )
+        train_experiment(data, folder, plan, fabric, entries=entries, model=arguments.model, cache=arguments.cache)
     if arguments.stage != "train":
         if unfinished := [entry.name for entry in entries if not folder.finished(entry)]:
             print(f"Not trained yet, and left out: {', '.join(unfinished)}.")

@@ -16,14 +16,15 @@ from PhaseFlowCore.evaluation.perceptual import Backbones
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.subjects import Contestant
 from PhaseFlowCore.experiment.contestants import Trained
-from PhaseFlowCore.experiment.entries import Entry
 from PhaseFlowCore.experiment.folder import ExperimentFolder
+from PhaseFlowCore.experiment.plan import Entry
 from PhaseFlowCore.experiment.saved_findings import load_findings, save_findings
 from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 
 # It rises whenever the scores or traces of an entry change, so that those on disk are made again.
 _SCORING = 2
+_SOME_COHORTS = ' "{}" has the motion and EF prior of its own cohorts, but the segmenter that all entries share.'
 Row = tuple[Trained, Contestant]
 
 
@@ -53,7 +54,7 @@ def compare_entries(
     reason, loaded = (backbones, None) if isinstance(backbones, str) else (None, backbones)
     details = {
         "conditions": f"Each entry trained for {_budget(training.motion)} with the seed {training.seed}. "
-        f"Protocol: {given.title}.",
+        f"Protocol: {given.title}." + "".join(_SOME_COHORTS.format(one.title) for one in entries if one.design.cohorts),
         "protocol": protocol,
         "score_size": training.score_size,
         "entries": {entry.name: folder.effort(entry) for entry in entries},

@@ -5,20 +5,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.evaluation.protocols import Protocol
+from PhaseFlowCore.evaluation.protocols import PROBES, Protocol
 from PhaseFlowCore.evaluation.subjects import Contestant
-from PhaseFlowCore.experiment.entries import Entry
-from PhaseFlowCore.experiment.folder import FROZEN_FILES, ExperimentFolder
+from PhaseFlowCore.experiment.folder import ExperimentFolder
+from PhaseFlowCore.experiment.frozen import frozen_files
 from PhaseFlowCore.experiment.methods import make_network
 from PhaseFlowCore.experiment.painted import Painting, ThroughSegmenter
+from PhaseFlowCore.experiment.plan import Entry
 from PhaseFlowCore.experiment.rivals.direct_registration import DirectRegistration
 from PhaseFlowCore.experiment.rivals.vae_decoder import DecodedFlow, LatentFlow
 from PhaseFlowCore.model.folder import ModelFolder
 from PhaseFlowCore.model.latent_flow import MotionModel
 from PhaseFlowCore.model.loaded import Model
+from PhaseFlowCore.model.spatial_flow import SpatialFlow
 from PhaseFlowCore.model.weight_files import load_weights
 from PhaseFlowCore.motion.method import Method
 from PhaseFlowCore.motion.slicewise.method import SlicewiseWarp
+from PhaseFlowCore.motion.spatial.method import SpatialWarp
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,14 @@ class Trained:
     @classmethod
     def load(cls, folder: ExperimentFolder, entry: Entry, device: str) -> "Trained":
         stored, weights = ModelFolder.read(folder.of(entry)), folder.weights(entry)
-        stored.verify(names := [*FROZEN_FILES.values(), weights.name])
+        stored.verify(names := [*frozen_files(entry.design.recipe.model).values(), weights.name])
         network, config = load_weights(make_network(entry.design), weights).to(device), entry.design.recipe.model
         if isinstance(network, DirectRegistration):  # it has learned without noise
             config = replace(config, flow=replace(config.flow, noise_at_inference=False))
         fingerprint = hashlib.sha256(b"".join((stored.path / name).read_bytes() for name in names)).hexdigest()[:16]
         model = Model.frozen_stages(replace(stored, config=config), fingerprint, device)
+        if isinstance(network, SpatialFlow):
+            return cls(entry, replace(model, motion=network), SpatialWarp, paints=False)
         if isinstance(network, LatentFlow) and model.vae:
             return cls(entry, model, partial(Painting, network=DecodedFlow(network, model.vae)), paints=True)
         if isinstance(network, MotionModel):
@@ -45,7 +50,9 @@ class Trained:
         return cls(entry, model, partial(Painting, network=network), paints=True)
 
     def contestant(self, protocol: Protocol) -> Contestant:
-        predict = partial(protocol.predict, Engine(self.model, method=self.method))
+        """The other methods have neither a control of the EF nor draws."""
+        probes = list(PROBES.values()) if self.entry.design.method == "phaseflow" else []
+        predict = partial(protocol.predict, Engine(self.model, method=self.method), probes=probes)
         return Contestant(self.entry.name, self.entry.title, predict, segmented=self.paints)
 
     def through_segmenter(self, protocol: Protocol) -> Contestant:

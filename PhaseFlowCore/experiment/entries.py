@@ -1,51 +1,39 @@
 """An experiment's YAML list, resolved into one whole recipe for each entry."""
 
 import re
-from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.model.schema import build, plain, read_yaml, require_positive
-from PhaseFlowCore.training.settings import FIRST_RELEASE, Recipe, load_recipe, merged, stored_recipe, without_records
+from PhaseFlowCore.experiment.plan import Design, Entry, Plan
+from PhaseFlowCore.model.config import ModelConfig
+from PhaseFlowCore.model.folder import ModelFolder
+from PhaseFlowCore.model.schema import build, plain, read_yaml
+from PhaseFlowCore.training.settings import (
+    FIRST_RELEASE,
+    STANDARD,
+    Recipe,
+    default_preset,
+    load_recipe,
+    merged,
+    stored_recipe,
+    without_records,
+)
 
-MethodName = Literal["phaseflow", "vae_decoder", "direct_registration", "convlstm", "cvae", "diffusion", "ddpm"]
 _LISTS = Path(__file__).parent / "lists"
+_SLICEWISE = "compact"
 _RIVAL_WIDTHS = (48, 64, 80, 96)
 _LIST_KEYS = ("entries", "model", "training", "rival_widths")
-_ENTRY_KEYS = ("name", "title", "based_on", "method", "model", "training", "rival_widths")
+_ENTRY_KEYS = ("name", "title", "based_on", "method", "model", "training", "rival_widths", "cohorts")
 # What the frozen stages and the split depend on.
 _SHARED = {"model": ("locator", "segmenter", "vae"), "training": ("seed", "precision", "locator", "segmenter", "vae")}
 
 
-@dataclass(frozen=True)
-class Design:
-    """Everything that decides what an entry learns."""
-
-    method: MethodName
-    rival_widths: tuple[int, ...]
-    """The levels of ConvLSTM, the CVAE and the diffusion models, from half the view's resolution down."""
-    recipe: Recipe
-
-    def __post_init__(self) -> None:
-        require_positive(self, "rival_widths")
-        if len(self.rival_widths) < 3 or self.recipe.model.view.size % 2 ** len(self.rival_widths):
-            raise InputError("The setting rival_widths needs 3 or more levels, each halving model.view.size evenly.")
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    title: str
-    based_on: str | None
-    design: Design
-
-
-@dataclass(frozen=True)
-class Plan:
-    shared: Recipe
-    """The recipe of the frozen stages."""
-    entries: tuple[Entry, ...]
+def chosen_preset(path: Path | None, begun: ModelConfig | None, model: Path | None) -> str:
+    """As for `train`. A spatial `model` lends its segmenter to any list, so it leaves the choice to the user's file."""
+    lent = ModelFolder.read(model).config if model else None
+    return default_preset(path, begun, None if lent and lent.spatial else lent)
 
 
 def load_plan(
@@ -61,6 +49,7 @@ def load_plan(
     `first_release` takes the presets and their lists as 0.1 had them.
     """
     lists = _LISTS / FIRST_RELEASE if first_release else _LISTS
+    preset = _SLICEWISE if first_release and preset == STANDARD else preset
     listed = read_yaml(lists / f"{preset}.yaml") | (without_records(read_yaml(path)) if path else {})
     lent = plain(stored_recipe(model)) if model else None
     start_recipe = plain(load_recipe(preset, first_release=first_release))
@@ -68,14 +57,21 @@ def load_plan(
         _check_keys(listed, _LIST_KEYS)
         shared = plain(build(Recipe, merged(start_recipe, _recipe_changes(listed)), "config"))
         if lent:
-            shared = merged(shared, _shared_part(lent))
+            shared = merged(shared, _shared_part(lent, without="vae" if lent["model"]["spatial"] else None))
         if minutes is not None:
             shared["training"]["motion"]["minutes"] = minutes
         start = {"method": "phaseflow", "rival_widths": listed.get("rival_widths", _RIVAL_WIDTHS), "recipe": shared}
+        slicewise = _slicewise(shared, listed) if shared["model"]["spatial"] else shared
         items = _items(listed["entries"])
-        return Plan(build(Recipe, shared, "config"), tuple(_entry(name, items, start) for name in items))
+        return Plan(build(Recipe, shared, "config"), tuple(_entry(name, items, start, slicewise) for name in items))
     except InputError as error:
         raise InputError(f"{path}: {error}" if path else str(error)) from error
+
+
+def _slicewise(shared: dict[str, Any], listed: dict[str, Any]) -> dict[str, Any]:
+    """What slicewise entries start from where the rest are spatial, whose losses and batch would not suit them."""
+    own = merged(plain(load_recipe(_SLICEWISE)), _recipe_changes(listed))
+    return merged(merged(own, _common_part(shared)), {"model": {"spatial": None}})
 
 
 def _items(entries: Any) -> dict[str, dict[str, Any]]:
@@ -92,16 +88,21 @@ def _items(entries: Any) -> dict[str, dict[str, Any]]:
     return items
 
 
-def _entry(name: str, items: dict[str, dict[str, Any]], start: dict[str, Any]) -> Entry:
+def _entry(name: str, items: dict[str, dict[str, Any]], start: dict[str, Any], slicewise: dict[str, Any]) -> Entry:
     lineage = [name]
     while (parent := items[lineage[-1]]["based_on"]) is not None:
         if parent not in items or parent in lineage:
             raise InputError(f"The entry {lineage[-1]} is based on {parent}, which is no entry or leads back to it.")
         lineage.append(parent)
-    content = start
-    for item in (items[ancestor] for ancestor in reversed(lineage)):
-        own = {key: item[key] for key in ("method", "rival_widths") if key in item}
-        content = merged(content, own | {"recipe": _recipe_changes(item)})
+    changes = [
+        {key: item[key] for key in ("method", "rival_widths", "cohorts") if key in item}
+        | {"recipe": _recipe_changes(item)}
+        for item in (items[ancestor] for ancestor in reversed(lineage))
+    ]
+    content = reduce(merged, changes, start)
+    model = content["recipe"]["model"]
+    if content["method"] != "phaseflow" or (isinstance(model, dict) and not model.get("spatial")):
+        content = reduce(merged, changes, start | {"recipe": slicewise})
     design = build(Design, content, name)
     if _common_part(plain(design.recipe)) != _common_part(start["recipe"]):
         raise InputError(
@@ -115,13 +116,14 @@ def _recipe_changes(item: dict[str, Any]) -> dict[str, Any]:
     return {key: item[key] for key in _SHARED if key in item}
 
 
-def _shared_part(recipe: dict[str, Any]) -> dict[str, Any]:
-    return {section: {key: recipe[section][key] for key in keys} for section, keys in _SHARED.items()}
+def _shared_part(recipe: dict[str, Any], without: str | None = None) -> dict[str, Any]:
+    return {section: {key: recipe[section][key] for key in keys if key != without} for section, keys in _SHARED.items()}
 
 
-def _common_part(recipe: dict[str, Any]) -> list[Any]:
-    budget = [recipe["training"]["motion"][key] for key in ("steps", "epochs", "minutes")]
-    return [_shared_part(recipe), recipe["training"]["network_splits"], recipe["training"]["score_size"], budget]
+def _common_part(recipe: dict[str, Any]) -> dict[str, Any]:
+    training = {key: recipe["training"][key] for key in ("network_splits", "score_size")}
+    budget = {key: recipe["training"]["motion"][key] for key in ("steps", "epochs", "minutes")}
+    return merged(_shared_part(recipe), {"training": training | {"motion": budget}})
 
 
 def _check_keys(content: dict[str, Any], known: tuple[str, ...]) -> None:

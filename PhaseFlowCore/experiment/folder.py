@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from PhaseFlowCore.cohorts.curves import digest_of
 from PhaseFlowCore.cohorts.data import Data
 from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, count_seen
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SPLITS
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.experiment.entries import Design, Entry, Plan
+from PhaseFlowCore.experiment.plan import Design, Entry, Plan
 from PhaseFlowCore.locks import LOCK, locked
+from PhaseFlowCore.model.config import ModelConfig
 from PhaseFlowCore.model.folder import STAGE_FILES
 from PhaseFlowCore.model.schema import build, plain, read_yaml
 from PhaseFlowCore.training.settings import FIRST_RELEASE
@@ -18,7 +20,6 @@ from PhaseFlowCore.whole_files import check_writable, is_empty, write_whole
 
 FORMAT_VERSION = 2
 DESIGN_FILE, EFFORT_FILE, _PLAN_FILE = "design.json", "effort.json", "plan.json"
-FROZEN_FILES = {stage: name for stage, name in STAGE_FILES.items() if stage != "motion"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ class ExperimentFolder:
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"{path} cannot be read ({error}); update PhaseFlow or choose a new folder.") from error
 
+    def begun_with(self) -> ModelConfig | None:
+        return self.read_plan()[0].shared.model if (self.path / _PLAN_FILE).is_file() else None
+
     def begun_by_first_release(self) -> bool:
         """Such an experiment goes on with the presets and lists of 0.1."""
         content = self.read_plan()[1] if (self.path / _PLAN_FILE).is_file() else {}
@@ -73,7 +77,9 @@ class ExperimentFolder:
         """
         check_writable(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
-        sources = {"patients": _contents(data), "frozen_stages": frozen_stages}
+        sources: dict[str, Any] = {"patients": _contents(data), "frozen_stages": frozen_stages}
+        if plan.shared.model.pooled_priors and not frozen_stages:
+            sources["curves"] = [digest_of(curve) for curve in data.curves(*DEVELOPMENT)]
         with locked(self.path / LOCK):
             if not is_empty(self.path):
                 self._check_agrees(plan, data, sources)
@@ -117,7 +123,7 @@ def _contents(data: Data) -> list[dict[str, list[str]]]:
 
 def _frozen(plan: Plan) -> tuple[Any, ...]:
     model, training = plan.shared.model, plan.shared.training
-    sizes = model.locator, model.segmenter, model.vae, model.view, model.phase
+    sizes = model.locator, model.segmenter, model.vae, model.view, model.phase, model.pooled_priors, bool(model.spatial)
     templates = training.template_splits, training.template_curves
     return (
         *sizes,

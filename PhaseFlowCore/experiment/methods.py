@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import nn
 
-from PhaseFlowCore.experiment.entries import Design
+from PhaseFlowCore.experiment.plan import Design
 from PhaseFlowCore.experiment.rivals.convlstm import ConvLstm
 from PhaseFlowCore.experiment.rivals.cvae import Cvae
 from PhaseFlowCore.experiment.rivals.ddpm import DdpmObjective, LabelDdpm
@@ -13,6 +13,7 @@ from PhaseFlowCore.experiment.rivals.direct_registration import DirectObjective,
 from PhaseFlowCore.experiment.rivals.frames import FrameMaker, FrameObjective
 from PhaseFlowCore.experiment.rivals.vae_decoder import LatentFlow, LatentObjective
 from PhaseFlowCore.model.latent_flow import MotionModel
+from PhaseFlowCore.model.spatial_flow import SpatialFlow
 from PhaseFlowCore.networks.vae import Vae
 from PhaseFlowCore.training.motion_stage import MotionObjective
 
@@ -29,7 +30,9 @@ _ON_PIXELS: dict[str, Callable[..., FrameMaker | LabelDdpm]] = {
 }
 
 
-def make_network(design: Design) -> MotionModel | FrameMaker | LabelDdpm:
+def make_network(design: Design) -> SpatialFlow | MotionModel | FrameMaker | LabelDdpm:
+    if design.recipe.model.spatial:
+        return SpatialFlow.of(design.recipe.model)
     if design.method in _ON_PIXELS:
         return _ON_PIXELS[design.method](design.recipe.model, design.rival_widths)
     return _ON_LATENTS[design.method][0](design.recipe.model)

@@ -1,4 +1,5 @@
 import argparse
+import json
 import re
 from functools import reduce
 from pathlib import Path
@@ -8,9 +9,12 @@ import pytest
 from PhaseFlowCore.cli import experiment
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
-from PhaseFlowCore.experiment.entries import load_plan
+from PhaseFlowCore.experiment.entries import chosen_preset, load_plan
+from PhaseFlowCore.model.folder import SHIPPED_MODEL
 from PhaseFlowCore.model.schema import plain
 from PhaseFlowCore.training.settings import load_recipe
+from Testing.cohorts import TINY
+from Testing.released.samples import WEIGHTS
 
 
 def flat(settings, prefix=""):
@@ -29,7 +33,7 @@ def plan_of(tmp_path, text, encoding="utf-8", **options):
     return load_plan("compact", tmp_path / "list.yaml", **options)
 
 
-@pytest.mark.parametrize("preset", ["compact", "paper"])
+@pytest.mark.parametrize("preset", ["standard", "compact", "paper"])
 def test_the_first_entry_is_the_preset_and_all_have_one_budget(preset):
     assert load_plan(preset, None).entries[0].design.recipe == load_recipe(preset)
     assert {entry.design.recipe.training.motion.minutes for entry in load_plan(preset, None, minutes=8).entries} == {8}
@@ -50,6 +54,41 @@ def test_each_ablation_changes_only_what_it_names():
         "no_anatomy": {"model.anatomy_widths"},
         "no_ef_control": {"model.ef_control"},
     }
+
+
+def test_each_standard_entry_changes_only_what_it_names_and_the_slicewise_ones_are_the_compact_lists():
+    standard, compact = (
+        {entry.name: entry.design for entry in load_plan(preset, None).entries} for preset in ("standard", "compact")
+    )
+    assert [differences(design, standard["ours"]) for design in list(standard.values())[1:6]] == [
+        {"model.spatial.draw_widths", "training.losses.flow"},
+        {"model.spatial.through_plane"},
+        {"cohorts"},
+        {"training.losses.image", "training.losses.intensity"},
+        {"training.losses.labels", "training.losses.volume"},
+    ]
+    shared = re.compile(r"\w+\.(locator|segmenter|network_splits|motion\.steps)")
+    for name in list(standard)[6:]:
+        twin = compact["ours" if name == "slicewise" else name]
+        assert all(map(shared.match, differences(standard[name], twin))), name
+
+
+def test_the_preset_is_the_standard_one_unless_the_work_is_slicewise():
+    assert chosen_preset(None, None, None) == chosen_preset(None, None, SHIPPED_MODEL) == "standard"
+    assert chosen_preset(None, None, WEIGHTS) == chosen_preset(TINY, None, SHIPPED_MODEL) == "compact"
+    assert chosen_preset(None, load_recipe("compact").model, SHIPPED_MODEL) == "compact"
+    assert chosen_preset(TINY, load_recipe("standard").model, WEIGHTS) == "standard"
+
+
+def test_another_method_is_slicewise_in_any_list(tmp_path):
+    (path := tmp_path / "list.yaml").write_text("entries: [{name: a}, {name: b, based_on: a, method: cvae}]")
+    assert [bool(entry.design.recipe.model.spatial) for entry in load_plan("standard", path).entries] == [True, False]
+    spatial = plain(load_recipe("standard").model.spatial)
+    path.write_text(
+        json.dumps({"entries": [{"name": "a", "method": "cvae", "model": {"spatial": spatial, "pooled_priors": True}}]})
+    )
+    with pytest.raises(InputError, match="cvae is slicewise"):
+        load_plan("standard", path)
 
 
 def test_the_published_entry_differs_from_the_paper_preset_in_size_and_schedule_alone():
@@ -109,6 +148,7 @@ def test_the_manual_names_every_flag_and_entry_and_its_list_loads(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "experiment.md").read_text(encoding="utf-8")
     experiment.add_arguments(parser := argparse.ArgumentParser())
     flags = set(re.findall(r"--[a-z]+", parser.format_help())) - {"--help", "--output"}
-    assert flags | {entry.name for entry in load_plan("compact", None).entries} <= set(re.findall(r"`([\w-]+)", manual))
+    names = {entry.name for preset in ("standard", "compact") for entry in load_plan(preset, None).entries}
+    assert flags | names <= set(re.findall(r"`([\w-]+)", manual))
     last = plan_of(tmp_path, re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]).entries[-1].design
     assert (last.method, last.recipe.training.losses.bending) == ("direct_registration", 10)

@@ -202,7 +202,7 @@ def test_runs_that_start_together_share_a_folder_and_train_each_entry_once(cohor
     def train_entry(entry, folder, run):
         trained.append(entry.name)
         for name in ("motion.safetensors", "effort.json"):
-            (run.folder / name).write_text('{"steps": 1, "parameters": 1}')
+            (folder.of(entry) / name).write_text('{"steps": 1, "parameters": 1}')
 
     trained, listed = [], write_list(tmp_path / "list.yaml", entries=[{"name": "a"}, {"name": "b"}])
     monkeypatch.setattr(train, "_train_entry", train_entry)
