@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from PhaseFlowCore.evaluation.comparison import Evaluation
     from PhaseFlowCore.evaluation.perceptual import Backbones
 
-FIGURES = ("beat", "protocols", "controls", "seeds", "stacks", "gaps", "measure", "simulation")
+FIGURES = ("beat", "protocols", "controls", "seeds", "stacks", "gaps", "spoiled", "measure", "simulation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

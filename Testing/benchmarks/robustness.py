@@ -1,21 +1,23 @@
-"""Accuracy away from ACDC: degraded copies of the validation patients, and the Sunnybrook studies."""
+"""Accuracy away from ACDC: degraded and shrunken copies of the validation patients, and the Sunnybrook studies."""
 
+import argparse
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-from PhaseFlowCore import NoHeartError, read_stack
+from PhaseFlowCore import InputError, read_stack
 from PhaseFlowCore.cohorts.cohort import read_cohort
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.metrics import curve_metrics
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.training.cycles import observe_cycle
-from PhaseFlowCore.vocabulary import LV
+from PhaseFlowCore.vocabulary import LV, RV
 
 
 def thin_slices(stack, labels):
@@ -49,38 +51,58 @@ def everything(stack, labels):
     return thin_slices(cropped(saturated_8_bit(other_scanner(stack, labels), labels), labels), labels)
 
 
+def half_size_by_header(stack, labels):
+    """A child's heart, imaged as finely for its size as an adult's."""
+    return replace(stack, affine=stack.affine * [0.5, 0.5, 0.5, 1])
+
+
+def half_size_in_fewer_pixels(stack, labels):
+    """A child's heart in an adult's pixels, with slices half as thick."""
+    blurred = ndimage.gaussian_filter(stack.voxels.astype(np.float32), (0.7, 0.7, 0))
+    return replace(stack, voxels=blurred[::2, ::2], affine=stack.affine * [1, 1, 0.5, 1])
+
+
+SHRINKINGS = (half_size_by_header, half_size_in_fewer_pixels)
 DEGRADATIONS = {"as published": lambda stack, labels: stack} | {
     degrade.__name__.replace("_", " "): degrade
-    for degrade in (thin_slices, saturated_8_bit, cropped, other_scanner, everything)
+    for degrade in (thin_slices, saturated_8_bit, cropped, other_scanner, everything, *SHRINKINGS)
 }
 
 
 def whole_heart_curve(cycle):
-    """No whole cine exists here: the observed slices give the curve's shape, and the experts its EDV and EF."""
+    """These cines are boxes: the observed slices give the curve's shape, and the experts its EDV and EF."""
     change = cycle.areas.sum(0)[0] - cycle.areas.sum(0)
     return 1 - cycle.ejection_fraction(LV) / 100 * change / change.max()
 
 
-def degraded_validation(engine, data):
+def errors_of(result, cycle, edv):
+    summary, ef = result.summary, cycle.ejection_fraction(LV)
+    curve, (low, high) = curve_metrics(result.curves.lv, edv * whole_heart_curve(cycle)), summary["ef_interval"]
+    return [
+        curve["curve_correlation"],
+        curve["volume_mae"],
+        abs(summary["ef_percent"] - ef),
+        100 * (low <= ef <= high),
+        abs((summary["rv_ef_percent"] or 0) - cycle.ejection_fraction(RV)),
+        100 * abs(summary["edv_ml"] / edv - 1),
+    ]
+
+
+def degraded_validation(engine, patients):
     rows = {name: [] for name in DEGRADATIONS}
-    for patient in read_cohort(data / "acdc", 42).patients("val"):
+    for patient in patients:
         stack, labels = patient.image(patient.ed), patient.labels(patient.ed).voxels
-        cycle, edv = (
-            observe_cycle(patient, HeartSegmenter.of(engine.model)),
-            (labels == LV).sum() * stack.voxel_volume_ml,
-        )
-        real = edv * whole_heart_curve(cycle)
+        cycle = observe_cycle(patient, HeartSegmenter.of(engine.model))
         for name, degrade in DEGRADATIONS.items():
-            try:
-                result = engine.synthesize(degrade(stack, labels), Options(frames=len(real)))
-            except NoHeartError:
-                continue
-            curve, summary = curve_metrics(result.curves.lv, real), result.summary
-            errors = abs(summary["ef_percent"] - cycle.ejection_fraction(LV)), 100 * abs(summary["edv_ml"] / edv - 1)
-            rows[name].append([curve["curve_correlation"], curve["volume_mae"], *errors])
-    print("| Validation patients | Found | Correlation | Volume MAE | EF error | EDV error, % |\n" + "| --- " * 6 + "|")
+            edv = (labels == LV).sum() * stack.voxel_volume_ml / (8 if degrade in SHRINKINGS else 1)
+            with suppress(InputError):
+                result = engine.synthesize(degrade(stack, labels), Options(frames=cycle.frame_count))
+                rows[name].append(errors_of(result, cycle, edv))
+    titles = "Found | Correlation | Volume MAE | EF error | Interval covers, % | RV EF error | EDV error, %"
+    print(f"| {len(patients)} validation patients | {titles} |\n" + "| --- " * 8 + "|")
     for name, scores in rows.items():
-        print("| {} | {} | {:.3f} | {:.3f} | {:.1f} | {:.1f} |".format(name, len(scores), *np.mean(scores, 0)))
+        means = np.mean(scores, 0) if scores else [np.nan] * 6
+        print("| {} | {} | {:.3f} | {:.3f} | {:.1f} | {:.0f} | {:.1f} | {:.1f} |".format(name, len(scores), *means))
 
 
 def contour_ef(study):
@@ -109,6 +131,10 @@ def sunnybrook(engine, data):
 
 
 if __name__ == "__main__":
-    shipped, folder = Engine(), Path(os.environ["PHASEFLOW_DATA"])
-    degraded_validation(shipped, folder)
-    sunnybrook(shipped, folder)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--patients", type=int, help="at most this many")
+    parser.add_argument("--model")
+    arguments, folder = parser.parse_args(), Path(os.environ["PHASEFLOW_DATA"])
+    engine = Engine(arguments.model)
+    degraded_validation(engine, read_cohort(folder / "acdc", 42).patients("val")[: arguments.patients])
+    sunnybrook(engine, folder)

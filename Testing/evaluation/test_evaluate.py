@@ -230,7 +230,7 @@ def test_a_slicewise_model_is_scored_on_what_it_can_do(tmp_path, capsys, monkeyp
     monkeypatch.setattr(files, "report_page", lambda evaluation: "")
     cohort = write_phantom_cohort(tmp_path / "cohort", 1)
     assert main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(WEIGHTS)]) == 0
-    assert "left out: stacks, gaps, measure, simulation" in capsys.readouterr().out
+    assert "left out: stacks, gaps, spoiled, measure, simulation" in capsys.readouterr().out
     summary = json.loads((tmp_path / "summary.json").read_text())
     figures = summary["methods"]["image_alone"]
     assert not summary["trials"] and "asked_rv_ef_miss" not in figures and not (tmp_path / "trials.csv").exists()
