@@ -135,6 +135,13 @@ def test_a_slice_counts_as_found_only_if_it_is_set_aside(recording, monkeypatch)
     assert (scores["found"], scores["good_discarded"]) == (0.5, 1 / 20)
 
 
+def test_a_cine_that_comes_back_cut_is_scored_as_wholly_changed(recording, monkeypatch):
+    cut = replace(recording.clean, cine=recording.clean.cine[..., :3], acquired=np.ones((6, 3), bool))
+    monkeypatch.setattr(Recording, "completed", lambda *_: cut)
+    assert SHIFT.run(recording.engine, recording.subject)["phaseflow"]["good_discarded"] == 1
+    assert np.array_equal(recording.table_of(cut)[:, [0, 4]], recording.images[:, [0, 2]])
+
+
 def test_a_patient_who_is_refused_is_counted(recording, monkeypatch):
     def refuse(*_):
         raise InputError("No.")

@@ -5,7 +5,7 @@ import numpy as np
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.subjects import Subject
 from PhaseFlowCore.evaluation.trials.morphs import MORPHS, TITLES, filled, pulled, register
-from PhaseFlowCore.evaluation.trials.recording import Recording, recording_of, table_of
+from PhaseFlowCore.evaluation.trials.recording import Recording, recording_of
 from PhaseFlowCore.evaluation.trials.trial import OURS, Rows, Trial
 
 
@@ -29,7 +29,7 @@ def _every_fourth(engine: Engine, subject: Subject) -> Rows:
         return {}
     known = np.arange(subject.cycle.frame_count) % 4 == 0
     result = recording.completed(recording.images * known[:, None, None])
-    rows = image_rows(recording, {OURS: table_of(result)} | morphed_in_time(recording, known), ~known)
+    rows = image_rows(recording, {OURS: recording.table_of(result)} | morphed_in_time(recording, known), ~known)
     rows[OURS] |= recording.ef_error(result)
     return rows
 
@@ -47,7 +47,7 @@ def _two_slices(engine: Engine, subject: Subject) -> Rows:
         fields = np.array([register(lender[0], frame) for frame in lender[1:]])
         moved[index, 1:, *near] = pulled(images[index, :1, *near], fields)[:, 0]
     plain = {"cross_fade": still, "demons": moved}
-    rows = image_rows(recording, {OURS: table_of(result)} | plain, hidden)
+    rows = image_rows(recording, {OURS: recording.table_of(result)} | plain, hidden)
     rows[OURS] |= recording.ef_error(result)
     return rows | {name: rows[name] | recording.segmented_ef_error(table) for name, table in plain.items()}
 

@@ -89,6 +89,15 @@ class Recording:
     def clean(self) -> Result:
         return self.completed(self.images)
 
+    def table_of(self, completed: Result) -> np.ndarray:
+        """A cine that was mistaken for several beats, and cut, is stretched back over the frames."""
+        count = self.images.shape[1]
+        return completed.cine[..., np.arange(count) * completed.cine.shape[3] // count].transpose(2, 3, 1, 0)
+
+    def kept(self, completed: Result) -> np.ndarray:
+        """(slices, t): the images that it left as they were. A cine that was cut has none in its place."""
+        return completed.is_real if completed.is_real.shape == self.acquired.shape else np.zeros_like(self.acquired)
+
     def score_images(self, made: np.ndarray, hidden: np.ndarray) -> Scores:
         """Of the (slices, t) `hidden` images of a table, around the heart."""
         slices, *plane = self.heart
@@ -128,8 +137,3 @@ def recording_of(engine: Engine, subject: Subject) -> Recording | None:
         return None
     between = np.delete(cycle.observed, [0, cycle.es], 1).any(1)
     return Recording(engine, subject, ndimage.find_objects(between.astype(np.uint8))[0])
-
-
-def table_of(result: Result) -> np.ndarray:
-    """The images of what `Recording.completed` gave."""
-    return result.cine.transpose(2, 3, 1, 0)

@@ -15,7 +15,7 @@ from PhaseFlowCore.evaluation.trials.trial import OURS, Rows, Trial
 def _clean(engine: Engine, subject: Subject) -> Rows:
     if (recording := recording_of(engine, subject)) is None:
         return {}
-    return {OURS: {"good_discarded": float(np.mean(~recording.clean.is_real[recording.acquired]))}}
+    return {OURS: {"good_discarded": float(np.mean(~recording.kept(recording.clean)[recording.acquired]))}}
 
 
 def _spoiled(kinds: list[str], engine: Engine, subject: Subject) -> Rows:
@@ -27,12 +27,10 @@ def _spoiled(kinds: list[str], engine: Engine, subject: Subject) -> Rows:
     for index, kind in chosen.items():
         spoiled = spoil(images, kind, [index], recording.grid.spacing[::-1].tolist(), seed=int(random.integers(2**32)))
         images, changed[index] = spoiled.images, spoiled.changed[index]
-    result = recording.completed(images)
+    kept = recording.kept(result := recording.completed(images))
     good = recording.acquired & ~np.isin(np.arange(len(images)), slices)[:, None]
-    ours = recording.ef_error(result) | {"good_discarded": float(np.mean(~result.is_real[good]))}
-    if found := {
-        index: float(not result.is_real[index, cells].all()) for index, cells in changed.items() if cells.any()
-    }:
+    ours = recording.ef_error(result) | {"good_discarded": float(np.mean(~kept[good]))}
+    if found := {index: float(not kept[index, cells].all()) for index, cells in changed.items() if cells.any()}:
         ours["found"] = float(np.mean(list(found.values())))
         ours |= {f"found_{chosen[index]}": value for index, value in found.items() if len(kinds) > 1}
 
