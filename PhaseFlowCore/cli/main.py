@@ -16,7 +16,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
 from PhaseFlowCore.mishaps import is_disk_full, is_out_of_memory
 
-COMMANDS = ("demo", "synthesize", "complete", "measure", "train", "evaluate", "experiment")
+COMMANDS = ("demo", "synthesize", "complete", "measure", "train", "evaluate", "experiment", "check-gpu")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,7 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"phaseflow {PhaseFlowCore.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        module = import_module(f"PhaseFlowCore.cli.{name}")
+        module = import_module(f"PhaseFlowCore.cli.{name.replace('-', '_')}")
         about = module.__doc__ or ""
         # Abbreviations would stop working whenever a new flag begins the same way.
         command = commands.add_parser(name, help=about.partition("\n")[0], description=about, allow_abbrev=False)

@@ -98,7 +98,9 @@ class Runner:
             return partial(Outcome, same, kept=True)
         engine = self.engine
         with naming(source) if source else nullcontext():
-            result = engine.run(self._job, inputs, options)
+            device, result = engine.device, engine.run(self._job, inputs, options)
+        if engine.device != device:
+            print(f"Device: {engine.device}. {engine.device_reason}")
 
         def finish() -> Outcome:
             how: dict[str, Any] = {"overwrite": self._overwrite, "exports": self._exports, "more_files": more_files}

@@ -1,7 +1,10 @@
 """The one way from images to a result. The command line, the API, evaluation and Slicer all come through here."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
 
 from PhaseFlowCore.engine import following, synthesizing
 from PhaseFlowCore.engine.isolation import isolated
@@ -10,6 +13,7 @@ from PhaseFlowCore.figures.summary import Provenance
 from PhaseFlowCore.imaging.limits import check_size
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.inputs import Inputs
+from PhaseFlowCore.mishaps import is_out_of_memory
 from PhaseFlowCore.model.device import choose_device
 from PhaseFlowCore.model.folder import ModelPath
 from PhaseFlowCore.model.loaded import Model
@@ -21,6 +25,7 @@ from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import Progress, quietly
 
+Made = TypeVar("Made")
 _JOBS: dict[Job, Callable[..., Any]] = {
     "synthesize": synthesizing.synthesize,
     "complete": following.complete,
@@ -35,12 +40,14 @@ class Engine:
     def __init__(self, model: ModelPath | Model = None, device: str = "auto", method: Method | None = None) -> None:
         """A `model` that is already loaded stays on its own device. `method` replaces the model's own."""
         self.device, self.device_reason = choose_device(model.device if isinstance(model, Model) else device)
-        self.model = model if isinstance(model, Model) else Model.load(model, self.device)
+        self._may_leave_gpu = device == "auto" and self.device == "cuda" and not isinstance(model, Model)
+        self._load = (lambda _: model) if isinstance(model, Model) else partial(Model.load, model)
+        self.model: Model = self._anywhere(lambda _: self._load(self.device))
         self.method: Method = method or (SpatialWarp if self.model.config.spatial else SlicewiseWarp)
 
     @isolated()
     def prepare(self, inputs: Inputs, options: Options, progress: Progress = quietly) -> Prepared:
-        return prepare(self.model, self.method, inputs, options, progress)
+        return self._anywhere(lambda _: prepare(self.model, self.method, inputs, options, progress))
 
     @isolated()
     def run(
@@ -48,14 +55,30 @@ class Engine:
     ) -> Any:
         """A Synthesis, a Completion or a Measurement."""
         check_job(job, inputs, options)
-        provenance: Provenance = {
-            "model": {"name": self.model.config.name, "fingerprint": self.model.fingerprint},
-            "version": __version__,
-            "device": self.device,
-            "device_reason": self.device_reason,
-        }
-        prepared = prepared or self.prepare(inputs, options, progress)
-        return _JOBS[job](self.model, prepared, options, provenance, progress)
+
+        def attempt(is_second: bool) -> Any:
+            ready = prepared if prepared and not is_second else self.prepare(inputs, options, progress)
+            provenance: Provenance = {
+                "model": {"name": self.model.config.name, "fingerprint": self.model.fingerprint},
+                "version": __version__,
+                "device": self.device,
+                "device_reason": self.device_reason,
+            }
+            return _JOBS[job](self.model, ready, options, provenance, progress)
+
+        return self._anywhere(attempt)
+
+    def _anywhere(self, attempt: Callable[[bool], Made]) -> Made:
+        """Where `auto` chose the GPU and even the least batch does not fit: again, and from then on, on the CPU."""
+        try:
+            return attempt(False)
+        except RuntimeError as error:
+            if not (self._may_leave_gpu and is_out_of_memory(error)):
+                raise
+        self.device, self.device_reason = "cpu", "The GPU ran out of memory."
+        self.model = self._load("cpu")
+        torch.cuda.empty_cache()
+        return attempt(True)
 
     def synthesize(
         self,

@@ -28,5 +28,5 @@ def expected_strain(rig: Rig, wall: Wall) -> np.ndarray | None:
     strengths = 1 + _STRENGTH_SPREAD * 3**0.5 * np.linspace(-1, 1, _DRAWS)
     draws = joined([normal.scaled(strength) + rig.departure(expected, generator) for strength in strengths.tolist()])
     at_ed = cast_rays(rig.anchor.anatomy.labels.T, layout.affine, wall)
-    strains = segment_strains(saved_fields(draws.integrated().unfolded(), layout)[0], at_ed, wall).circumferential
+    strains = segment_strains(saved_fields(draws.integrated(), layout)[0], at_ed, wall).circumferential
     return strains.mean(0) + _RANGE_IN_SD * np.array([[-1], [1]]) * strains.std(0, ddof=1)

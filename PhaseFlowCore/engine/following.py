@@ -88,15 +88,15 @@ def _follow(
     assert isinstance(model.motion, SpatialFlow) and model.rhythm and model.strength
     layout, ed = study.layout, study.ed
     stack = replace(prepared.anchor.stack, voxels=layout.to_voxels(study.images)[..., ed])
-    anchor = Anchor(stack, layout, to_planes(study.images[:, ed]).to(model.device), study.anatomy)
+    anchor = Anchor(stack, layout, to_planes(study.images[:, ed]), study.anatomy)
     rig, efs = Rig(model.motion, anchor), model.strength.forecast(anchor.measures).likeliest
     timeline = follow_beat(rig, study, model.rhythm, known_heart_rate(prepared, options), efs, progress)
-    fill(study, timeline, anchor.planes.device, progress)
+    fill(study, timeline, rig.device, progress)
 
     counts = label_counts(study.labels.swapaxes(0, 1))
     es = _end_systole(counts[LV], study.acquired, ed)
     phases = np.roll(closed_phase(np.roll(counts[LV], -ed), (es - ed) % study.frame_count), ed)
-    displacement, folded = saved_fields(timeline.velocities.integrated().unfolded(), layout)
+    displacement, folded = saved_fields(timeline.velocities.integrated(), layout)
     labels = layout.to_voxels(study.labels)
     labels = labels.copy(order="K") if prepared.shows_rv else labels * (labels != RV)
     frames = Frames(layout.to_voxels(study.images), labels, displacement, counts, phases, folded)

@@ -36,8 +36,8 @@ def es_beside(ed: Stack, es: Stack | Cine) -> Stack:
 def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter) -> RealBeat:
     """Its frames are the anchor and `es`, in that order; its `ed` is 1 where they were given the wrong way round."""
     layout, anatomy = anchor.layout, anchor.anatomy
-    planes = layout.planes(es.voxels).to(anchor.planes.device)
-    warnings = _same_heart(anchor, planes[:, 0].cpu().numpy())
+    planes = layout.planes(es.voxels)
+    warnings = _same_heart(anchor, planes[:, 0].numpy())
     labels = np.stack([anatomy.labels, segmenter.around(planes, layout.grid, anatomy.pose)[0]], 1)
     images = np.stack([layout.to_slices(stack.voxels) for stack in (anchor.stack, es)], 1)
     study = Study(layout, images, np.ones(images.shape[:2], bool), np.array([0, 0.5]), labels, es=1)
@@ -52,7 +52,7 @@ def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter) -> RealBeat:
 
 
 def _same_heart(anchor: Anchor, other: np.ndarray) -> list[str]:
-    own, anatomy = anchor.planes[:, 0].cpu().numpy(), anchor.anatomy
+    own, anatomy = anchor.planes[:, 0].numpy(), anchor.anatomy
     reach = 2 * np.rint(_MARGIN_MM / anatomy.grid.spacing[::-1]).astype(int) + 1
     heart = anatomy.labels.any(0)
     around = ndimage.maximum_filter(heart, 5 * reach) & ~ndimage.maximum_filter(heart, reach)

@@ -98,7 +98,7 @@ def _ed_of(cine: Cine, real: RealBeat, options: Options) -> Stack:
 
 def _anchor(model: Model, segmenter: HeartSegmenter, stack: Stack, mask: np.ndarray | None) -> tuple[Anchor, list[str]]:
     layout, warnings = Layout.of(stack), list[str]()
-    planes = layout.planes(stack.voxels).to(model.device)
+    planes = layout.planes(stack.voxels)
     if mask is None:
         anatomy = _segmented(segmenter, planes, layout)
     else:
@@ -116,7 +116,7 @@ def _anchor(model: Model, segmenter: HeartSegmenter, stack: Stack, mask: np.ndar
 
 def _segmented(segmenter: HeartSegmenter, planes: Tensor, layout: Layout) -> Anatomy:
     labels, confidence = segmenter.find(planes, layout.grid)
-    require_short_axis(anatomy := Anatomy(labels, layout.grid, layout.gap_mm), confidence, planes[:, 0].cpu().numpy())
+    require_short_axis(anatomy := Anatomy(labels, layout.grid, layout.gap_mm), confidence, planes[:, 0].numpy())
     return anatomy
 
 

@@ -63,7 +63,7 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress) ->
     layout, segmenter = study.layout, HeartSegmenter.of(model)
     pose = None
     if model.config.segmenter.any_size:
-        pose = Pose.of(segmenter.find(to_planes(study.images[:, 0]).to(model.device), layout.grid)[0], layout.grid)
+        pose = Pose.of(segmenter.find(to_planes(study.images[:, 0]), layout.grid)[0], layout.grid)
     labelled = replace(study, labels=label_frames(study, segmenter, pose, progress=progress))
 
     mended = mend(labelled, frame_interval_s=cine.frame_interval_s)

@@ -37,7 +37,8 @@ class Session:
     ) -> Any:
         check_job(job, inputs, options)
         with self._lock:
-            engine, key = self._engine_for(model, device, progress), preparation_key(options)
+            engine = self._engine_for(model, device, progress)
+            key = engine.device, preparation_key(options)
             if not (self._last and self._last[1] == key and _are_same(self._last[0], inputs)):
                 self._last = None
                 # Private copies: a caller may change an array in place between calls.

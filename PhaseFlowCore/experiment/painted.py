@@ -27,7 +27,7 @@ class Painting:
         self._model, self._anchor, self._network, self._keys = model, anchor, network, KeyFrames(model, anchor)
 
     def frames(self, beat: Beat, count: int, progress: Progress) -> Frames:
-        anchor, ed = self._anchor, self._anchor.planes
+        anchor, ed = self._anchor, self._anchor.planes.to(self._model.device)
         changes = resample(self._keys.run(self._network, beat)[:, :, 0], self._keys.view, anchor.layout.grid)
         # Added to the original voxels, so that a method loses no sharpness to the view's coarser pixels.
         keys = torch.cat([ed, ed + ed.new_tensor(np.diff(self._keys.windows))[..., None, None] * changes], 1)

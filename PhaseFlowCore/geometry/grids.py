@@ -9,6 +9,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
+from PhaseFlowCore.geometry.constants import few
+
 # Past this ratio of pixel sizes, bilinear sampling skips source pixels and aliases their noise.
 _ALIASING_RATIO = 1.7
 
@@ -71,11 +73,11 @@ def resample(planes: Tensor, source: Grid, target: Grid) -> Tensor:
         source = source.resized((rows, columns))
     to_unit_square = np.linalg.inv(source.axes * source.extent / 2)
     theta = to_unit_square @ np.column_stack([target.axes * target.extent / 2, target.centre - source.centre])
-    points = functional.affine_grid(planes.new_tensor(theta)[None], [1, 1, *target.shape], align_corners=False)
+    points = functional.affine_grid(few(theta, planes)[None], [1, 1, *target.shape], align_corners=False)
     return functional.grid_sample(planes, points.expand(len(planes), -1, -1, -1), "bilinear", "zeros", False)
 
 
 def resample_vectors(vectors: Tensor, source: Grid, target: Grid) -> Tensor:
     """Carry (n, 2, rows, columns) vectors from pixels of `source` to pixels of `target`. Zero outside `source`."""
-    change = vectors.new_tensor(np.linalg.inv(target.axes) @ source.axes)
+    change = few(np.linalg.inv(target.axes) @ source.axes, vectors)
     return resample((change @ vectors.flatten(2)).view_as(vectors), source, target)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from PhaseFlowCore.geometry.smoothing import blurred
@@ -12,26 +11,21 @@ _SMOOTHING_PIXELS = 1.4
 _LEAST_LEAD = 0.02
 
 
-def to_masks(labels: np.ndarray) -> Tensor:
+def to_masks(labels: np.ndarray | Tensor) -> Tensor:
     """(n, rows, columns) labels to (n, 3, rows, columns) float32 masks of the RV, the myocardium and the LV."""
-    return torch.from_numpy(np.stack([labels == label for label in range(1, LABEL_COUNT)], axis=1)).float()
+    return torch.stack([torch.as_tensor(labels == label) for label in range(1, LABEL_COUNT)], 1).float()
 
 
-def to_smooth_masks(labels: np.ndarray) -> Tensor:
-    """As `to_masks`, with the pixel staircase smoothed away as far as `to_labels` still gives back `labels`.
+def smoothed_masks(masks: Tensor) -> Tensor:
+    """Hard masks with the pixel staircase smoothed away, as far as `to_labels` still gives back their labels.
 
     Warped, their outlines stay smooth where tissue stretches, and answer to a motion of less than half a pixel.
     """
-    masks = to_masks(labels)
     hard = torch.cat([1 - masks.sum(1, keepdim=True), masks], 1)
-    soft = _blur_matrix(labels.shape[1]) @ hard @ _blur_matrix(labels.shape[2]).T
+    soft = blurred(hard, _SMOOTHING_PIXELS)
     own = soft * hard
     lead = own.sum(1, keepdim=True) - (soft - own).amax(1, keepdim=True)
     return torch.lerp(soft[:, 1:], masks, (_LEAST_LEAD - lead).clamp_min(0) / (1 - lead.clamp_max(_LEAST_LEAD)))
-
-
-def _blur_matrix(length: int) -> Tensor:
-    return torch.from_numpy(gaussian_filter1d(np.eye(length, dtype=np.float32), _SMOOTHING_PIXELS, axis=0))
 
 
 def to_labels(masks: Tensor) -> Tensor:
@@ -48,17 +42,14 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * np.count_nonzero(first & second) / size if size else 1.0
 
 
-def label_counts(labels: Tensor | np.ndarray) -> np.ndarray:
+def label_counts(labels: np.ndarray) -> np.ndarray:
     """(4, t) voxels of each label in (t, ...) uint8 labels; the background's row is not filled."""
-    frames = labels.cpu().numpy() if isinstance(labels, Tensor) else labels
-    return np.array([[label and np.count_nonzero(frame == label) for frame in frames] for label in range(LABEL_COUNT)])
+    return np.array([[label and np.count_nonzero(frame == label) for frame in labels] for label in range(LABEL_COUNT)])
 
 
 def blended_labels(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     """(n, rows, columns) labels whose outlines lie `share` (n,) of the way from the `first`'s to the `second`'s."""
-    classes = torch.arange(1, LABEL_COUNT, device=first.device).view(-1, 1, 1)
-    ours, theirs = ((labels[:, None] == classes).float() for labels in (first, second))
-    masks = torch.lerp(ours, theirs, share.view(-1, 1, 1, 1))
+    masks = torch.lerp(to_masks(first), to_masks(second), share.view(-1, 1, 1, 1))
     share = share.view(-1, 1, 1)
     between = torch.where(first == second, first, to_labels(blurred(masks, _SMOOTHING_PIXELS)))
     return torch.where(share <= 0, first, torch.where(share >= 1, second, between))

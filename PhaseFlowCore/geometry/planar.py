@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from PhaseFlowCore.geometry.constants import few
+
 
 def _pixel_centres(field: Tensor) -> tuple[Tensor, Tensor]:
     """The identity in grid_sample's coordinates, (1, 2, rows, columns), and one pixel's size in them."""
@@ -13,7 +15,7 @@ def _pixel_centres(field: Tensor) -> tuple[Tensor, Tensor]:
         for length in (columns, rows)
     )
     centres = torch.stack(torch.meshgrid(x, y, indexing="xy"))[None]
-    return centres, field.new_tensor([2 / columns, 2 / rows]).view(1, 2, 1, 1)
+    return centres, few([2 / columns, 2 / rows], field).view(1, 2, 1, 1)
 
 
 def _sample(planes: Tensor, points: Tensor, mode: str = "bilinear") -> Tensor:

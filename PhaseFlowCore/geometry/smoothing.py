@@ -2,16 +2,20 @@
 
 from functools import lru_cache
 
-import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _gaussian(length: int, sigma: float, device: torch.device) -> Tensor:
+    """(length, length), mirrored at the ends."""
     with torch.inference_mode(False):  # training may meet it in the cache later
-        return torch.from_numpy(gaussian_filter1d(np.eye(length, dtype=np.float32), sigma, axis=0)).to(device)
+        reach = int(4 * sigma + 0.5)
+        offsets = torch.arange(-reach, reach + 1, device=device)
+        weights = (-0.5 * (offsets.double() / sigma) ** 2).softmax(0).expand(length, -1)
+        places = (torch.arange(length, device=device)[:, None] + offsets) % (2 * length)
+        places = torch.minimum(places, 2 * length - 1 - places)
+        return weights.new_zeros(length, length).scatter_add_(1, places, weights).float()
 
 
 def blurred(planes: Tensor, sigma: float) -> Tensor:

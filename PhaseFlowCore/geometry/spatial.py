@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from PhaseFlowCore.geometry.kernels import slope
 
-def ends_of(counts: list[int], device: torch.device | str = "cpu") -> Tensor:
-    """`ends` for stacks of these numbers of slices."""
-    lengths = torch.tensor(counts)
-    last = lengths.cumsum(0) - 1
-    return torch.stack([last - lengths + 1, last], 1).repeat_interleave(lengths, 0).to(device)
+
+def ends_of(slices: int, stacks: int, device: torch.device) -> Tensor:
+    """`ends` for stacks of one length."""
+    first = torch.arange(slices * stacks, device=device) // slices * slices
+    return torch.stack([first, first + slices - 1], 1)
 
 
 def source_slices(displacement: Tensor, ends: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -49,13 +50,19 @@ def integrate(velocity: Tensor, steps: int, ends: Tensor | None = None) -> Tenso
     return displacement
 
 
+def plane_gradients(field: Tensor) -> tuple[Tensor, Tensor]:
+    """Along x and y of (..., rows, columns): central differences, and one-sided ones at the edges."""
+    down, across = (slope(length, field) for length in field.shape[-2:])
+    return field @ across.T, down @ field
+
+
 def gradients(field: Tensor, ends: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-    """Along x, y and z, each shaped like `field`: central differences, and one-sided ones at the edges."""
-    along_y, along_x = torch.gradient(field, dim=(2, 3))
+    """As `plane_gradients`, and along z."""
     index = torch.arange(len(field), device=field.device)
     first, last = (0, len(field) - 1) if ends is None else ends.T
     before, after = (index - 1).clamp(min=first), (index + 1).clamp(max=last)
-    return along_x, along_y, (field[after] - field[before]) / (after - before).clamp_min(1).view(-1, 1, 1, 1)
+    change = field.index_select(0, after) - field.index_select(0, before)
+    return *plane_gradients(field), change / (after - before).clamp_min(1).view(-1, 1, 1, 1)
 
 
 def determinant(displacement: Tensor, ends: Tensor | None = None) -> Tensor:

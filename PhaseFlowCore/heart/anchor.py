@@ -17,7 +17,7 @@ class Anchor:
     stack: Stack
     layout: Layout
     planes: Tensor
-    """(slices, 1, rows, columns): the image, on the model's device."""
+    """(slices, 1, rows, columns): the image, on the host."""
     anatomy: Anatomy
 
     @cached_property

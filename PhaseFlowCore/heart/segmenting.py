@@ -30,7 +30,7 @@ _SCALE_RANGE = (0.35, 1.6)
 
 
 class HeartSegmenter:
-    """Planes are float32 (slices, 1, rows, columns) on `grid`, in any intensity units."""
+    """Planes are float32 (slices, 1, rows, columns) on `grid`, on the host, in any intensity units."""
 
     def __init__(self, config: ModelConfig, locator: Segmenter, segmenter: Segmenter) -> None:
         self._config, self._locator, self._segmenter = config, locator, segmenter
@@ -75,7 +75,7 @@ class HeartSegmenter:
         spacing = self._config.locator.spacing_mm / zoom
         columns, rows = np.ceil(grid.extent * grid.spacing / spacing).astype(int).tolist()
         field = Grid(grid.centre, spacing * np.eye(2), (rows, columns))
-        window = intensity_window(planes.cpu().numpy())
+        window = intensity_window(planes.numpy())
         masks = self._masks(self._locator, look(planes, grid, field, window), mirror=False)
         labels = main_parts(to_labels(masks).cpu().numpy())
         if not (labels >= MYOCARDIUM).any():
@@ -94,10 +94,10 @@ class HeartSegmenter:
         rows, columns = grid.covering(view)
         masks = resample(masks, view, grid.window(rows, columns))
         labels = np.zeros((len(planes), *grid.shape), np.uint8)
-        labels[:, rows, columns] = inside = main_parts(to_labels(masks).cpu().numpy())
+        found, sureness = torch.stack([to_labels(masks).float(), masks[:, 1:].amax(1)]).cpu().numpy()
+        labels[:, rows, columns] = inside = main_parts(found.astype(np.uint8))
         left = inside >= MYOCARDIUM
-        confidence = masks[:, 1:].amax(1).cpu().numpy()[left].mean() if left.any() else 0.0
-        return labels, float(confidence)
+        return labels, float(sureness[left].mean()) if left.any() else 0.0
 
     def _view(self, pose: Pose) -> Grid:
         return segmenter_view(pose, self._config.segmenter)

@@ -26,7 +26,7 @@ def window_within(planes: Tensor, grid: Grid, view: Grid) -> Window:
     sparse = view.resized((48, 48))
     points = np.rint(grid.to_pixels(sparse.to_mm(np.indices(sparse.shape).reshape(2, -1).T))).astype(int)
     columns, rows = points[((points >= 0) & (points < grid.extent)).all(1)].T
-    return intensity_window(planes.cpu().numpy()[..., rows, columns])
+    return intensity_window(planes.numpy()[..., rows, columns])
 
 
 def apply_window(planes: Tensor, window: Window | np.ndarray) -> Tensor:

@@ -1,12 +1,16 @@
 """Choose where the networks run, and run them there within the memory that there is."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.mishaps import is_out_of_memory
 from PhaseFlowCore.options import DEVICES
+
+Part = TypeVar("Part")
 
 
 def choose_device(requested: str) -> tuple[str, str]:
@@ -33,16 +37,26 @@ def _cuda_fault() -> str | None:
     return None
 
 
-def in_batches(network: Callable[..., Tensor], size: int, *inputs: Tensor) -> Tensor:
-    """`network` over the first axis of `inputs`, in float32 out. On a GPU: mixed precision, and batches that fit."""
-    on_gpu = inputs[0].is_cuda
-    size = len(inputs[0]) if on_gpu else size
-    while True:
+def in_parts(work: Callable[[slice], Part], count: int, size: int) -> list[Part]:
+    """`work` on `count` items, `size` at a time, and on fewer whenever the memory runs out."""
+    parts, start = [], 0
+    while start < count:
         try:
-            with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=on_gpu):
-                batches = zip(*(tensor.split(size) for tensor in inputs), strict=True)
-                return torch.cat([network(*batch).float() for batch in batches])
-        except torch.cuda.OutOfMemoryError:
-            if size == 1:
+            parts.append(work(slice(start, start + size)))
+            start += size
+        except RuntimeError as error:
+            if size == 1 or not is_out_of_memory(error):
                 raise
-            size //= 2
+            size = max(1, min(size, count - start) // 2)
+    return parts
+
+
+def in_batches(network: Callable[..., Tensor], size: int, *inputs: Tensor) -> Tensor:
+    """`network` over the first axis of `inputs`, in float32 out. On a GPU: mixed precision, and all that fits."""
+    on_gpu, count = inputs[0].is_cuda, len(inputs[0])
+
+    def run(part: slice) -> Tensor:
+        return network(*(tensor[part] for tensor in inputs)).float()
+
+    with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=on_gpu):
+        return torch.cat(in_parts(run, count, count if on_gpu else size))

@@ -73,11 +73,13 @@ class Strength:
 
     def as_adult(self, measures: np.ndarray, contraction: float = 0.0) -> np.ndarray:
         """A heart smaller than any that was learned is judged by its shape, as if it had the usual size."""
-        sizes, size = _size(self._at(contraction)), _size(measures)
-        least = np.percentile(sizes, 1)
-        # Gradually, so that no heart's EF jumps with a pixel more or less.
-        growth = np.interp(size, [least - 0.15, least], [1, 0]) * (np.median(sizes) - size)
-        return measures + _DIMENSIONS * growth
+        usual = np.median(_size(self._at(contraction)))
+        return measures + _DIMENSIONS * self._smallness(measures, contraction) * (usual - _size(measures))
+
+    def _smallness(self, measures: np.ndarray, contraction: float) -> float:
+        """From 0 to 1, gradually, so that no heart's EF jumps with a pixel more or less."""
+        least = np.percentile(_size(self._at(contraction)), 1)
+        return float(np.interp(_size(measures), [least - 0.15, least], [1, 0]))
 
     def _at(self, contraction: float) -> np.ndarray:
         return np.log(np.exp(self.measures).transpose(0, 2, 1) @ [1 - contraction, contraction])
@@ -85,7 +87,9 @@ class Strength:
     def _offsets(self, measures: np.ndarray, contraction: float) -> np.ndarray:
         """(hearts, features): from this heart to each of the others."""
         table, features = _features(self._at(contraction)), _features(self.as_adult(measures, contraction))
-        return ((table - features) / (table.std(0) + 0.02))[:, np.isfinite(features)]
+        offsets = (table - features) / (table.std(0) + 0.02)
+        offsets[:, :2] *= 1 - self._smallness(measures, contraction)  # a child's size tells nothing of dilation
+        return offsets[:, np.isfinite(features)]
 
 
 def _size(measures: np.ndarray) -> np.ndarray:

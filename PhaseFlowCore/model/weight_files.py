@@ -37,8 +37,8 @@ def load_weights(network: Network, path: Path) -> Network:
 
 
 def _is_blanked(tensor: Tensor, starts_at_zero: bool) -> bool:
-    """As a broken copy leaves it. Training zeroes nothing, though it may leave a whole layer at its first zeros."""
+    """As a broken copy leaves it. Training zeroes nothing, though it may leave outputs at their first zeros."""
     if not tensor.any():
         return not starts_at_zero
-    values = tensor.flatten()
+    values = (tensor[tensor.flatten(1).any(1)] if starts_at_zero and tensor.ndim > 1 else tensor).flatten()
     return not values[: len(values) // _BLANK_RUN * _BLANK_RUN].view(-1, _BLANK_RUN).any(1).all()

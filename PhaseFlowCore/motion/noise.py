@@ -44,7 +44,7 @@ class Noise:
     def added(self, planes: Tensor, seed: int | None, frame: int) -> Tensor:
         """Clean `planes` with new noise, of the same spectrum and the same level in every place."""
         generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, int(frame))))
-        white = torch.randn(planes.shape, generator=generator).to(planes.device)
+        white = torch.randn(planes.shape, generator=generator)
         noisy = planes + torch.fft.irfft2(torch.fft.rfft2(white) * self._colour, white.shape[-2:]) * self._level
         # A magnitude is folded back at zero.
         return self._floor + (noisy - self._floor).abs()

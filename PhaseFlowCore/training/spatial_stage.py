@@ -59,13 +59,13 @@ def _departures(flow: SpatialFlow, patient: Patient) -> tuple[float, float]:
     layout = Layout.of(stack := patient.image(patient.ed))
     at_ed, at_es = (layout.to_slices(patient.labels(frame).voxels).copy() for frame in (patient.ed, patient.es))
     anatomy = Anatomy(at_ed, layout.grid, layout.gap_mm)
-    rig = Rig(flow, Anchor(stack, layout, layout.planes(stack.voxels).to(flow.spread.device), anatomy))
+    rig = Rig(flow, Anchor(stack, layout, layout.planes(stack.voxels), anatomy))
     ratios = np.array([np.sum(at_es == label) / max(1, np.sum(at_ed == label)) for label in (LV, RV)])
     gains, expected, generator = Gains(rig), rig.expect(*ratios), torch.Generator().manual_seed(0)
     likeliest, shares = rig.likeliest(expected), []
     for draw in range(1 + _DRAWS):
         velocity = likeliest + rig.departure(expected, generator) if draw else likeliest
-        places = rig.warper.sources(gains.meet(velocity, ratios).integrated().unfolded())
-        (labels := np.zeros_like(at_ed))[:, *rig.warper.box] = rig.warper.labels(places)[0].cpu().numpy()
+        pull = gains.meet(velocity, ratios).integrated().unfolded()
+        (labels := np.zeros_like(at_ed))[:, *rig.warper.box] = rig.warper.labels(pull)[0].cpu().numpy()
         shares.append(sector_shares(anatomy, labels))
     return np.nanmean(np.abs(sector_shares(anatomy, at_es) - shares[0])), np.nanmean(np.abs(shares[1:] - shares[0]))

@@ -1,7 +1,7 @@
 import pytest
 
 from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.imaging.phantom import make_phantom
+from PhaseFlowCore.imaging.phantom import make_phantom, make_phantom_cine
 from PhaseFlowCore.options import Options
 
 
@@ -18,3 +18,9 @@ def heart():
 @pytest.fixture(scope="session")
 def beating(engine, heart):
     return engine.synthesize(heart.stack, Options())
+
+
+@pytest.fixture(scope="session")
+def small_cine():
+    """Its ES is frame 2."""
+    return make_phantom_cine(frames=6, size=(96, 96, 10), spacing=(2, 2, 10))

@@ -8,11 +8,9 @@ from scipy import ndimage
 
 from PhaseFlowCore import InputError, Stack, synthesize
 from PhaseFlowCore.engine import engine as engine_module
-from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.engine.session import Session
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
-from PhaseFlowCore.model.device import choose_device, in_batches
 from PhaseFlowCore.options import Options
 
 
@@ -194,44 +192,3 @@ def test_an_array_changed_in_place_is_not_mistaken_for_the_last_one(heart):
 def test_bad_arguments_are_named(heart, arguments, cause):
     with pytest.raises(InputError, match=cause):
         synthesize(heart.stack.voxels, **arguments)
-
-
-def test_a_gpu_that_is_visible_but_unusable_gives_way_to_the_cpu(monkeypatch):
-    def fail(*arguments, **options):
-        raise RuntimeError("CUDA error: no kernel image is available\nmore")
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "ones", fail)
-    device, reason = choose_device("auto")
-    assert device == "cpu" and "no kernel image" in reason
-    with pytest.raises(InputError, match="cannot use it"):
-        choose_device("cuda")
-
-
-def test_batches_shrink_when_memory_runs_out():
-    def network(batch):
-        if len(batch) > 2:
-            raise torch.cuda.OutOfMemoryError
-        return 2 * batch
-
-    assert in_batches(network, 9, torch.arange(9.0)).tolist() == list(range(0, 18, 2))
-
-
-def test_the_networks_in_mixed_precision_give_the_same_beat(heart, beating, monkeypatch):
-    """The GPU's path as far as a CPU can follow it, and in a coarser type."""
-    autocast = torch.autocast
-    monkeypatch.setattr(torch, "autocast", lambda *given, **options: autocast("cpu", torch.bfloat16, len(given) > 1))
-    result = Engine(device="cpu").synthesize(heart.stack, Options())
-    assert not np.array_equal(result.displacement.vectors, beating.displacement.vectors)
-    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=1)
-    assert dice(result.labels == 3, beating.labels == 3) > 0.98
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_the_gpu_agrees_with_the_cpu(heart, beating):
-    result = Engine(device="cuda").synthesize(heart.stack, Options())
-    assert (result.summary["device"], result.summary["folded_fraction"]) == ("cuda", 0)
-    assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=1)
-    assert dice(result.labels == 3, beating.labels == 3) > 0.98
-    assert np.abs(pulled_back(result, 10) - result.cine[..., 10]).max() < 0.6

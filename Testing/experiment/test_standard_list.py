@@ -13,7 +13,7 @@ from Testing.cohorts import write_phantom_cohort
 from Testing.evaluation.made_cycles import true_ef
 
 TINY = Path(__file__).with_name("tiny_standard.yaml")
-SPATIAL, SLICEWISE = ["ours", "no_flow", "first_cohort"], ["slicewise", "cvae"]
+SPATIAL, SLICEWISE = ["ours", "no_flow", "in_plane", "first_cohort"], ["slicewise", "cvae"]
 
 
 def experiment(cohorts, folder, *flags, config=TINY):
@@ -57,7 +57,7 @@ def test_the_vae_and_the_templates_are_trained_once_and_only_when_an_entry_needs
 
 def test_only_the_entry_with_a_flow_has_seeds_that_vary_by_region(folder):
     methods = json.loads((folder / "summary.json").read_text())["methods"]
-    assert list(methods)[:6] == [*SPATIAL, *SLICEWISE, "ours+segmenter"]
+    assert list(methods)[:7] == [*SPATIAL, *SLICEWISE, "ours+segmenter"]
     assert methods["ours"]["seeds_sd"]["value"] > 0.01 > methods["no_flow"]["seeds_sd"]["value"]
     assert methods["no_flow"]["seeds_crps_ratio"]["value"] == pytest.approx(1, abs=0.02)
     assert "seeds_sd" in methods["slicewise"] and "seeds_sd" not in methods["cvae"]

@@ -6,7 +6,7 @@ from monai.networks.blocks import DVF2DDF, Warp
 from scipy.linalg import expm
 
 from PhaseFlowCore.geometry.folds import jacobian_determinant, unfold
-from PhaseFlowCore.geometry.masks import to_labels, to_masks, to_smooth_masks
+from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.planar import integrate, resize_field, warp
 from PhaseFlowCore.motion.search import solve_increasing
 
@@ -92,7 +92,7 @@ def test_unfolding_removes_every_fold_and_leaves_the_rest(strength):
 def test_labels_survive_being_masks():
     labels = np.random.default_rng(0).integers(0, 4, (3, 9, 7)).astype(np.uint8)
     assert np.array_equal(to_labels(to_masks(labels)), labels)
-    assert np.array_equal(to_labels(to_smooth_masks(labels)), labels)
+    assert np.array_equal(to_labels(smoothed_masks(to_masks(labels))), labels)
 
 
 def test_soft_masks_take_the_likeliest_label():
@@ -102,7 +102,7 @@ def test_soft_masks_take_the_likeliest_label():
 
 def test_smooth_masks_follow_a_contraction_of_less_than_half_a_pixel():
     disc = 3 * (np.hypot(*linear_field(np.eye(2))[0].numpy()) < 15)[None]
-    shrunk = to_labels(warp(to_smooth_masks(disc), linear_field(0.025 * np.eye(2))))
+    shrunk = to_labels(warp(smoothed_masks(to_masks(disc)), linear_field(0.025 * np.eye(2))))
     assert 1 - shrunk.sum().item() / disc.sum() == pytest.approx(1 - 1 / 1.025**2, abs=0.02)
 
 

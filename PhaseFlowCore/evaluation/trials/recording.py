@@ -123,7 +123,7 @@ class Recording:
     def _segmented_ef(self, images: np.ndarray) -> float:
         model, pose = self.engine.model, Pose.of(self.ed_labels, self.grid)
         segmenter = HeartSegmenter.of(model)
-        stacks = [to_planes(images[:, frame]).to(model.device) for frame in (0, self.subject.cycle.es)]
+        stacks = [to_planes(images[:, frame]) for frame in (0, self.subject.cycle.es)]
         window = segmenter.window(stacks[0], self.grid, pose)
         labels = (segmenter.label(stack, self.grid, pose, window, mirror=False)[0] for stack in stacks)
         return ejection_fraction(*(np.count_nonzero(frame == LV) for frame in labels))

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from PhaseFlowCore.geometry.folds import jacobian_determinant, unfold
 from PhaseFlowCore.geometry.grids import Grid, resample, resample_vectors
-from PhaseFlowCore.geometry.masks import to_labels, to_smooth_masks
+from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.planar import integrate, resize_field, warp
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.volumes import ejection_fraction
@@ -24,8 +24,8 @@ _EF_TOLERANCE = 0.05
 class Deformer:
     """Velocities are (slices, 2, size, size) in pixels of `coarse`; displacements likewise on `grid`."""
 
-    def __init__(self, anchor: Anchor, view: Grid, config: ModelConfig) -> None:
-        anatomy, device = anchor.anatomy, anchor.planes.device
+    def __init__(self, anchor: Anchor, view: Grid, config: ModelConfig, device: str) -> None:
+        anatomy = anchor.anatomy
         self._config, self._view = config, view
         self.grid = Grid(view.centre, np.diag(view.spacing), view.shape)
         """The view, turned back to the input's axes. The saved field lies on it."""
@@ -34,8 +34,8 @@ class Deformer:
         self.box = anatomy.grid.covering(_around(self._region.any(0)[0].cpu().numpy(), self.coarse))
         """The input's rows and columns that may move."""
         self._box_grid = anatomy.grid.window(*self.box)
-        masks = to_smooth_masks(anatomy.labels[..., self.box[0], self.box[1]]).to(device)
-        self._planes = torch.cat([anchor.planes[..., self.box[0], self.box[1]], masks], 1)
+        masks = smoothed_masks(to_masks(anatomy.labels[..., *self.box]))
+        self._planes = torch.cat([anchor.planes[..., *self.box], masks], 1).to(device)
         self._masks = self._planes[:, 1:]
         self._near_lv = nearness(anatomy, MYOCARDIUM, _LV_REACH_MM, self.coarse).to(device)
         self._ed_size = np.count_nonzero(anatomy.labels == LV)

@@ -29,7 +29,7 @@ class KeyFrames:
         self._config, self._anatomy = model.config, (anatomy := anchor.anatomy)
         self.view = motion_view(anatomy, model.config.view)
         self.windows = motion_windows(anchor.planes, anatomy, model.config.view)
-        images = look(anchor.planes, anatomy.grid, self.view, self.windows)
+        images = look(anchor.planes, anatomy.grid, self.view, self.windows).to(model.device)
         masks = resample(to_masks(anatomy.labels).to(model.device), anatomy.grid, self.view)
         self._scene = scenes(images, masks, neighbours(anatomy))
         keys = model.config.view.frames

@@ -22,7 +22,7 @@ class SlicewiseWarp:
         if not isinstance(network := network or model.motion, MotionModel):
             raise ValueError("The model has only its frozen stages, and no network was given.")
         self._model, self._network, self._anchor, self._keys = model, network, anchor, KeyFrames(model, anchor)
-        self._deformer = Deformer(anchor, self._keys.view, model.config)
+        self._deformer = Deformer(anchor, self._keys.view, model.config, model.device)
 
     def frames(self, beat: Beat, count: int, progress: Progress) -> Frames:
         config, deformer = self._model.config, self._deformer
@@ -62,7 +62,7 @@ def _render(
         np.copyto(cine_box[..., frame], as_type(image, cine.dtype), where=moving.cpu().numpy())
         labels_box[..., frame] = on_host = moved_labels.cpu().numpy()
         counts[1:, frame, None] = still + _count(on_host)
-        on_grid[frame] = displacement.flatten(2).mT @ pixel_to_ras
+        on_grid[frame] = (displacement.flatten(2).mT @ pixel_to_ras).cpu()
         folds += int(np.count_nonzero(determinant.cpu().numpy() <= 0))
 
     sequence = DisplacementSequence(vectors.transpose(3, 2, 1, 0, 4), affine)

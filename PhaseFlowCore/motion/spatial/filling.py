@@ -77,16 +77,16 @@ class _Carrier:
         # Nothing is drawn from a neighbouring slice that is itself missing.
         real = np.pad(self._study.acquired[:, source], 1, constant_values=True)
         vectors[0, ~(real[:-2] & real[2:]), 2] = 0
-        places = warper.sources(self._velocities.holding(vectors).integrated())
+        moved, moved_labels = warper.warp(self._velocities.holding(vectors).integrated())
         image, labels = image.clone(), labels.clone()
-        image[:, *warper.box], labels[:, *warper.box] = warper.images(places)[0], warper.labels(places)[0]
+        image[:, *warper.box], labels[:, *warper.box] = moved[0], moved_labels[0]
         return image, labels
 
     def _warper(self, source: int) -> tuple[Tensor, Tensor, Warper]:
         if (entry := self._warpers.pop(source, None)) is None:
             study = self._study
-            planes, labels = to_planes(study.images[:, source]).to(self._device), study.labels[:, source].copy()
-            warper = Warper(planes, labels, study.layout.grid, self._velocities.grid.plane)
-            entry = planes[:, 0], torch.from_numpy(labels).to(self._device), warper
+            planes, labels = to_planes(study.images[:, source]), study.labels[:, source].copy()
+            warper = Warper(planes, labels, study.layout.grid, self._velocities.grid.plane, self._device)
+            entry = planes[:, 0].to(self._device), torch.from_numpy(labels).to(self._device), warper
         self._warpers = dict(list(self._warpers.items())[1 - _MOST_WARPERS :]) | {source: entry}
         return entry

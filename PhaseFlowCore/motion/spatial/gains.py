@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from PhaseFlowCore.geometry.field import Field
-from PhaseFlowCore.geometry.masks import label_counts
+from PhaseFlowCore.geometry.grids import resample
+from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.smoothing import blurred, ramp
+from PhaseFlowCore.geometry.unfolding import LEAST_DETERMINANT
 from PhaseFlowCore.motion.search import solve_increasing
 from PhaseFlowCore.motion.spatial.rig import Rig
 from PhaseFlowCore.vocabulary import LV, RV
@@ -18,28 +21,27 @@ _TOLERANCES = np.array([0.001, 0.004])
 _JOINT_ROUNDS = 7
 
 
-def _whole_way(velocity: Field) -> Field:
-    return velocity.integrated().unfolded()
-
-
 class Gains:
     def __init__(self, rig: Rig) -> None:
-        labels = rig.anchor.anatomy.labels
-        masks = rig.on_grid(labels)
+        anatomy, warper = rig.anchor.anatomy, rig.warper
+        masks = resample(to_masks(warper.stack.labels), anatomy.grid.window(*warper.box), rig.grid.plane)
         left = masks[:, 1:].sum(1, keepdim=True)
         left = left.maximum(left.roll(1, 0)).maximum(left.roll(-1, 0))
         right = blurred(masks[:, :1], 5.0)
         self.near_lv = 1 - ramp(blurred(left, 2.0), 0.45, 0.05) * ramp(right.amax(0, keepdim=True), 0.02, 0.15)
         """(slices, 1, rows, columns): 1 where the LV's gain holds, and 0 where the RV's does."""
-        self._warper = rig.warper
-        self._sizes = np.array([np.count_nonzero(labels[:, *rig.warper.box] == label) for label in (LV, RV)])
+        self._warper = warper
+        self._sizes = np.array([np.count_nonzero(anatomy.labels[:, *warper.box] == label) for label in (LV, RV)])
 
     def ratios(self, pull: Field) -> np.ndarray:
-        """(2,): each cavity's size after `pull` over its size before."""
-        counts = label_counts(self._warper.labels(self._warper.sources(pull)))[[LV, RV], 0]
+        """(2,): each cavity's size after `pull`, unfolded, over its size before."""
+        labels, folds = self._warper.labels(pull), pull.determinant() < LEAST_DETERMINANT
+        *counts, folded = torch.stack([part.count_nonzero() for part in (labels == LV, labels == RV, folds)]).tolist()
+        if folded and pull.folded_fraction is None:
+            return self.ratios(pull.unfolded())
         return np.where(self._sizes > 0, counts / np.maximum(self._sizes, 1), 1)
 
-    def meet(self, velocity: Field, wanted: np.ndarray, pull_of: Callable[[Field], Field] = _whole_way) -> Field:
+    def meet(self, velocity: Field, wanted: np.ndarray, pull_of: Callable[[Field], Field] = Field.integrated) -> Field:
         """`velocity` scaled until `pull_of` it has the `wanted` ratios, or as near as they can be met; the LV first."""
         wanted = np.where(self._sizes > 0, wanted, 1)
         tolerances = _TOLERANCES * np.maximum(wanted, 1)

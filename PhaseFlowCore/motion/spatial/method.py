@@ -87,8 +87,8 @@ class SpatialWarp:
         local = _late_shares(beat, len(shares), self._map(beat.late).cpu().numpy()) if beat.late else shares
         paced = np.interp(local, reached, amplitudes)
         if beat.ef_source == "user":
-            es = int(label_counts(warper.labels(warper.sources(trajectory.at(paced))))[LV].argmin())
-            velocity = self.gains.meet(velocity, ratios, lambda trial: Trajectory.of(trial).at(paced[[es]]).unfolded())
+            es = int(label_counts(warper.labels(trajectory.at(paced)).cpu().numpy())[LV].argmin())
+            velocity = self.gains.meet(velocity, ratios, lambda trial: Trajectory.of(trial).at(paced[[es]]))
             trajectory = Trajectory.of(velocity)
         return trajectory.at(paced)
 

@@ -1,20 +1,19 @@
 """From fields to the arrays of a result, a few frames at a time, so that memory grows no faster than the output."""
 
 import numpy as np
-import torch
 
-from PhaseFlowCore.geometry.field import Field, Unit
+from PhaseFlowCore.geometry.constants import few
+from PhaseFlowCore.geometry.field import Field
 from PhaseFlowCore.geometry.masks import label_counts
-from PhaseFlowCore.geometry.warper import Warper
 from PhaseFlowCore.heart.layout import Layout
 from PhaseFlowCore.imaging.stack import DisplacementSequence
+from PhaseFlowCore.model.device import in_parts
 from PhaseFlowCore.motion.noise import Noise
 from PhaseFlowCore.motion.spatial.rig import Rig
 from PhaseFlowCore.motion.voxels import as_type, repeated
 from PhaseFlowCore.vocabulary import Progress
 
-# A CPU is quickest on what fits its cache, and a GPU on few, large calls.
-_VOXELS_AT_ONCE = {"cpu": 400_000, "cuda": 20_000_000}
+_VOXELS_AT_ONCE = 8_000_000
 
 
 def render(rig: Rig, pulls: Field, input_frame: int, progress: Progress) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,15 +26,18 @@ def render(rig: Rig, pulls: Field, input_frame: int, progress: Progress) -> tupl
     still = label_counts(own[None]) - label_counts(own[None, :, *warper.box])
     if still.any():  # a label far from the heart, as a user's mask may hold
         anchor.layout.to_table(labels)[...] = own[:, None]
-    moving = warper.moving(pulls).cpu().numpy()
-    step, counts = max(1, _VOXELS_AT_ONCE[pulls.vectors.device.type] // moving.size), []
-    for start in range(0, count, step):
-        progress("Warping the frames", 0.75 + 0.25 * start / count)
-        frames = slice(start, start + step)
-        sources = warper.sources(pulls[frames])
-        np.copyto(cine_box[frames], as_type(warper.images(sources), cine.dtype), where=moving)
-        labels_box[frames] = moved = warper.labels(sources).cpu().numpy()
-        counts.append(label_counts(moved))
+    box = as_type(anchor.planes[:, 0, *warper.box], cine.dtype)
+    is_exact = np.array_equal(box, cine_box[0])  # else float32 has rounded it, or stands in for NaN
+
+    def draw(frames: slice) -> np.ndarray:
+        progress("Warping the frames", 0.75 + 0.25 * frames.start / count)
+        images, moved = warper.warp(pulls[frames])
+        values = as_type(images, cine.dtype)
+        np.copyto(cine_box[frames], values, where=is_exact or values != box)
+        labels_box[frames] = moved_labels = moved.cpu().numpy()
+        return label_counts(moved_labels)
+
+    counts = in_parts(draw, count, max(1, _VOXELS_AT_ONCE // box.size))
     cine[..., input_frame] = anchor.stack.voxels
     return cine, labels, np.concatenate(counts, 1) + still
 
@@ -43,16 +45,15 @@ def render(rig: Rig, pulls: Field, input_frame: int, progress: Progress) -> tupl
 def renoise(cine: np.ndarray, rig: Rig, pulls: Field, input_frame: int, seed: int | None) -> None:
     """Make each frame of `cine` but the input again, from the stack without its noise and with noise of its own."""
     anchor, noise = rig.anchor, Noise(rig.anchor.planes)
-    warper = Warper(noise.clean, anchor.anatomy.labels, anchor.anatomy.grid, rig.grid.plane)
+    warper = rig.warper_of(noise.clean, anchor.anatomy.labels)
     table, planes = anchor.layout.to_table(cine), noise.clean.clone()
     for frame in set(range(len(pulls))) - {input_frame}:
-        planes[:, 0, *warper.box] = warper.images(warper.sources(pulls[[frame]]))[0]
+        planes[:, 0, *warper.box] = warper.warp(pulls[frame : frame + 1])[0][0].cpu()
         table[:, frame] = as_type(noise.added(planes, seed, frame)[:, 0], cine.dtype)
 
 
 def saved_fields(from_ed: Field, layout: Layout) -> tuple[DisplacementSequence, float]:
-    """The pull-backs in the patient's millimetres, and the share of their points that fold."""
-    affine, vectors = layout.affine_of(from_ed.grid.plane), from_ed.in_unit(Unit.VOXELS).vectors
-    in_patient = torch.einsum("tkcji,dc->tkjid", vectors, vectors.new_tensor(affine[:3, :3])).cpu().numpy()
-    folded = float((from_ed.determinant() <= 0).float().mean())
-    return DisplacementSequence(in_patient.transpose(3, 2, 1, 0, 4), affine), folded
+    """The pull-backs in the patient's millimetres, unfolded, and the share of their points that fold even so."""
+    affine, from_ed = layout.affine_of(from_ed.grid.plane), from_ed.unfolded()
+    in_patient = (from_ed.vectors.movedim(2, -1) @ few(affine[:3, :3].T, from_ed.vectors)).cpu().numpy()
+    return DisplacementSequence(in_patient.transpose(3, 2, 1, 0, 4), affine), from_ed.folded_fraction or 0.0

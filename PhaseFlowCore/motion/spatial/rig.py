@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from PhaseFlowCore.geometry.constants import few
 from PhaseFlowCore.geometry.field import Field, Kind, StackGrid, Unit
 from PhaseFlowCore.geometry.grids import Grid, resample
 from PhaseFlowCore.geometry.masks import to_masks
@@ -29,19 +30,18 @@ class Rig:
     def __init__(self, flow: SpatialFlow, anchor: Anchor) -> None:
         size = flow.size
         self.flow, self.anchor, self.view = flow, anchor, HeartView.of(anchor.anatomy, size)
-        anatomy, view, device = anchor.anatomy, self.view, anchor.planes.device
+        anatomy, view, self.device = anchor.anatomy, self.view, flow.spread.device
         self.window = window_within(anchor.planes, anatomy.grid, view.grid)
-        self._source = self.seen(anchor.planes, anatomy.labels, self.window)
-        self._ends = ends_of([len(view.slices)], device)
+        self._source = self.seen(anchor.planes, anatomy.labels, self.window).to(self.device)
+        self._ends = ends_of(len(view.slices), 1, self.device)
         coarse = view.grid.resized((size // FIELD_STRIDE,) * 2)
         gap_mm = view.gap_mm * anatomy.apex_direction
         self._network_grid = StackGrid(coarse, len(view.slices), gap_mm, view.slices[0] * anatomy.gap_mm)
         # Where the slices do not hold the LV from end to end, nothing tells what would enter from beyond them.
-        self._to_voxels = self._source.new_tensor([1, 1, anatomy.is_covered * coarse.spacing[0] / view.gap_mm])
+        self._to_voxels = few([1, 1, anatomy.is_covered * coarse.spacing[0] / view.gap_mm], self._source)
 
-        upright = StackGrid(
-            Grid(coarse.centre, np.diag(coarse.spacing), coarse.shape), len(anatomy.labels), anatomy.gap_mm
-        )
+        wider = coarse.shape[0] + 4, coarse.shape[1] + 4
+        upright = StackGrid(Grid(coarse.centre, np.diag(coarse.spacing), wider), len(anatomy.labels), anatomy.gap_mm)
         self.grid = upright
         reach = self._placed(flow.gate(scene(self._source), self._ends)[None]).vectors.abs().amax((0, 1, 2))
         points = np.argwhere(reach.cpu().numpy())
@@ -50,23 +50,20 @@ class Rig:
 
     @cached_property
     def warper(self) -> Warper:
-        return Warper(self.anchor.planes, self.anchor.anatomy.labels, self.anchor.anatomy.grid, self.grid.plane)
+        return self.warper_of(self.anchor.planes, self.anchor.anatomy.labels)
+
+    def warper_of(self, planes: Tensor, labels: np.ndarray) -> Warper:
+        """For a stack that lies as this one does."""
+        return Warper(planes, labels, self.anchor.anatomy.grid, self.grid.plane, self.device)
 
     def seen(self, planes: Tensor, labels: np.ndarray, window: Window) -> Tensor:
-        """(slices, 4, size, size): what the network sees of a stack that lies as this one does."""
+        """(slices, 4, size, size), on the host: what the network sees of a stack that lies as this one does."""
         grid, slices = self.anchor.anatomy.grid, self.view.slices
         rows, columns = grid.covering(self.view.grid)
         part = grid.window(rows, columns)
         image = look(planes[slices][..., rows, columns], part, self.view.grid, window)
-        masks = to_masks(labels[slices, rows, columns]).to(planes.device)
+        masks = to_masks(labels[slices, rows, columns])
         return torch.cat([image, resample(masks, part, self.view.grid)], 1)
-
-    def on_grid(self, labels: np.ndarray) -> Tensor:
-        """(slices, 3, rows, columns): the masks of `labels`, on the velocities' grid."""
-        grid = self.anchor.anatomy.grid
-        rows, columns = grid.covering(self.grid.plane)
-        masks = to_masks(labels[:, rows, columns]).to(self._source.device)
-        return resample(masks, grid.window(rows, columns), self.grid.plane)
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
         """Towards a frame of which nothing is known but each cavity's size over its size here."""
@@ -91,9 +88,10 @@ class Rig:
         def fields(targets: Tensor, known: Tensor, conditions: Tensor) -> Tensor:
             count, slices = known.shape
             scenes = scene(self._source.repeat(count, 1, 1, 1), targets.flatten(0, 1), known.view(-1, 1, 1, 1))
-            expected = self.flow.expect(scenes, conditions.flatten(0, 1), ends_of([slices] * count, known.device))
+            expected = self.flow.expect(scenes, conditions.flatten(0, 1), ends_of(slices, count, known.device))
             return expected.field.unflatten(0, known.shape)
 
+        targets = targets.to(self.device)
         conditions = targets.new_tensor(np.array([self.view.conditions(*pair) for pair in ratios]))
         shown = targets.new_tensor(np.ascontiguousarray(known[:, self.view.slices]))
         return self._placed(in_batches(fields, _STACKS_AT_ONCE, targets, shown, conditions))

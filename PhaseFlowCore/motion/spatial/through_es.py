@@ -28,7 +28,7 @@ def through_es(
     if es_time:
         times, own = np.arange(len(beat.template)) / len(beat.template), contraction(beat.template).argmax()
         beat = replace(beat, template=phase_at(beat.template, np.interp(times, [0, es_time, 1], [0, times[own], 1])))
-    plan, device = schedule(beat, count), rig.anchor.planes.device
+    plan, device = schedule(beat, count), rig.device
     es = int(plan.contractions.argmax())
     velocity = track_pair(rig, pair)
     trajectory = Trajectory.of(velocity)
@@ -36,19 +36,19 @@ def through_es(
     velocities = velocity.scaled(velocity.vectors.new_tensor(amplitudes).view(-1, 1, 1, 1, 1))
 
     study = pair.spread(np.array([0, es]), count)
-    noises = [Noise(to_planes(pair.images[:, frame]).to(device)) for frame in (0, 1)] if beat.fresh_noise else []
+    noises = [Noise(to_planes(pair.images[:, frame])) for frame in (0, 1)] if beat.fresh_noise else []
     working = replace(study, images=study.images.astype(np.float32)) if noises else study
     for noise, frame in zip(noises, (0, es), strict=False):
-        working.images[:, frame] = noise.clean[:, 0].cpu().numpy()
+        working.images[:, frame] = noise.clean[:, 0].numpy()
     fill(working, Timeline(velocities, plan.contractions * beat.lv_ef / 100), device, progress)
     for frame in np.flatnonzero(~study.acquired[0]).tolist() if noises else ():
-        noisy = noises[0].added(to_planes(working.images[:, frame]).to(device), beat.noise_seed, frame)
+        noisy = noises[0].added(to_planes(working.images[:, frame]), beat.noise_seed, frame)
         study.images[:, frame] = as_type(noisy[:, 0], study.images.dtype)
 
     # No made frame may have more or less of the LV than the real ones, on which the EF is measured.
     sizes = label_counts(study.labels.swapaxes(0, 1))[LV]
     for frame in np.flatnonzero(~study.acquired[0] & ((sizes <= sizes[es]) | (sizes > sizes[0]))).tolist():
         study.labels[:, frame] = study.labels[:, es if sizes[frame] <= sizes[es] else 0]
-    displacement, folded = saved_fields(trajectory.at(amplitudes).unfolded(), study.layout)
+    displacement, folded = saved_fields(trajectory.at(amplitudes), study.layout)
     cine, labels = map(study.layout.to_voxels, (study.images, study.labels))
     return Frames(cine, labels, displacement, label_counts(study.labels.swapaxes(0, 1)), plan.phases, folded), es

@@ -80,7 +80,7 @@ def _track(rig: Rig, study: Study, frames: np.ndarray, ratios: np.ndarray, *, ow
     """`own_windows` is for stacks that may have been scaled apart."""
     targets = []
     for frame in frames:
-        planes = to_planes(study.images[:, frame]).to(rig.anchor.planes.device)
+        planes = to_planes(study.images[:, frame])
         window = window_within(planes, study.layout.grid, rig.view.grid) if own_windows else rig.window
         targets.append(rig.seen(planes, study.labels[:, frame], window))
     return rig.track(torch.stack(targets), study.acquired[:, frames].T, ratios[:, frames].T)

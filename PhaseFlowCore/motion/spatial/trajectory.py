@@ -40,7 +40,7 @@ class Trajectory:
 
         It is a parabola: labels leave the basal slice in a step, and the wall must not halt while they do.
         """
-        sizes = label_counts(warper.labels(warper.sources(self.keys)))[LV]
+        sizes = label_counts(warper.labels(self.keys).cpu().numpy())[LV]
         reached = (sizes - sizes[0])[1:-1] / ((sizes[-1] - sizes[0]) or 1)
         inner = np.linspace(0, 1, len(sizes))[1:-1]
         bow = np.clip((reached - inner).sum() / (inner * (1 - inner)).sum(), -0.6, 0.6)
