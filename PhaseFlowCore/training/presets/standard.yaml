@@ -11,5 +11,5 @@ training:
     {flow: 0.35, path: 1.0, image: 1.0, intensity: 15.0, labels: 6.0, volume: 1.0, bending: 1.0, between_slices: 0.03,
      stretch: 20.0, pinching: 3.0, folds: 20.0, wall_volume: 0.3}
   locator: {steps: 1800}
-  segmenter: {steps: 7500, weight_decay: 0.04}
-  motion: {batch_size: 20, steps: 2400, weight_decay: 0.05}
+  segmenter: {steps: 6000, weight_decay: 0.04}
+  motion: {batch_size: 20, steps: 2100, weight_decay: 0.05}
