@@ -17,7 +17,7 @@ def morph(first: Tensor, second: Tensor, share: Tensor, box: tuple[slice, slice]
     share, low, high = share.view(-1, 1, 1), *torch.aminmax(torch.stack([first, second]))
     first, second = ((image - low) / (high - low).clamp_min(1e-30) for image in (first, second))
     ours, theirs = first[:, None, *box], second[:, None, *box]
-    apart = _mismatch(ours, theirs, share[:, None])
+    apart = mismatch(ours, theirs, share[:, None])
     first[:, *box] = warp(ours, -share[:, None] * apart, "bicubic")[:, 0]
     second[:, *box] = warp(theirs, (1 - share[:, None]) * apart, "bicubic")[:, 0]
     blend = torch.lerp(first, second, share) + share * (1 - share) * lost_detail(first, second)
@@ -33,12 +33,12 @@ def halfway(first: Tensor, second: Tensor) -> Tensor:
     scale = max(1.0, max(first.shape[2:]) / _COARSE_SIZE)
     size = [max(2, round(length / scale)) for length in first.shape[2:]]
     coarse = (functional.interpolate(image, size, mode="bilinear", antialias=True) for image in (first, second))
-    apart = functional.interpolate(_mismatch(next(coarse), next(coarse), 0.5) * scale, first.shape[2:], mode="bilinear")
+    apart = functional.interpolate(mismatch(next(coarse), next(coarse), 0.5) * scale, first.shape[2:], mode="bilinear")
     first, second = warp(first, -apart / 2, "bicubic")[:, 0], warp(second, apart / 2, "bicubic")[:, 0]
     return low + ((first + second) / 2 + lost_detail(first, second) / 4) * (high - low)
 
 
-def _mismatch(first: Tensor, second: Tensor, share: Tensor | float) -> Tensor:
+def mismatch(first: Tensor, second: Tensor, share: Tensor | float) -> Tensor:
     """(n, 2, rows, columns) pixels from what `first` shows to the same in `second`, by symmetric demons."""
     first, second = blurred(first, 0.6), blurred(second, 0.6)
     apart = torch.zeros_like(first).repeat(1, 2, 1, 1)
