@@ -60,3 +60,8 @@ def in_batches(network: Callable[..., Tensor], size: int, *inputs: Tensor) -> Te
 
     with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=on_gpu):
         return torch.cat(in_parts(run, count, count if on_gpu else size))
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the CPU multiplies bfloat16 itself. Emulated, its convolutions are slower than float32's."""
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

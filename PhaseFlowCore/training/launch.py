@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from lightning_fabric import Fabric
 
-from PhaseFlowCore.model.device import choose_device
+from PhaseFlowCore.model.device import cpu_has_bfloat16, choose_device
 
 
 def start_fabric(device: str, precision: str, *, devices: int = 1, nodes: int = 1) -> Fabric:
@@ -29,5 +29,4 @@ def _local_rank() -> int:
 def _fastest_precision(accelerator: str) -> str:
     if accelerator == "cuda":
         return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
-    # Without AMX tiles, a CPU's bfloat16 convolutions are slower than its float32 ones.
-    return "bf16-mixed" if getattr(torch.cpu, "_is_amx_tile_supported", bool)() else "32-true"
+    return "bf16-mixed" if cpu_has_bfloat16() else "32-true"
