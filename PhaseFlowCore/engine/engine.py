@@ -9,8 +9,8 @@ import torch
 from PhaseFlowCore.engine import following, synthesizing
 from PhaseFlowCore.engine.isolation import isolated
 from PhaseFlowCore.engine.preparation import Prepared, prepare
+from PhaseFlowCore.engine.room import check_job
 from PhaseFlowCore.figures.summary import Provenance
-from PhaseFlowCore.imaging.limits import check_size
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.mishaps import is_out_of_memory
@@ -20,7 +20,7 @@ from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.motion.method import Method
 from PhaseFlowCore.motion.slicewise.method import SlicewiseWarp
 from PhaseFlowCore.motion.spatial.method import SpatialWarp
-from PhaseFlowCore.options import DEFAULT_FRAMES, Job, Options
+from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import Progress, quietly
@@ -90,11 +90,3 @@ class Engine:
         progress: Progress = quietly,
     ) -> Synthesis:
         return self.run("synthesize", Inputs(image, mask, es), options, progress)
-
-
-def check_job(job: Job, inputs: Inputs, options: Options) -> None:
-    """Refuse what is too large before any work is done."""
-    image = inputs.image
-    check_size(
-        (*image.voxels.shape[:3], options.frames or (image.frame_count if isinstance(image, Cine) else DEFAULT_FRAMES))
-    )

@@ -15,7 +15,6 @@ from PhaseFlowCore.figures.summary import Provenance
 from PhaseFlowCore.geometry.masks import label_counts
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.layout import to_planes
-from PhaseFlowCore.heart.plausibility import anatomy_warnings
 from PhaseFlowCore.heart.stand_ins import with_stand_ins
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.limits import check_size
@@ -100,7 +99,7 @@ def _follow(
     labels = layout.to_voxels(study.labels)
     labels = labels.copy(order="K") if prepared.shows_rv else labels * (labels != RV)
     frames = Frames(layout.to_voxels(study.images), labels, displacement, counts, phases, folded)
-    warnings = anatomy_warnings(anchor, model, is_ed=False)
+    warnings = list[str]()
     if not is_real[:, [ed, es]].all():
         sentence = "ED or ES lacks real images in some slices, so the figures that are marked so rest on filled ones."
         warnings.append(Notice("figures_rest_on_filled_images", sentence))

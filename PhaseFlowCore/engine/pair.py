@@ -8,6 +8,8 @@ from scipy import ndimage
 from PhaseFlowCore.engine.real_beat import RealBeat
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.heart.anchor import Anchor
+from PhaseFlowCore.heart.checks.beat import beat_warnings
+from PhaseFlowCore.heart.checks.slices import with_gaps_bridged
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.heart.stand_ins import sizes_of
 from PhaseFlowCore.heart.study import Study
@@ -33,19 +35,22 @@ def es_beside(ed: Stack, es: Stack | Cine) -> Stack:
         raise InputError(f"The ES stack is not of the same scan: {error}") from error
 
 
-def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter) -> RealBeat:
+def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter, mask: np.ndarray | None = None) -> RealBeat:
     """Its frames are the anchor and `es`, in that order; its `ed` is 1 where they were given the wrong way round."""
     layout, anatomy = anchor.layout, anchor.anatomy
     planes = layout.planes(es.voxels)
     warnings = _same_heart(anchor, planes[:, 0].numpy())
-    labels = np.stack([anatomy.labels, segmenter.around(planes, layout.grid, anatomy.pose)[0]], 1)
+    at_es = segmenter.around(planes, layout.grid, anatomy.pose)[0] if mask is None else layout.to_slices(mask)
+    labels = np.stack([anatomy.labels, at_es], 1)
     images = np.stack([layout.to_slices(stack.voxels) for stack in (anchor.stack, es)], 1)
     study = Study(layout, images, np.ones(images.shape[:2], bool), np.array([0, 0.5]), labels, es=1)
+    study, bridging = with_gaps_bridged(study)
     first, second = (sizes := sizes_of(study))[LV]
     if abs(first - second) < _LEAST_CHANGE * first:
         raise InputError(
             "The LV is as large in the ES stack as in the ED stack, as if one phase were given twice; check both."
         )
+    warnings += [*bridging, *beat_warnings(study, sizes[LV])]
     return RealBeat(
         replace(study, ed=int(second > first), es=int(second < first)), sizes, ~study.acquired, warnings=warnings
     )

@@ -7,6 +7,11 @@ import numpy as np
 from PhaseFlowCore import selections
 from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.figures.summary import Discarded
+from PhaseFlowCore.heart.carrying import carried
+from PhaseFlowCore.heart.checks.beat import beat_warnings
+from PhaseFlowCore.heart.checks.presence import find_heart
+from PhaseFlowCore.heart.checks.slices import with_gaps_bridged
+from PhaseFlowCore.heart.drawn import Drawn, placed
 from PhaseFlowCore.heart.labelling import label_frames, steadied
 from PhaseFlowCore.heart.layout import Layout, to_planes
 from PhaseFlowCore.heart.mending.blanks import blank_images
@@ -26,6 +31,7 @@ from PhaseFlowCore.vocabulary import LV, Progress
 _LEAST_ED_SHARE = 0.85
 # The R wave marks ED better than a volume that is hardly larger does.
 _FIRST_FRAME_SHARE = 0.97
+_DRAWN_ED_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,8 @@ class RealBeat:
     heart_rate: float | None = None
     discarded: list[Discarded] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    carried: np.ndarray | None = None
+    """Where the user gave masks: (slices, t, rows, columns) labels that follow them, by the input's own frames."""
 
     @property
     def is_pair(self) -> bool:
@@ -54,17 +62,14 @@ class RealBeat:
         return replace(like, voxels=self.study.layout.to_voxels(self.study.images)[..., frame])
 
 
-def real_beat(model: Model, cine: Cine, options: Options, progress: Progress) -> RealBeat:
+def real_beat(model: Model, cine: Cine, options: Options, progress: Progress, drawn: Drawn | None = None) -> RealBeat:
     if options.ed_frame is not None and options.ed_frame >= cine.frame_count:
         raise InputError(
             f"There is no frame {options.ed_frame} in an input of {cine.frame_count}; frames count from 0."
         )
     study, discarded = _acquired(cine, options)
-    layout, segmenter = study.layout, HeartSegmenter.of(model)
-    pose = None
-    if model.config.segmenter.any_size:
-        pose = Pose.of(segmenter.find(to_planes(study.images[:, 0]), layout.grid)[0], layout.grid)
-    labelled = replace(study, labels=label_frames(study, segmenter, pose, progress=progress))
+    layout = study.layout
+    labelled, keys = _labelled(model, study, drawn, options.ed_frame, progress)
 
     mended = mend(labelled, frame_interval_s=cine.frame_interval_s)
     numbers = layout.in_file_order(np.arange(len(study.acquired)))
@@ -74,14 +79,23 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress) ->
     ]
     is_resorted = mended.free_running or mended.study.frame_count != cine.frame_count
     study = mended.study
-    if model.config.spatial:
+    if model.config.spatial and not drawn:
         study = replace(study, labels=steadied(study))
+    study, bridging = with_gaps_bridged(study)
     covers = 1.0 if is_resorted else options.covers or cine.covers or 1.0
     study = with_stand_ins(replace(study, times=covers * np.arange(study.frame_count) / study.frame_count))
 
     sizes, warnings = sizes_of(study), list[str]([*mended.warnings, *_discard_notices(discarded)])
     lv = sizes[LV] * (study.acquired.sum(0) >= study.acquired.sum(0).max() / 2)
     ed = 0 if model.config.spatial and len(lv) > 2 and lv[0] >= _FIRST_FRAME_SHARE * lv.max() else int(lv.argmax())
+    if keys and not is_resorted:
+        if sizes[LV, key := max(keys, key=lambda frame: sizes[LV, frame])] >= _DRAWN_ED_SHARE * lv.max():
+            ed = key
+        elif options.ed_frame is None:
+            sentence = (
+                f"The mask belongs to frame {key}, which is not end-diastole, so its outlines were carried from there."
+            )
+            warnings.append(Notice("mask_not_at_ed", sentence))
     if study.acquired.any(1).sum() > study.acquired[:, ed].sum() and mended.study is not labelled:
         ed = mended.study.ed  # where the slices that were bad throughout keep their one image
     if options.ed_frame is not None and not is_resorted:
@@ -91,7 +105,38 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress) ->
         ed = options.ed_frame
     study = replace(study, ed=ed, es=int(sizes[LV].argmin()))
     rate = mended.heart_rate or _heart_rate(cine, options)
-    return RealBeat(study, sizes, mended.altered, is_resorted, rate, discarded, warnings)
+    warnings += [*bridging, *beat_warnings(study, sizes[LV])]
+    return RealBeat(
+        study, sizes, mended.altered, is_resorted, rate, discarded, warnings, labelled.labels if drawn else None
+    )
+
+
+def _labelled(
+    model: Model, study: Study, drawn: Drawn | None, ed_frame: int | None, progress: Progress
+) -> tuple[Study, list[int]]:
+    """With the frames on which the user's masks were drawn. The rest follow those."""
+    layout, segmenter = study.layout, HeartSegmenter.of(model)
+    first = to_planes(study.images[:, 0])
+    try:
+        if drawn or model.config.segmenter.any_size:
+            pose = (
+                find_heart(segmenter, first, layout).anatomy.pose
+                if drawn
+                else Pose.of(segmenter.find(first, layout.grid)[0], layout.grid)
+            )
+        else:
+            pose = segmenter.locate(first, layout.grid)
+    except NoHeartError:
+        if not drawn:  # a mask is also the way past a heart that our segmenter misses
+            raise
+        pose = Pose.of(layout.to_slices(drawn.fullest_first[0]), layout.grid)
+    study = replace(study, labels=label_frames(study, segmenter, pose, progress=progress))
+    if not drawn:
+        return study, []
+    study = replace(study, labels=steadied(study))
+    fullest = int(np.count_nonzero(study.labels == LV, axis=(0, 2, 3)).argmax())
+    masks = placed(drawn, study, fullest if ed_frame is None else ed_frame)
+    return replace(study, labels=carried(study, masks)), list(masks)
 
 
 def _acquired(cine: Cine, options: Options) -> tuple[Study, list[Discarded]]:

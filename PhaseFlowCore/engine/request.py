@@ -8,6 +8,7 @@ import numpy as np
 from PhaseFlowCore.engine.preparation import Prepared
 from PhaseFlowCore.engine.summarising import known_heart_rate
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.heart.checks.phase import ed_warnings, es_warnings
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.notices import Notice
@@ -17,6 +18,7 @@ from PhaseFlowCore.vocabulary import LV, RV
 # A trigger time within these shares of the cycle is ED's.
 _ED_TIMES = (0.05, 0.94)
 _ES_TIMES = (0.15, 0.7)
+_MOST_STRANGENESS = 5.5
 
 
 class Request(NamedTuple):
@@ -37,7 +39,7 @@ def resolve(model: Model, prepared: Prepared, options: Options) -> Request:
         lv, rv = np.clip([measured.ejection_fraction(label) for label in (LV, RV)], *EF_RANGE).round(3).tolist()
         resolved = replace(resolved, ef=lv, rv_ef=options.rv_ef or rv)
     if not model.config.spatial or not model.rhythm:
-        return Request(resolved, count, None, warnings)
+        return Request(resolved, count, None, _stack_warnings(model, prepared, None))
 
     # The stack's own rate says where its trigger time lies, whatever rate the beat is to be played at.
     cycle_ms = 60_000 / (prepared.image.heart_rate or rate or model.rhythm.usual_rate[0])
@@ -50,6 +52,7 @@ def resolve(model: Model, prepared: Prepared, options: Options) -> Request:
         warnings.append(Notice("phase_from_trigger_time", sentence))
     if resolved.phase not in (None, 0, 1) and (options.weaken or options.delay):
         raise InputError("Segments can be weakened or delayed only from an ED stack; leave those out, or give ED.")
+    warnings = [*_stack_warnings(model, prepared, resolved.phase), *warnings]
     return Request(resolved, count, es if es and _ES_TIMES[0] < es < _ES_TIMES[1] else None, warnings)
 
 
@@ -59,6 +62,23 @@ def require_spatial(model: Model, what: str) -> None:
             f"This model moves each slice within its plane and tracks nothing, so it cannot do {what}; "
             "leave out --model, or train one with the standard preset."
         )
+
+
+def _stack_warnings(model: Model, prepared: Prepared, phase: float | str | None) -> list[str]:
+    """Whether the one stack from which the beat is predicted is what it is taken for."""
+    anchor, warnings = prepared.anchor, list[str]()
+    if prepared.pair or phase not in (None, 0, 1):
+        return [*es_warnings(anchor.closeup)] if phase == "es" else []
+    if not prepared.real:  # a cine's other frames say better which is ED
+        warnings += ed_warnings(anchor.closeup, takes_phase=bool(model.config.spatial))
+    measures = model.strength.as_adult(anchor.measures) if model.strength else anchor.measures
+    if model.prior.strangeness(measures) > _MOST_STRANGENESS:
+        sentence = (
+            "This heart's size or wall thickness is far outside the training range, so the predicted EF and its "
+            "interval are unreliable; check the voxel spacing and the labels."
+        )
+        warnings.append(Notice("outside_training_range", sentence))
+    return warnings
 
 
 def _share(stack: object, cycle_ms: float) -> float | None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
 
-from PhaseFlowCore.engine.engine import Engine, check_job
+from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.engine.preparation import Prepared, preparation_key
+from PhaseFlowCore.engine.room import check_job
 from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.model.folder import SHIPPED_MODEL, ModelPath

@@ -10,7 +10,7 @@ from PhaseFlowCore.engine.summarising import Outcome, curves_of, known_heart_rat
 from PhaseFlowCore.figures.curves import Curves
 from PhaseFlowCore.figures.function import function_of
 from PhaseFlowCore.figures.summary import Provenance, Summary
-from PhaseFlowCore.heart.plausibility import anatomy_warnings
+from PhaseFlowCore.heart.checks.beat import wall_warnings
 from PhaseFlowCore.heart.volumes import curve_ejection_fraction, ejection_fraction
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.model.phase import resample_cycle
@@ -54,9 +54,9 @@ def synthesize(
     if prepared.real and not prepared.real.is_pair:
         curves = replace(curves, measured_lv=_measured_lv(prepared, options, request.frames))
     warnings = [
-        *anatomy_warnings(prepared.anchor, model, is_ed=not (beat.input_time or prepared.pair)),
         *request.warnings,
         *_ef_warnings(prepared, options, request, frames, es),
+        *wall_warnings(frames.counts),
     ]
     summary = summarise(
         prepared, options, Outcome("synthesize", frames, acquired, times, 0, es, warnings), curves, provenance

@@ -64,6 +64,11 @@ class Anatomy:
         ends_early = apex in (0, len(areas) - 1) and areas[apex] > _MOST_APICAL_SHARE * areas.max()
         return not ends_early and (np.ptp(self.lv_slices) + 1) * self.gap_mm >= _LEAST_LENGTH_MM
 
+    @cached_property
+    def walls(self) -> np.ndarray:
+        """(n, 24): the `wall_thickness` of each of `lv_slices`."""
+        return np.array([self.wall_thickness(index) for index in self.lv_slices])
+
     def wall_thickness(self, index: int) -> np.ndarray:
         """(24,) millimetres of myocardium along rays from the middle of one slice's cavity, the first to the RV."""
         plane = self.labels[index]

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from PhaseFlowCore.heart.anatomy import Anatomy
+from PhaseFlowCore.heart.checks.closeup import Closeup
 from PhaseFlowCore.heart.layout import Layout
 from PhaseFlowCore.heart.measures import trusted_measures
 from PhaseFlowCore.imaging.stack import Stack
@@ -19,6 +20,10 @@ class Anchor:
     planes: Tensor
     """(slices, 1, rows, columns): the image, on the host."""
     anatomy: Anatomy
+
+    @cached_property
+    def closeup(self) -> Closeup:
+        return Closeup.of(self.anatomy, self.planes[:, 0].numpy())
 
     @cached_property
     def measures(self) -> np.ndarray:

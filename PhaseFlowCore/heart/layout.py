@@ -63,6 +63,11 @@ class Layout:
         """With its first axis in the file's order of slices; or, of such an array, in this layout's."""
         return by_slice[::-1] if self.order[0] in self.flipped else by_slice
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """(slices,): each one's number in the file."""
+        return self.in_file_order(np.arange(self.shape[0]))
+
     def empty_table(self, frames: int, dtype: np.dtype) -> np.ndarray:
         """Zeros, laid out in memory as the files of a result are."""
         return self.to_table(np.zeros((*np.array(self.shape)[np.argsort(self.order)], frames), dtype, order="F"))

@@ -25,7 +25,7 @@ def measure(anatomy: Anatomy) -> np.ndarray:
     positions = anatomy.depth_mm[slices] / anatomy.length_mm if len(slices) > 2 else np.full(len(slices), 0.45)
     weights = (1 - ((positions - 0.45) / 0.42) ** 4).clip(1e-3)
     areas = np.average(anatomy.areas[[LV, RV, MYOCARDIUM]][:, slices], axis=1, weights=weights)
-    walls = np.array([anatomy.wall_thickness(index) for index in slices])
+    walls = anatomy.walls
     walls = ((walls + np.roll(walls, 1, 1) + np.roll(walls, -1, 1)) / 3).ravel()
     order = walls.argsort()
     shares = np.repeat(weights, len(walls) // len(slices))[order].cumsum()

@@ -12,6 +12,7 @@ def is_striped(image: np.ndarray, spacing: np.ndarray) -> bool:
     if min(image.shape) < _FEWEST_PIXELS:
         return False
     image = np.nan_to_num(image.astype(float), posinf=0, neginf=0)
+    image = image.clip(*np.percentile(image[::3, ::3], (0.5, 99.5)))  # one wild pixel has every frequency
     spectrum = np.abs(np.fft.rfft2(image - image.min()))
     frequency = np.hypot(
         np.fft.fftfreq(image.shape[0], spacing[0])[:, None], np.fft.rfftfreq(image.shape[1], spacing[1])

@@ -1,0 +1,48 @@
+"""A user's labels of one stack, beside the segmenter's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.geometry.masks import dice
+from PhaseFlowCore.heart.anatomy import Anatomy
+from PhaseFlowCore.heart.checks.slices import named
+from PhaseFlowCore.heart.layout import Layout
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+
+_REFUSED_BELOW, _DOUBTED_BELOW = 0.3, 0.75
+# Experts and the segmenter often differ on the one most basal slice.
+_MOST_LEFT_OUT, _ONE_SLICE_MM = 0.18, 12
+
+
+def overlap(given: Anatomy, found: Anatomy) -> float:
+    """The lesser Dice, of the cavity and of the whole LV, in the slices that were drawn on."""
+    ours, theirs = (anatomy.labels[given.areas[LV] > 0] for anatomy in (given, found))
+    return min(dice(ours == LV, theirs == LV), dice(ours >= MYOCARDIUM, theirs >= MYOCARDIUM))
+
+
+def mask_warnings(given: Anatomy, found: Anatomy, layout: Layout) -> list[Notice]:
+    """A mask of another patient, or a mirrored one, can lie on the image's grid and still miss its heart."""
+    if (fit := overlap(given, found)) < _REFUSED_BELOW:
+        raise InputError("The mask does not fit: its LV lies away from the image's; give this image's own ED mask.")
+    if fit < _DOUBTED_BELOW:
+        sentence = f"The mask's LV matches the image's poorly (Dice {fit:.2f}); check its frame and slice order."
+        return [Notice("mask_fits_poorly", sentence)]
+    left_out = (given.areas[LV] == 0) & (found.areas[LV] > 0)
+    share = found.areas[LV, left_out].sum() / found.areas[LV].sum()
+    if share > _MOST_LEFT_OUT and left_out.sum() * given.gap_mm > _ONE_SLICE_MM:
+        sentence = (
+            f"The mask leaves out {share:.0%} of the LV that the image shows ({named(layout.numbers[left_out])}), so "
+            "its volumes are probably too small; label every slice."
+        )
+        return [Notice("mask_incomplete", sentence)]
+    return []
+
+
+def with_rv(given: Anatomy, found: Anatomy) -> Anatomy:
+    """The motion and the predicted EF need an RV, so a mask without one borrows the segmenter's."""
+    if given.areas[RV].any():
+        return given
+    return replace(given, labels=np.where((given.labels == 0) & (found.labels == RV), found.labels, given.labels))
