@@ -9,7 +9,7 @@ from PhaseFlowCore.geometry.smoothing import blurred, lost_detail
 
 _ROUNDS = 12
 _COARSE_SIZE = 48
-_WINDOW_PIXELS, _SMOOTHING_PIXELS = 2.0, 1.0
+_WINDOW_PIXELS = 2.0
 
 
 def morph(first: Tensor, second: Tensor, share: Tensor, box: tuple[slice, slice]) -> Tensor:
@@ -38,8 +38,11 @@ def halfway(first: Tensor, second: Tensor) -> Tensor:
     return low + ((first + second) / 2 + lost_detail(first, second) / 4) * (high - low)
 
 
-def mismatch(first: Tensor, second: Tensor, share: Tensor | float) -> Tensor:
-    """(n, 2, rows, columns) pixels from what `first` shows to the same in `second`, by symmetric demons."""
+def mismatch(first: Tensor, second: Tensor, share: Tensor | float, stiffness: float = 1.0) -> Tensor:
+    """(n, 2, rows, columns) pixels from what `first` shows to the same in `second`, by symmetric demons.
+
+    `stiffness` is the blur of the field in each round, in pixels.
+    """
     first, second = blurred(first, 0.6), blurred(second, 0.6)
     apart = torch.zeros_like(first).repeat(1, 2, 1, 1)
     for _ in range(_ROUNDS):
@@ -48,5 +51,5 @@ def mismatch(first: Tensor, second: Tensor, share: Tensor | float) -> Tensor:
         difference = ours - theirs
         scale = blurred(slopes.square().sum(1, keepdim=True) + difference.square() / 4, _WINDOW_PIXELS)
         step = blurred(difference * slopes, _WINDOW_PIXELS) / (scale + 0.05 * scale.mean((2, 3), keepdim=True) + 1e-12)
-        apart = blurred(apart + step, _SMOOTHING_PIXELS)
+        apart = blurred(apart + step, stiffness)
     return apart

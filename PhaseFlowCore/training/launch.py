@@ -6,7 +6,7 @@ from contextlib import suppress
 import torch
 from lightning_fabric import Fabric
 
-from PhaseFlowCore.model.device import cpu_has_bfloat16, choose_device
+from PhaseFlowCore.model.device import choose_device, cpu_has_bfloat16
 
 
 def start_fabric(device: str, precision: str, *, devices: int = 1, nodes: int = 1) -> Fabric:

@@ -1,43 +1,66 @@
 """Make the missing images of a study from each slice's nearest acquired ones, carried along the beat's motion."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from PhaseFlowCore.geometry.masks import blended_labels
+from PhaseFlowCore.geometry.masks import blended_labels, smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.morphing import morph
-from PhaseFlowCore.geometry.warper import Warper
+from PhaseFlowCore.geometry.planar import warp
+from PhaseFlowCore.geometry.smoothing import lost_detail
 from PhaseFlowCore.heart.layout import to_planes
 from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.motion.spatial.bridging import Bridge, Bridges
 from PhaseFlowCore.motion.spatial.timeline import Timeline
 from PhaseFlowCore.motion.voxels import as_type
 from PhaseFlowCore.vocabulary import Progress
 
-# A blend follows the heart's change of size; and time, by this much of the ED volume a cycle, where it rests.
-_TIME_WEIGHT = 0.5
-_MOST_WARPERS = 6
-
 
 def fill(study: Study, timeline: Timeline, device: torch.device, progress: Progress) -> None:
     """Write images and labels into the cells of `study` that were not acquired."""
-    carrier, count = _Carrier(study, timeline, device), study.frame_count
-    steps = np.abs(np.diff(timeline.emptied, append=timeline.emptied[0])) + _TIME_WEIGHT / count
-    travelled = np.concatenate([[0], np.tile(steps, 3).cumsum()])
-    for frame in range(count):
-        progress("Filling the missing images", 0.75 + 0.25 * frame / count)
-        slices = np.flatnonzero(~study.acquired[:, frame] & study.acquired.any(1))
-        if not slices.size:
-            continue
-        onward = np.roll(study.acquired[slices], -frame, 1)
-        before, after = frame - 1 - onward[:, ::-1].argmax(1), frame + onward.argmax(1)
-        start, here, end = (travelled[count + at] for at in (before, frame, after))
-        share = torch.tensor((here - start) / (end - start), dtype=torch.float32, device=device)
-        (first, first_labels), (second, second_labels) = (
-            carrier.to(frame, slices, at % count) for at in (before, after)
-        )
-        study.images[slices, frame] = as_type(morph(first, second, share, carrier.box), study.images.dtype)
-        study.labels[slices, frame] = blended_labels(first_labels, second_labels, share).cpu().numpy()
-    _fill_lost_slices(study, carrier.box, device)
+    bridges, count = Bridges(study, timeline, device), study.frame_count
+    for index in np.flatnonzero(study.acquired.any(1)).tolist():
+        progress("Filling the missing images", 0.75 + 0.25 * index / len(study.acquired))
+        known = np.flatnonzero(study.acquired[index]).tolist()
+        for start, end in pairwise([*known, known[0] + count]):
+            if end - start > 1:
+                bridge = bridges.across(index, start, end)
+                ends, frames = [start, end % count], np.arange(start + 1, end) % count
+                images = to_planes(study.images[index, ends]).to(device)
+                study.images[index, frames] = as_type(_images(images, bridge, bridges.box), study.images.dtype)
+                study.labels[index, frames] = _labels(study.labels[index, ends], bridge, bridges.box)
+    _fill_lost_slices(study, bridges.box, device)
+
+
+def _images(ends: Tensor, bridge: Bridge, box: tuple[slice, slice]) -> Tensor:
+    """(n, rows, columns) between the (2, 1, rows, columns) `ends`."""
+    low, high = torch.aminmax(ends)
+    span = (high - low).clamp_min(1e-30)
+    ends, shares = (ends - low) / span, bridge.shares
+    images = _crisp_blend(ends[0], ends[1], shares)
+    images[..., *box] = _crisp_blend(*_carried(ends[..., *box], bridge, "bicubic"), shares) + bridge.shading / span
+    return images[:, 0].clamp_(0, 1).mul_(span).add_(low)
+
+
+def _crisp_blend(first: Tensor, second: Tensor, shares: Tensor) -> Tensor:
+    return torch.lerp(first, second, shares).addcmul_(shares * (1 - shares), lost_detail(first, second))
+
+
+def _labels(ends: np.ndarray, bridge: Bridge, box: tuple[slice, slice]) -> np.ndarray:
+    labels = ends[(bridge.shares.flatten() > 0.5).int().cpu().numpy()]
+    if ends[:, *box].any():
+        masks = smoothed_masks(to_masks(ends[:, *box]).to(bridge.shares.device))
+        labels[:, *box] = to_labels(torch.lerp(*_carried(masks, bridge, "bilinear"), bridge.shares)).cpu().numpy()
+    return labels
+
+
+def _carried(ends: Tensor, bridge: Bridge, mode: str) -> tuple[Tensor, Tensor]:
+    first, second = (
+        warp(ends[[end]].expand(len(pull), -1, -1, -1), pull, mode) for end, pull in enumerate(bridge.pulls)
+    )
+    return first, second
 
 
 def _fill_lost_slices(study: Study, box: tuple[slice, slice], device: torch.device) -> None:
@@ -54,39 +77,3 @@ def _fill_lost_slices(study: Study, box: tuple[slice, slice], device: torch.devi
         study.images[index] = as_type(morph(first, second, share, box), study.images.dtype)
         first, second = torch.from_numpy(study.labels[sides].copy()).to(device)
         study.labels[index] = blended_labels(first, second, share).cpu().numpy()
-
-
-class _Carrier:
-    def __init__(self, study: Study, timeline: Timeline, device: torch.device) -> None:
-        self._study, self._velocities, self._device = study, timeline.velocities, device
-        self.box = study.layout.grid.covering(timeline.velocities.grid.plane)
-        self._warpers: dict[int, tuple[Tensor, Tensor, Warper]] = {}
-
-    def to(self, frame: int, slices: np.ndarray, sources: np.ndarray) -> tuple[Tensor, Tensor]:
-        """(n, rows, columns) images and labels: each of `slices`, carried from its frame in `sources` to `frame`."""
-        images = torch.empty(len(slices), *self._study.images.shape[2:], device=self._device)
-        labels = torch.empty_like(images, dtype=torch.uint8)
-        for source in np.unique(sources).tolist():
-            wanted = sources == source
-            images[wanted], labels[wanted] = (stack[slices[wanted]] for stack in self._carried(source, frame))
-        return images, labels
-
-    def _carried(self, source: int, frame: int) -> tuple[Tensor, Tensor]:
-        image, labels, warper = self._warper(source)
-        vectors = self._velocities.vectors[[frame]] - self._velocities.vectors[[source]]
-        # Nothing is drawn from a neighbouring slice that is itself missing.
-        real = np.pad(self._study.acquired[:, source], 1, constant_values=True)
-        vectors[0, ~(real[:-2] & real[2:]), 2] = 0
-        moved, moved_labels = warper.warp(self._velocities.holding(vectors).integrated())
-        image, labels = image.clone(), labels.clone()
-        image[:, *warper.box], labels[:, *warper.box] = moved[0], moved_labels[0]
-        return image, labels
-
-    def _warper(self, source: int) -> tuple[Tensor, Tensor, Warper]:
-        if (entry := self._warpers.pop(source, None)) is None:
-            study = self._study
-            planes, labels = to_planes(study.images[:, source]), study.labels[:, source].copy()
-            warper = Warper(planes, labels, study.layout.grid, self._velocities.grid.plane, self._device)
-            entry = planes[:, 0].to(self._device), torch.from_numpy(labels).to(self._device), warper
-        self._warpers = dict(list(self._warpers.items())[1 - _MOST_WARPERS :]) | {source: entry}
-        return entry
