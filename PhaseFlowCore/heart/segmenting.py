@@ -14,7 +14,7 @@ from PhaseFlowCore.geometry.masks import to_labels
 from PhaseFlowCore.heart.pose import USUAL_RADIUS_MM, Pose
 from PhaseFlowCore.heart.windowing import Window, intensity_window, look, window_within
 from PhaseFlowCore.model.config import ModelConfig, SegmenterConfig
-from PhaseFlowCore.model.device import in_batches
+from PhaseFlowCore.model.device import cpu_has_bfloat16, in_batches
 from PhaseFlowCore.model.loaded import Model, load_segmenter
 from PhaseFlowCore.networks.segmenter import Segmenter
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
@@ -102,13 +102,14 @@ class HeartSegmenter:
     def _view(self, pose: Pose) -> Grid:
         return segmenter_view(pose, self._config.segmenter)
 
-    @staticmethod
-    def _masks(network: Segmenter, images: Tensor, *, mirror: bool) -> Tensor:
+    def _masks(self, network: Segmenter, images: Tensor, *, mirror: bool) -> Tensor:
         def probabilities(batch: Tensor) -> Tensor:
             upright = network(batch).float().softmax(1)
             return (upright + network(batch.flip(2)).float().softmax(1).flip(2)) / 2 if mirror else upright
 
-        return in_batches(probabilities, _BATCH_SLICES, images.to(next(network.parameters()).device))[:, 1:]
+        # Models of 0.1 keep float32, and so their labels to the pixel.
+        with torch.autocast("cpu", torch.bfloat16, enabled=self._config.segmenter.any_size and cpu_has_bfloat16()):
+            return in_batches(probabilities, _BATCH_SLICES, images.to(next(network.parameters()).device))[:, 1:]
 
 
 def segmenter_view(pose: Pose, config: SegmenterConfig) -> Grid:
