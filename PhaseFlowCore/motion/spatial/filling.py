@@ -40,7 +40,9 @@ def _images(ends: Tensor, bridge: Bridge, box: tuple[slice, slice]) -> Tensor:
     span = (high - low).clamp_min(1e-30)
     ends, shares = (ends - low) / span, bridge.shares
     images = _crisp_blend(ends[0], ends[1], shares)
-    images[..., *box] = _crisp_blend(*_carried(ends[..., *box], bridge, "bicubic"), shares) + bridge.shading / span
+    carried = _crisp_blend(*_carried(ends[..., *box], bridge, "bicubic"), shares)
+    # No more than half again, or a neighbour's bright tissue would haze this slice's lung.
+    images[..., *box] = carried + torch.minimum(bridge.shading / span, carried / 2)
     return images[:, 0].clamp_(0, 1).mul_(span).add_(low)
 
 
