@@ -1,4 +1,4 @@
-"""Speed and memory on a real stack of 10 x 256 x 256, with every ratio taken in this one run: `make bench`."""
+"""Speed and memory on a real stack of 10 x 256 x 256 and 30 frames, every ratio taken in this one run: `make bench`."""
 
 import os
 import shutil
@@ -10,22 +10,24 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+import PhaseFlowCore  # before torch, as a user's command has it, so that waiting threads sleep
+
+# isort: split
 import numpy as np
 import torch
 
-from PhaseFlowCore import read_stack, synthesize
+from PhaseFlowCore import complete, measure, read_stack, synthesize
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.phantom import make_phantom
-from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.training.settings import load_recipe
 
-FRAMES = 30
+FRAMES, CASES = 30, 10
+FLOOR, WARM, COLD = "Floor: one grid_sample of 300 frames", "Warm synthesize", "Cold synthesize, all files written"
 # A child's peak starts from its parent's, so a bare interpreter stands between this process and the one measured.
 MEASURE = """import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
@@ -37,100 +39,127 @@ def benchmark_stack():
     return replace(stack, voxels=np.pad(stack.voxels, [(0, 256 - stack.voxels.shape[0]), (0, 0), (0, 0)]))
 
 
-def median_seconds(work, repeats=5):
-    times = []
-    for repeat in range(repeats + 1):
-        began = time.perf_counter()
-        work(repeat)
-        times.append(time.perf_counter() - began)
-    return float(np.median(times[1:]))
+def finer(stack):
+    """Ten times the voxels."""
+    voxels = np.pad(np.kron(stack.voxels, np.ones((3, 3, 1), stack.voxels.dtype)), [(0, 42), (0, 42), (0, 0)])
+    return replace(stack, voxels=voxels, affine=stack.affine / [3, 3, 1, 1])
 
 
-def child(*arguments, repeats=1, clean=None):
-    """The median seconds and peak gigabytes of a Python command."""
-    runs = []
-    for _ in range(repeats):
-        if clean:
-            shutil.rmtree(clean, ignore_errors=True)
-        runs.append(
-            subprocess.check_output([sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]).split()
+def seconds_of(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def interleaved(works, repeats):
+    """Median seconds. Each is run in turn, so that a slow spell of the machine falls on all alike."""
+    rounds = [[seconds_of(lambda w=work, n=n: w(n)) for work in works.values()] for n in range(repeats + 1)]
+    return dict(zip(works, np.median(rounds[1:], 0), strict=True))
+
+
+def warm_seconds(stack, cine):
+    images = torch.rand(300, 1, 256, 256)
+    grid = torch.nn.functional.affine_grid(0.97 * torch.eye(2, 3).expand(300, 2, 3), [300, 1, 256, 256], False)
+    how = {"spacing": stack.spacing, "device": "cpu"}
+    # Another image each time, so that nothing is reused but what the name says.
+    works = {
+        FLOOR: lambda _: torch.nn.functional.grid_sample(images, grid, align_corners=False),
+        WARM: lambda n: synthesize(stack.voxels + n, **how),
+        "Only the EF changed": lambda n: synthesize(stack.voxels + n, ef=30 + n, **how),
+    }
+    if torch.cuda.is_available():
+        works[f"{WARM} on {torch.cuda.get_device_name()}"] = lambda n: synthesize(
+            stack.voxels + n, spacing=how["spacing"]
         )
-    seconds, peak = np.median(np.array(runs, float), axis=0)
-    return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6)
+    of_cines = {
+        "Warm measure": lambda n: measure(cine + 2 * n, **how),
+        "Warm complete, two slices with ED only": lambda n: complete(cine + 2 * n + 1, discard="3,4:1-29", **how),
+    }
+    return interleaved(works, 9) | interleaved(of_cines, 3)
 
 
-def cold(stack, folder, frames=FRAMES, repeats=1):
-    write_nifti(folder / "ed.nii.gz", stack.voxels, stack.affine, synthetic=False)
-    command = ("synthesize", folder / "ed.nii.gz", "-o", folder / "out", "--frames", frames, "--device", "cpu")
-    return child("-m", "PhaseFlowCore", *command, repeats=repeats, clean=folder / "out")
-
-
-def warm(stack, device):
-    # Another image each time, so that nothing is reused.
-    return median_seconds(lambda n: synthesize(stack.voxels + n, spacing=stack.spacing, device=device))
-
-
-def stages(stack, folder):
+def stage_seconds(stack, folder):
     engine, marks = Engine(device="cpu"), {}
     engine.synthesize(replace(stack), Options())
     result = engine.synthesize(stack, Options(), progress=lambda stage, _: marks.setdefault(stage, time.perf_counter()))
     marks["Writing the result files"] = time.perf_counter()
     result.save(folder / "stages")
     marks[""] = time.perf_counter()
-    return {stage: marks[following] - marks[stage] for stage, following in pairwise(marks)}
+    return {f"  {stage}": marks[following] - marks[stage] for stage, following in pairwise(marks)}
 
 
-def literal_paper(stack):
-    """The published sizes with random weights, in float32, the anchor encoded as 30 frames as the paper has it."""
-    config, engine = load_recipe("paper").model, Engine(device="cpu")
-    vae = make_vae(config).eval()
-    engine.model = replace(engine.model, config=config, vae=vae, motion=MotionModel(config).eval())
-    began = time.perf_counter()
-    engine.synthesize(stack, Options())
-    return time.perf_counter() - began
+def started(*arguments):
+    return subprocess.Popen([sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)], stdout=-1)
 
 
-def verdict(name, value, target, at_least=False):
-    met = value >= target if at_least else value <= target
-    print(f"{name:58}{value:8.2f}   target {'>=' if at_least else '<='} {target:<5g}{'met' if met else 'MISSED'}")
+def finished(process):
+    """Seconds, and peak gigabytes."""
+    seconds, peak = map(float, process.communicate()[0].split())
+    return seconds, peak / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+class Commands:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def file(self, name, voxels, affine):
+        write_nifti(path := self.folder / f"{name}.nii.gz", voxels, affine, synthetic=False)
+        return path
+
+    def start(self, *arguments, output="out"):
+        shutil.rmtree(self.folder / output, ignore_errors=True)
+        return started("-m", "PhaseFlowCore", *arguments, "-o", self.folder / output, "--device", "cpu")
+
+    def run(self, *arguments):
+        return finished(self.start(*arguments))
+
+    def two_at_once(self, *arguments):
+        return seconds_of(lambda: [*map(finished, [self.start(*arguments, output=name) for name in "ab"])])
+
+
+def verdict(name, value, target):
+    print(f"{name:58}{value:8.2f}   target {target:<6.3g}{'met' if value <= target else 'MISSED'}")
 
 
 def main(folder):
-    stack = benchmark_stack()
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, stack {stack.voxels.shape}, {FRAMES} frames")
-    images, grid = (
-        torch.rand(300, 1, 256, 256),
-        torch.nn.functional.affine_grid(
-            0.97 * torch.eye(2, 3).expand(300, 2, 3), [300, 1, 256, 256], align_corners=False
-        ),
-    )
-    seconds = {
-        "Floor: grid_sample of 300 frames": median_seconds(
-            lambda _: torch.nn.functional.grid_sample(images, grid, align_corners=False)
-        ),
-        "Warm synthesize": warm(stack, "cpu"),
-        "Only the EF changed": median_seconds(lambda n: synthesize(stack, ef=30 + 5 * n, device="cpu")),
-        "Paper preset, literally": literal_paper(stack),
-        "import torch": child("-c", "import torch", repeats=5)[0],
-    }
-    seconds["Cold command"], peak = cold(stack, folder, repeats=5)
-    if torch.cuda.is_available():
-        seconds[f"Warm synthesize on {torch.cuda.get_device_name()}"] = warm(stack, "cuda")
-    for name, value in (seconds | {f"  {stage}": value for stage, value in stages(stack, folder).items()}).items():
+    stack, commands = benchmark_stack(), Commands(folder)
+    print(f"PhaseFlow {PhaseFlowCore.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads")
+    beat = synthesize(stack, frames=FRAMES, noise="fresh")
+    seconds = warm_seconds(stack, beat.cine)
+
+    files = [commands.file(f"ed{n}", stack.voxels + n, stack.affine) for n in range(CASES)]
+    one = "synthesize", files[0]
+    runs = [(finished(started("-c", "import torch")), commands.run(*one)) for _ in range(5)]
+    (seconds["import torch"], _), (seconds[COLD], peak) = np.median(runs, 0)
+    seconds["Two commands at once"] = np.median([commands.two_at_once(*one) for _ in range(3)])
+    cohort_seconds, cohort_peak = commands.run("synthesize", *files)
+    seconds["Each further case of a cohort"] = (cohort_seconds - seconds[COLD]) / (CASES - 1)
+    for name, value in (seconds | stage_seconds(stack, folder)).items():
         print(f"{name:58}{value:8.3f} s")
 
     print()
-    verdict("Cold command / import torch", seconds["Cold command"] / seconds["import torch"], 4)
-    verdict("Warm / floor", seconds["Warm synthesize"] / seconds["Floor: grid_sample of 300 frames"], 10)
-    verdict("Paper preset / warm", seconds["Paper preset, literally"] / seconds["Warm synthesize"], 50, at_least=True)
-    verdict("Peak memory of the cold command, GB", peak, 1.5)
-    finer = replace(
-        stack, voxels=np.kron(stack.voxels, np.ones((3, 3, 1), "int16")), affine=stack.affine / [3, 3, 1, 1]
-    )
-    finer = replace(finer, voxels=np.pad(finer.voxels, [(0, 42), (0, 42), (0, 0)]))
-    for name, larger in (("frames", cold(stack, folder, 10 * FRAMES)), ("voxels", cold(finer, folder))):
-        verdict(f"Ten times the {name}: growth in time", larger[0] / seconds["Cold command"], 10)
-        verdict(f"Ten times the {name}: growth in memory", larger[1] / peak, 10)
+    for name, over, target in (
+        (WARM, FLOOR, 6),
+        ("Only the EF changed", FLOOR, 2.5),
+        ("Warm measure", FLOOR, 60),
+        ("Warm complete, two slices with ED only", FLOOR, 60),
+        (COLD, "import torch", 2.2),
+        ("Each further case of a cohort", WARM, 2),
+    ):
+        verdict(f"{name} / {over.split(':')[0].lower()}", seconds[name] / seconds[over], target)
+    verdict("Two commands at once / in turn", seconds["Two commands at once"] / (2 * seconds[COLD]), 1.1)
+
+    cine, large = commands.file("cine", beat.cine, stack.affine), finer(stack)
+    verdict("Peak GB of synthesize", peak, 1.5)
+    verdict("Peak GB of measure", commands.run("measure", cine)[1], 1.5)
+    verdict("Peak GB of complete", commands.run("complete", cine, "--discard", "3,4:1-29")[1], 1.5)
+    for name, larger_peak in (
+        ("frames", commands.run(*one, "--frames", 10 * FRAMES)[1]),
+        ("voxels", commands.run("synthesize", commands.file("large", large.voxels, large.affine))[1]),
+        ("cases", cohort_peak),
+    ):
+        verdict(f"Ten times the {name}: peak GB", larger_peak, 1.5)
+        verdict(f"Ten times the {name}: growth of the peak", larger_peak / peak, 10)
 
 
 if __name__ == "__main__":
