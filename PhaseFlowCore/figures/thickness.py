@@ -32,7 +32,11 @@ def cast_rays(labels: np.ndarray, affine: np.ndarray, wall: Wall) -> Rays:
 
     def along_rays(centres: np.ndarray) -> list[np.ndarray]:
         points = np.moveaxis(transformed(to_voxels, centres[:, None, None] + offsets), -1, 0)
-        return [ndimage.map_coordinates(labels == label, points, np.float32, order=1) for label in (LV, MYOCARDIUM)]
+        # Rounding puts an oblique stack's first and last slice a hair outside it, where "constant" would read nothing.
+        return [
+            ndimage.map_coordinates(labels == label, points, np.float32, order=1, mode="grid-constant")
+            for label in (LV, MYOCARDIUM)
+        ]
 
     cavity, muscle = along_rays(wall.centres)
     # The cavity may have moved since ED, and a ray that meets the wall at a slant finds it too thick.
