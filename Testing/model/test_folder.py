@@ -11,16 +11,19 @@ from PhaseFlowCore.model.folder import (
     CARD_FILE,
     CONFIG_FILE,
     SHIPPED_MODEL,
-    STAGE_FILES,
     GroupSource,
+    ModelFolder,
     model_fingerprint,
+    stage_files,
     write_config,
 )
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.training.settings import stored_recipe
 from Testing.released.samples import WEIGHTS
 
-FILES = [CONFIG_FILE, *STAGE_FILES.values()]
+SHIPPED_FILES, RELEASED_FILES = (
+    list(stage_files(ModelFolder.read(folder).config).values()) for folder in (SHIPPED_MODEL, WEIGHTS)
+)
 
 
 @pytest.fixture
@@ -32,7 +35,7 @@ def test_a_copy_is_the_same_model(folder):
     assert Model.load(folder, "cpu").fingerprint == model_fingerprint(None)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [CONFIG_FILE, *SHIPPED_FILES])
 @pytest.mark.parametrize("harm", ["missing", "cut short"])
 def test_a_damaged_file_is_named(folder, name, harm):
     if harm == "missing":
@@ -52,8 +55,8 @@ def test_weights_of_another_network_are_refused(folder):
 
 def test_the_api_notices_a_model_that_changed_on_disk(folder):
     heart = make_phantom(size=(72, 72, 8), spacing=(2.5, 2.5, 12))
-    assert synthesize(heart.stack, model=folder, frames=2).summary["model"]["name"] == "compact"
-    (folder / CONFIG_FILE).write_text((folder / CONFIG_FILE).read_text().replace("name: compact", "name: mine"))
+    assert synthesize(heart.stack, model=folder, frames=2).summary["model"]["name"] == "standard"
+    (folder / CONFIG_FILE).write_text((folder / CONFIG_FILE).read_text().replace("name: standard", "name: mine"))
     assert synthesize(heart.stack, model=folder, frames=2).summary["model"]["name"] == "mine"
 
 
@@ -69,10 +72,10 @@ def released(tmp_path):
 
 
 @pytest.fixture
-def hashed(released):
-    checksums = {name: checksum(released / name) for name in STAGE_FILES.values()}
-    write_config(released, stored_recipe(released), GroupSource(), checksums)
-    return released
+def hashed(folder):
+    checksums = {name: checksum(folder / name) for name in SHIPPED_FILES}
+    write_config(folder, stored_recipe(folder), GroupSource(), checksums)
+    return folder
 
 
 def change_a_little(path):
@@ -81,8 +84,9 @@ def change_a_little(path):
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize("name", STAGE_FILES.values())
-@pytest.mark.parametrize("kind", ["hashed", "released"])
+@pytest.mark.parametrize(
+    ("kind", "name"), [*(("hashed", name) for name in SHIPPED_FILES), *(("released", name) for name in RELEASED_FILES)]
+)
 def test_one_changed_bit_is_found_by_the_files_hash(request, kind, name):
     change_a_little((folder := request.getfixturevalue(kind)) / name)
     with pytest.raises(InputError, match=f"{name} is missing, damaged"):
@@ -91,15 +95,15 @@ def test_one_changed_bit_is_found_by_the_files_hash(request, kind, name):
 
 def test_what_a_user_or_git_does_on_purpose_is_accepted(hashed):
     (hashed / "prior.json").write_bytes((hashed / "prior.json").read_bytes().replace(b"\n", b"\r\n"))
-    change_a_little(hashed / "vae.safetensors")
+    change_a_little(hashed / "motion.safetensors")
     config = yaml.safe_load((hashed / CONFIG_FILE).read_text())
     config["model"]["unfold"] = False
-    del config["sha256"]["vae.safetensors"]
+    del config["sha256"]["motion.safetensors"]
     (hashed / CONFIG_FILE).write_text(yaml.safe_dump(config))
     assert not Model.load(hashed, "cpu").config.unfold
 
 
-@pytest.mark.parametrize("name", [name for name in STAGE_FILES.values() if name.endswith("safetensors")])
+@pytest.mark.parametrize("name", [name for name in RELEASED_FILES if name.endswith("safetensors")])
 @pytest.mark.parametrize("part", ["second half", "one block"])
 def test_zeroed_weights_are_found_without_a_hash(released, name, part):
     (released / CARD_FILE).unlink()

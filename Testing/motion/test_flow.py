@@ -1,0 +1,39 @@
+"""The path and the solver, on flows whose answers are known."""
+
+import numpy as np
+import pytest
+import torch
+
+from PhaseFlowCore.motion.path import point_on_path, velocity_towards
+from PhaseFlowCore.motion.solver import follow
+
+NOISE = torch.randn(4000, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+ENDS, SHARES = torch.tensor([-1.0, 3.0]), torch.tensor([0.75, 0.25])
+
+
+def towards_two_ends(point, tau):
+    """The exact rectified flow from NOISE to ENDS, which are met in these SHARES."""
+    odds = SHARES.log() - ((point[:, None] - tau * ENDS) / (1 - tau)) ** 2 / 2
+    return velocity_towards((odds.softmax(1) * ENDS).sum(1), point, tau)
+
+
+@pytest.mark.parametrize("tau", [0, 0.3, 0.9])
+def test_the_path_is_straight_and_its_velocity_the_same_all_along(tau):
+    real = 2 + NOISE.flip(0)
+    point = point_on_path(NOISE, real, torch.tensor(tau, dtype=torch.float64))
+    torch.testing.assert_close(point, (1 - tau) * NOISE + tau * real)
+    torch.testing.assert_close(velocity_towards(real, point, tau), real - NOISE)
+
+
+def test_the_solver_takes_eulers_steps():
+    assert float(follow(lambda point, tau: point, torch.ones(()), 4)) == 1.25**4
+    assert float(follow(lambda point, tau: tau, torch.zeros(()), 4)) == 0.375
+
+
+def test_one_step_lands_on_the_mean_from_any_start():
+    assert follow(towards_two_ends, NOISE, 1).numpy() == pytest.approx(float(ENDS @ SHARES), abs=1e-6)
+
+
+def test_many_steps_land_on_draws_in_their_true_shares():
+    drawn = follow(towards_two_ends, NOISE, 100).numpy()
+    assert [np.mean(np.abs(drawn - end) < 0.01) for end in ENDS.tolist()] == pytest.approx(SHARES.tolist(), abs=0.03)
