@@ -1,7 +1,10 @@
+from functools import cache
+
 import pytest
 
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.imaging.phantom import make_phantom, make_phantom_cine
+from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.options import Options
 
 
@@ -16,8 +19,19 @@ def heart():
 
 
 @pytest.fixture(scope="session")
-def beating(engine, heart):
-    return engine.synthesize(heart.stack, Options())
+def prepared(engine, heart):
+    return engine.prepare(Inputs(heart.stack), Options())
+
+
+@pytest.fixture(scope="session")
+def beat_with(engine, heart, prepared):
+    """The heart's beat with some options. Each is made once, so a test must leave it as it is."""
+    return cache(lambda **options: engine.run("synthesize", Inputs(heart.stack), Options(**options), prepared=prepared))
+
+
+@pytest.fixture(scope="session")
+def beating(beat_with):
+    return beat_with()
 
 
 @pytest.fixture(scope="session")

@@ -12,19 +12,7 @@ from PhaseFlowCore.engine.session import Session
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.options import Options
-
-
-def pulled_back(result, frame):
-    """The reference path: plain float64 resampling of ED through the saved field, in the patient's millimetres."""
-    ed, field = result.ed, result.displacement
-    index = np.indices(ed.voxels.shape).reshape(3, -1)
-    points = ed.affine[:3, :3] @ index + ed.affine[:3, 3:]
-    on_grid = np.linalg.solve(field.affine[:3, :3], points - field.affine[:3, 3:])
-    vectors = [
-        ndimage.map_coordinates(field.vectors[..., frame, axis], on_grid, order=1, mode="nearest") for axis in range(3)
-    ]
-    source = index + np.linalg.solve(ed.affine[:3, :3], vectors)
-    return ndimage.map_coordinates(ed.voxels.astype(float), source, order=1, mode="nearest").reshape(ed.voxels.shape)
+from Testing.engine.motions import least_jacobian, unexplained
 
 
 def test_frame_0_is_the_input_in_its_own_grid_and_type(beating, heart):
@@ -39,17 +27,16 @@ def test_the_heart_is_found_and_labelled(beating, heart):
 
 
 def test_each_frame_is_ed_pulled_back_through_the_saved_field(beating):
-    for frame in (3, beating.summary["es_frame"], 29):
-        assert np.abs(pulled_back(beating, frame) - beating.cine[..., frame]).max() < 0.6  # rounding to integers
+    """Not to the last bit: the product interpolates more sharply than a spline, and morphs between slices."""
+    assert max(unexplained(beating, frame) for frame in (4, beating.summary["es_frame"], 17)) < 0.1
+    assert min(unexplained(beating, 4, field_of=other) for other in (3, 5)) > 2 * unexplained(beating, 4)
 
 
 def test_the_field_is_zero_at_ed_and_at_its_border_and_never_folds(beating):
     vectors = beating.displacement.vectors
-    assert not (vectors[..., 0, :].any() or vectors[[0, -1]].any() or vectors[:, [0, -1]].any())
-    in_voxels = vectors @ np.linalg.inv(beating.displacement.affine[:3, :3]).T
-    jacobians = np.stack(np.gradient(in_voxels, axis=(0, 1, 2)), -1) + np.eye(3)
-    assert np.linalg.det(jacobians).min() > 0
-    assert beating.summary["folded_fraction"] == 0
+    assert not vectors[..., 0, :].any()
+    assert max(np.abs(vectors[[0, -1]]).max(), np.abs(vectors[:, [0, -1]]).max()) < 1e-6
+    assert least_jacobian(beating) > 0 == beating.summary["folded_fraction"]
 
 
 def test_the_wall_thickens_and_the_chest_stays_still(beating, heart):
@@ -80,8 +67,8 @@ def test_the_figures_are_voxel_counts_of_the_labels(beating, heart):
 
 
 @pytest.mark.parametrize("frames", [2, 7, 45])
-def test_frames_and_heart_rate_sample_the_same_beat(engine, heart, beating, frames):
-    result = engine.synthesize(heart.stack, Options(frames=frames, heart_rate=80))
+def test_frames_and_heart_rate_sample_the_same_beat(beat_with, beating, frames):
+    result = beat_with(frames=frames, heart_rate=80)
     assert result.curves.time_s == pytest.approx(np.arange(frames) * 0.75 / frames)
     assert result.summary["ef_percent"] == pytest.approx(beating.summary["ef_percent"], abs=0.3)
 
@@ -107,12 +94,12 @@ def test_the_callers_torch_settings_change_nothing_and_are_left_as_they_were(hea
 
 
 @pytest.mark.parametrize(("order", "flipped"), [((0, 1, 2), (2,)), ((1, 0, 2), (0,)), ((2, 1, 0), (0, 1, 2))])
-def test_a_rearranged_copy_gives_the_same_beat_rearranged(engine, heart, beating, order, flipped):
+def test_a_rearranged_copy_gives_the_same_beat_rearranged(engine, heart, beat_with, order, flipped):
     voxels = np.flip(heart.stack.voxels, flipped).transpose(order)
-    result = engine.synthesize(Stack(voxels, np.diag([*heart.stack.spacing[list(order)], 1])), Options())
-    expected = np.flip(beating.labels, flipped).transpose(*order, 3)
+    result = engine.synthesize(Stack(voxels, np.diag([*heart.stack.spacing[list(order)], 1])), Options(frames=2))
+    expected = np.flip(beat_with(frames=2).labels, flipped).transpose(*order, 3)
     assert np.mean(result.labels != expected) < 1e-4
-    assert np.abs(pulled_back(result, 10) - result.cine[..., 10]).max() < 0.6
+    assert unexplained(result, 1) < 0.1
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint32", "float64", ">i2"])

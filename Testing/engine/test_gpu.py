@@ -16,7 +16,8 @@ from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.model.device import choose_device, in_batches
 from PhaseFlowCore.options import Options
-from Testing.engine.pretended_gpu import pretended_gpu
+from Testing.engine.pretended_gpu import GPU, HOST, pretended_gpu
+from Testing.motion.ring import filled, ring
 
 RELEASED_WEIGHTS = Path(__file__).parents[1] / "released" / "0.1" / "weights"
 
@@ -65,6 +66,17 @@ def test_every_job_keeps_its_tensors_on_one_device(engine, small_cine, gpu, job,
     ed, mid, es = (small_cine.cine.frame(frame) for frame in (0, 1, 2))
     inputs = {"ed": Inputs(ed), "mid": Inputs(mid), "pair": Inputs(ed, es=es), "cine": Inputs(small_cine.cine)}[given]
     assert_same_beat(*(one.run(job, inputs, Options(**options)) for one in (Engine(device="cuda"), engine)))
+
+
+@pytest.mark.parametrize(
+    "missing",
+    [np.s_[:, 4], np.s_[:, 3:12], np.s_[1, 3:12], np.s_[1, 1:], np.s_[1]],
+    ids=["short gap", "long gap", "beside whole slices", "one image left", "lost slice"],
+)
+def test_every_kind_of_gap_is_filled_there_as_on_the_cpu(gpu, missing):
+    there, here = (filled(ring(), missing, device=device) for device in (GPU, HOST))
+    assert any(crossing.startswith("cpu in") for crossing in gpu.crossings)
+    assert np.allclose(there.images, here.images, atol=0.1) and np.array_equal(there.labels, here.labels)
 
 
 def test_a_model_of_the_first_release_runs_there_too(small_cine, gpu):

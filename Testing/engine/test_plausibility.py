@@ -26,7 +26,7 @@ def test_noise_is_refused(engine, blur):
 
 def test_a_pelvis_with_a_full_bladder_is_refused(engine):
     y, x, z = np.mgrid[-150:150:200j, -150:150:200j, -0.7:0.7:10j]
-    body, muscle = ((x / wide) ** 2 + (y / deep) ** 2 < 1 for wide, deep in ((140, 100), (125, 85)))
+    body, muscle = ((x / wide) ** 2 + (y / deep) ** 2 < 1 + z / 4 for wide, deep in ((140, 100), (125, 85)))
     wall, urine = ((x / wide) ** 2 + ((y + 25) / deep) ** 2 + z**2 < 1 for wide, deep in ((44, 36), (38, 30)))
     voxels = ndimage.gaussian_filter(0.9 * body - 0.6 * muscle - 0.15 * wall + 0.85 * urine, (0.7, 0.7, 0))
     with pytest.raises(NoHeartError):
