@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, softmax
+from scipy.special import ndtr, softmax
 
 from PhaseFlowCore.vocabulary import GROUPS
 
@@ -46,7 +46,7 @@ class Prior:
     ed_means: np.ndarray
     ed_covariance: np.ndarray
     es_means: np.ndarray
-    """The same measures at ES, by which an input far from ED is recognised."""
+    """The same measures at ES, by which a frame of another phase is given its group."""
     es_covariance: np.ndarray
     ef_means: np.ndarray
     ef_spreads: np.ndarray
@@ -90,11 +90,6 @@ class Prior:
     def strangeness(self, measures: np.ndarray) -> float:
         """The Mahalanobis distance to the nearest group."""
         return float(_squared_distances(measures, self.ed_means, self.ed_covariance).min() ** 0.5)
-
-    def systole_log_odds(self, measures: np.ndarray) -> float:
-        """How much likelier these measures are at ES than at ED."""
-        at_es = logsumexp(_log_densities(measures, self.es_means, self.es_covariance))
-        return float(at_es - logsumexp(_log_densities(measures, self.ed_means, self.ed_covariance)))
 
 
 def _squared_distances(measures: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def test_the_prior_finds_the_groups_and_its_interval_covers_new_patients():
     for tail, given in zip(prior.interval_tails, ([None] * len(groups), groups), strict=True):
         low, high = np.array([prior.forecast(m[0], g).interval(tail) for m, g in zip(measures, given, strict=True)]).T
         assert np.mean((low <= efs[:, 0]) & (efs[:, 0] <= high)) == pytest.approx(0.9, abs=0.04)
-    assert prior.systole_log_odds(measures[0, 1]) > 0 > prior.systole_log_odds(measures[0, 0])
+    assert np.mean([prior.resemblance(m[1], 1).argmax() for m in measures] == groups) > 0.93
 
 
 def test_unknown_measures_are_left_out():
