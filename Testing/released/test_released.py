@@ -15,8 +15,11 @@ import pytest
 
 from PhaseFlowCore import read_stack, synthesize
 from PhaseFlowCore.cli.main import build_parser, main
+from PhaseFlowCore.experiment.entries import chosen_preset, load_plan
 from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.model.folder import SHIPPED_MODEL
+from PhaseFlowCore.training.settings import default_preset, load_recipe
 from Testing.cli.stand_in import small_beat
 from Testing.cohorts import write_phantom_cohort
 from Testing.released.samples import MANUAL, WEIGHTS, unpack_samples
@@ -149,6 +152,19 @@ def test_the_commands_of_its_manual_run(manual_inputs):
 def test_the_python_of_its_manual_runs(manual_inputs, page):
     exec("\n".join(block for language, block in blocks(page) if language == "python"), names := {})
     assert names["result"].summary["ef_percent"] == pytest.approx(35, abs=1)
+
+
+def test_the_settings_of_its_manual_are_still_taken(tmp_path):
+    training, entries = tmp_path / "training.md", tmp_path / "experiment.md"
+    for path in (training, entries):
+        path.write_text(next(block for language, block in blocks(path.name) if language == "yaml"))
+    for preset in ("compact", "paper", default_preset(training, None)):
+        recipe = load_recipe(preset, training)
+        assert (recipe.model.name, recipe.training.motion.steps) == ("my-site", 6000)
+    for model in (WEIGHTS, SHIPPED_MODEL):
+        plan = load_plan(chosen_preset(entries, None, model), entries)
+        assert [entry.name for entry in plan.entries] == ["ours", "stiff", "stiff_direct"]
+        assert plan.entries[-1].design.recipe.training.losses.bending == 10
 
 
 def test_every_flag_of_its_manual_is_still_taken():

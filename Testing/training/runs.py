@@ -18,7 +18,7 @@ def write_config(path, base=None, model=None, **schedule):
 
 
 def contents(model):
-    return {stage: (model / name).read_bytes() for stage, name in STAGE_FILES.items()}
+    return {stage: (model / name).read_bytes() for stage, name in STAGE_FILES.items() if (model / name).exists()}
 
 
 def everything_in(folder):

@@ -24,6 +24,7 @@ from PhaseFlowCore.training.observations import observations
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.training.settings import load_recipe
 from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, write_mnms_case, write_phantom_cohort
+from Testing.released.samples import WEIGHTS
 from Testing.training.runs import contents, train, write_config
 
 
@@ -116,8 +117,16 @@ def test_a_cohort_is_sampled_without_being_held_in_memory(data, tiny, tmp_path):
     assert held < 30 * cases[0]["images"].nbytes / 10
 
 
-@pytest.mark.parametrize("labelled", [True, False])
-def test_the_shipped_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys, labelled):
+@pytest.mark.parametrize(
+    ("source", "labelled", "stages"),
+    [
+        ("shipped", True, {"locator", "segmenter", "strength", "motion"}),
+        ("shipped", False, {"motion"}),
+        (WEIGHTS, False, {"phase", "motion"}),
+    ],
+    ids=["labelled", "unlabelled", "of the first release"],
+)
+def test_a_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys, source, labelled, stages):
     site = tmp_path / "site"
     if labelled:
         write_phantom_cohort(site, 2, test=0)
@@ -129,14 +138,14 @@ def test_the_shipped_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys
         (site / "broken.nii.gz").touch()
     config = write_config(tmp_path / "short.yaml", steps=2, batch_size=2)
     model = tmp_path / "model"
-    assert train(site, model, "--from", "shipped", "--config", config) == 0
+    assert train(site, model, "--from", source, "--config", config) == 0
 
-    changed = {stage for stage, content in contents(model).items() if content != contents(SHIPPED_MODEL)[stage]}
-    assert changed == {"phase", "motion"} | ({"locator", "segmenter"} if labelled else set())
+    folders = model, SHIPPED_MODEL if source == "shipped" else source
+    assert {stage for stage, content in contents(model).items() if content != contents(folders[1])[stage]} == stages
     assert ("leaving out broken.nii.gz" in capsys.readouterr().err) != labelled
-    ours, shipped = (load_file(folder / "motion.safetensors") for folder in (model, SHIPPED_MODEL))
-    assert max((ours[name] - shipped[name]).abs().max() for name in ours) < 0.01
-    examples = [
-        len(json.loads((folder / "templates.json").read_text())["examples"]) for folder in (model, SHIPPED_MODEL)
-    ]
-    assert examples[0] == examples[1] + 2
+    ours, theirs = (load_file(folder / "motion.safetensors") for folder in folders)
+    assert max((ours[name] - theirs[name]).abs().max() for name in ours) < 0.01
+    for stage, table in {"phase": "examples", "strength": "efs"}.items():
+        if stage in stages:
+            ours, theirs = (json.loads(contents(folder)[stage])[table] for folder in folders)
+            assert len(ours) == len(theirs) + 2
