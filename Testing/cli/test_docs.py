@@ -82,7 +82,7 @@ def test_the_settings_shown_are_valid(tmp_path):
     for page in ("training", "experiment"):
         [settings] = [block for language, block in blocks(f"docs/{page}.md") if language == "yaml"]
         (tmp_path / page).write_text(settings)
-    assert load_recipe("compact", tmp_path / "training").model.name == "my-site"
+    assert load_recipe("standard", tmp_path / "training").model.name == "my-site"
     assert load_plan("compact", tmp_path / "experiment").entries[-1].design.recipe.training.losses.bending == 10
 
 
