@@ -3,26 +3,22 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from PhaseFlowCore.engine.real_beat import RealBeat
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.checks.beat import beat_warnings
+from PhaseFlowCore.heart.checks.pairing import chest_warnings, mass_warnings
+from PhaseFlowCore.heart.checks.phase import ed_warnings
 from PhaseFlowCore.heart.checks.slices import with_gaps_bridged
 from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.heart.stand_ins import sizes_of
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.placing import on_grid_of
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.notices import Notice
-from PhaseFlowCore.vocabulary import LV
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
-# Of the chest around the heart, which hardly moves: its correlation between the two stacks, slice by slice.
-_LEAST_LIKENESS = 0.7
-_MARGIN_MM = 12
 _LEAST_CHANGE = 0.03
-_MOST_GAIN = 1.35
 
 
 def es_beside(ed: Stack, es: Stack | Cine) -> Stack:
@@ -39,7 +35,7 @@ def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter, mask: np.ndarra
     """Its frames are the anchor and `es`, in that order; its `ed` is 1 where they were given the wrong way round."""
     layout, anatomy = anchor.layout, anchor.anatomy
     planes = layout.planes(es.voxels)
-    warnings = _same_heart(anchor, planes[:, 0].numpy())
+    warnings = list[str](chest_warnings(anchor, planes[:, 0].numpy()))
     at_es = segmenter.around(planes, layout.grid, anatomy.pose)[0] if mask is None else layout.to_slices(mask)
     labels = np.stack([anatomy.labels, at_es], 1)
     images = np.stack([layout.to_slices(stack.voxels) for stack in (anchor.stack, es)], 1)
@@ -50,28 +46,8 @@ def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter, mask: np.ndarra
         raise InputError(
             "The LV is as large in the ES stack as in the ED stack, as if one phase were given twice; check both."
         )
-    warnings += [*bridging, *beat_warnings(study, sizes[LV])]
+    warnings += [*bridging, *beat_warnings(study, sizes[LV]), *mass_warnings(*sizes[MYOCARDIUM])]
+    warnings += ed_warnings(anchor.closeup, takes_phase=False)
     return RealBeat(
         replace(study, ed=int(second > first), es=int(second < first)), sizes, ~study.acquired, warnings=warnings
     )
-
-
-def _same_heart(anchor: Anchor, other: np.ndarray) -> list[str]:
-    own, anatomy = anchor.planes[:, 0].numpy(), anchor.anatomy
-    reach = 2 * np.rint(_MARGIN_MM / anatomy.grid.spacing[::-1]).astype(int) + 1
-    heart = anatomy.labels.any(0)
-    around = ndimage.maximum_filter(heart, 5 * reach) & ~ndimage.maximum_filter(heart, reach)
-    around = around if around.sum() > 200 else ~heart
-    first, second = (image[anatomy.lv_slices][:, around].astype(float) for image in (own, other))
-    first, second = (np.minimum(values, np.percentile(values, 99)) for values in (first, second))
-    first, second = (values - values.mean(1, keepdims=True) for values in (first, second))
-    spreads = [values.std(1) + 1e-30 for values in (first, second)]
-    if np.percentile((first * second).mean(1) / spreads[0] / spreads[1], 30) < _LEAST_LIKENESS:
-        raise InputError(
-            "The chest differs between the ED and the ES stack, so they are of two hearts, or their slices are in "
-            "another order; give both from one cine."
-        )
-    if not 1 / _MOST_GAIN < np.median(spreads[0] / spreads[1]) < _MOST_GAIN:
-        sentence = "The ED and the ES stack have different intensity scales, so the made frames brighten and dim."
-        return [Notice("intensity_scales_differ", sentence)]
-    return []

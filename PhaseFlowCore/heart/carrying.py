@@ -70,9 +70,9 @@ class _Beat:
             return
         own, sizes = self.labels[:, key], np.count_nonzero(self.labels == LV, axis=(0, 2, 3))
         drawn, found = (np.array([depths(plane) for plane in stack]) for stack in (mask, own))
-        has_lv, had_lv = ((stack >= MYOCARDIUM).any((1, 2)) for stack in (mask, own))
+        has_lv, had_lv = (stack.max((1, 2)) >= MYOCARDIUM for stack in (mask, own))
         agrees = np.array([is_seen(ours[None], theirs[None]) for ours, theirs in zip(mask, own, strict=True)])
-        in_both = np.asarray((drawn > 0).any((2, 3)) & (found > 0).any((2, 3)) & (agrees | ~has_lv)[:, None])
+        in_both = (drawn.max((2, 3)) > 0) & (found.max((2, 3)) > 0) & (agrees | ~has_lv)[:, None]
         offsets = np.where(in_both[..., None, None], drawn - found, 0)
         if is_seen(mask, own):
             within = np.maximum.accumulate(had_lv) & np.maximum.accumulate(had_lv[::-1])[::-1]

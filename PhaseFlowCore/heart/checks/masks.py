@@ -13,6 +13,7 @@ from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _REFUSED_BELOW, _DOUBTED_BELOW = 0.3, 0.75
+_SIZES = (0.83, 1.25)
 # Experts and the segmenter often differ on the one most basal slice.
 _MOST_LEFT_OUT, _ONE_SLICE_MM = 0.18, 12
 
@@ -29,6 +30,13 @@ def mask_warnings(given: Anatomy, found: Anatomy, layout: Layout) -> list[Notice
         raise InputError("The mask does not fit: its LV lies away from the image's; give this image's own ED mask.")
     if fit < _DOUBTED_BELOW:
         sentence = f"The mask's LV matches the image's poorly (Dice {fit:.2f}); check its frame and slice order."
+        return [Notice("mask_fits_poorly", sentence)]
+    both = (given.areas[LV] > 0) & (found.areas[LV] > 0)
+    if not _SIZES[0] < (size := given.areas[LV, both].sum() / found.areas[LV, both].sum()) < _SIZES[1]:
+        sentence = (
+            f"The mask's LV cavity is {size:.0%} of the image's, as if it were drawn on another frame or left out the "
+            "papillary muscles; check it."
+        )
         return [Notice("mask_fits_poorly", sentence)]
     left_out = (given.areas[LV] == 0) & (found.areas[LV] > 0)
     share = found.areas[LV, left_out].sum() / found.areas[LV].sum()
