@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from PhaseFlowCore.engine.real_beat import RealBeat
-from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.errors import InputError, NoHeartError
+from PhaseFlowCore.heart.checks.masks import other_mask_warnings
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.checks.beat import beat_warnings
 from PhaseFlowCore.heart.checks.pairing import chest_warnings, mass_warnings
@@ -16,6 +17,7 @@ from PhaseFlowCore.heart.stand_ins import sizes_of
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.placing import on_grid_of
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
 _LEAST_CHANGE = 0.03
@@ -36,8 +38,15 @@ def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter, mask: np.ndarra
     layout, anatomy = anchor.layout, anchor.anatomy
     planes = layout.planes(es.voxels)
     warnings = list[str](chest_warnings(anchor, planes[:, 0].numpy()))
-    at_es = segmenter.around(planes, layout.grid, anatomy.pose)[0] if mask is None else layout.to_slices(mask)
-    labels = np.stack([anatomy.labels, at_es], 1)
+    at_es = None if mask is None else layout.to_slices(mask)
+    try:
+        found = segmenter.around(planes, layout.grid, anatomy.pose)[0]
+    except NoHeartError:
+        if at_es is None:
+            raise
+    else:
+        warnings += [] if at_es is None else other_mask_warnings(at_es, found, anatomy.labels, "ES")
+    labels = np.stack([anatomy.labels, found if at_es is None else at_es], 1)
     images = np.stack([layout.to_slices(stack.voxels) for stack in (anchor.stack, es)], 1)
     study = Study(layout, images, np.ones(images.shape[:2], bool), np.array([0, 0.5]), labels, es=1)
     study, bridging = with_gaps_bridged(study)
@@ -51,3 +60,9 @@ def paired(anchor: Anchor, es: Stack, segmenter: HeartSegmenter, mask: np.ndarra
     return RealBeat(
         replace(study, ed=int(second > first), es=int(second < first)), sizes, ~study.acquired, warnings=warnings
     )
+
+
+def two_frame_warnings(anchor: Anchor, cine: Cine, real: RealBeat) -> list[Notice]:
+    """A cine of ED and ES alone was put together by hand, and has no third frame by which a stray one would show."""
+    other = anchor.layout.planes(cine.voxels[..., 1 - real.study.ed])[:, 0].numpy()
+    return [*chest_warnings(anchor, other), *mass_warnings(*real.sizes[MYOCARDIUM, [real.study.ed, 1 - real.study.ed]])]

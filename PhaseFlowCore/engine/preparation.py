@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from PhaseFlowCore.engine.pair import es_beside, paired
+from PhaseFlowCore.engine.pair import es_beside, paired, two_frame_warnings
 from PhaseFlowCore.engine.real_beat import RealBeat, real_beat
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.heart.anchor import Anchor
@@ -80,8 +80,11 @@ def prepare(model: Model, method: Method, inputs: Inputs, options: Options, prog
             (anchor, noticed), es = checked_anchor(es, segmenter), stack
             pair = paired(anchor, es, segmenter)
         warnings += [*inputs.es.warnings, *pair.warnings]
+    elif isinstance(image, Cine) and real and image.frame_count == 2 and real.study.acquired.all():
+        warnings += two_frame_warnings(anchor, image, real)
     # What the reader has said of the spacing, say, is not said again in other words.
-    warnings += [notice for notice in noticed if notice.code not in codes_of(image.warnings)]
+    said = codes_of(warnings)
+    warnings += [notice for notice in noticed if notice.code not in said]
 
     progress("Encoding the image", 0.6)
     shows_rv, warnings = not drawn or drawn.shows_rv, list(dict.fromkeys(warnings))

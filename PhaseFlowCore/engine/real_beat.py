@@ -7,7 +7,8 @@ import numpy as np
 from PhaseFlowCore import selections
 from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.figures.summary import Discarded
-from PhaseFlowCore.heart.carrying import carried
+from PhaseFlowCore.heart.carrying import carried, is_seen
+from PhaseFlowCore.heart.checks.masks import other_mask_warnings
 from PhaseFlowCore.heart.checks.beat import beat_warnings
 from PhaseFlowCore.heart.checks.presence import find_heart
 from PhaseFlowCore.heart.checks.slices import with_gaps_bridged
@@ -69,7 +70,7 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress, dr
         )
     study, discarded = _acquired(cine, options)
     layout = study.layout
-    labelled, keys = _labelled(model, study, drawn, options.ed_frame, progress)
+    labelled, keys, misfits = _labelled(model, study, drawn, options.ed_frame, progress)
 
     mended = mend(labelled, frame_interval_s=cine.frame_interval_s)
     numbers = layout.in_file_order(np.arange(len(study.acquired)))
@@ -85,7 +86,7 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress, dr
     covers = 1.0 if is_resorted else options.covers or cine.covers or 1.0
     study = with_stand_ins(replace(study, times=covers * np.arange(study.frame_count) / study.frame_count))
 
-    sizes, warnings = sizes_of(study), list[str]([*mended.warnings, *_discard_notices(discarded)])
+    sizes, warnings = sizes_of(study), list[str]([*misfits, *mended.warnings, *_discard_notices(discarded)])
     lv = sizes[LV] * (study.acquired.sum(0) >= study.acquired.sum(0).max() / 2)
     ed = 0 if model.config.spatial and len(lv) > 2 and lv[0] >= _FIRST_FRAME_SHARE * lv.max() else int(lv.argmax())
     if keys and not is_resorted:
@@ -113,8 +114,8 @@ def real_beat(model: Model, cine: Cine, options: Options, progress: Progress, dr
 
 def _labelled(
     model: Model, study: Study, drawn: Drawn | None, ed_frame: int | None, progress: Progress
-) -> tuple[Study, list[int]]:
-    """With the frames on which the user's masks were drawn. The rest follow those."""
+) -> tuple[Study, list[int], list[Notice]]:
+    """With the frames on which the user's masks were drawn, which the rest follow, and doubts about those masks."""
     layout, segmenter = study.layout, HeartSegmenter.of(model)
     first = to_planes(study.images[:, 0])
     try:
@@ -132,11 +133,22 @@ def _labelled(
         pose = Pose.of(layout.to_slices(drawn.fullest_first[0]), layout.grid)
     study = replace(study, labels=label_frames(study, segmenter, pose, progress=progress))
     if not drawn:
-        return study, []
+        return study, [], []
     study = replace(study, labels=steadied(study))
     fullest = int(np.count_nonzero(study.labels == LV, axis=(0, 2, 3)).argmax())
     masks = placed(drawn, study, fullest if ed_frame is None else ed_frame)
-    return replace(study, labels=carried(study, masks)), list(masks)
+    return replace(study, labels=carried(study, masks)), list(masks), _misfits(study, masks, fullest)
+
+
+def _misfits(study: Study, masks: dict[int, np.ndarray], ed: int) -> list[Notice]:
+    """The first that the segmenter contradicts, if it sees this heart at all. ED's is judged with the ED stack."""
+    if any(is_seen(mask, study.labels[:, frame]) for frame, mask in masks.items()):
+        for frame in sorted(masks.keys() - {ed}):
+            real = study.acquired[:, frame]
+            stacks = masks[frame][real], study.labels[real, frame], study.labels[:, ed]
+            if real.any() and (warnings := other_mask_warnings(*stacks, f"frame {frame}")):
+                return warnings
+    return []
 
 
 def _acquired(cine: Cine, options: Options) -> tuple[Study, list[Discarded]]:

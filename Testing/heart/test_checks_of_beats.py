@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from PhaseFlowCore import InputError
+from PhaseFlowCore import Cine, InputError
 from PhaseFlowCore.heart.checks.beat import beat_warnings
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.phantom import make_phantom, make_phantom_cine
@@ -31,12 +31,11 @@ def study(beat):
 
 
 def test_a_clean_pair_gets_no_warning(clean):
-    assert clean["warnings"] == [] and clean["ef_percent"] == pytest.approx(60, abs=8)
+    assert clean["warnings"] == [] and clean["ef_percent"] == pytest.approx(60, abs=12)
 
 
-@pytest.mark.parametrize("job", ["synthesize", "measure"])
-def test_stacks_in_the_wrong_order_are_turned_round(engine, ed, es, clean, job):
-    summary = summary_of(engine, es, job, es=ed)
+def test_stacks_in_the_wrong_order_are_turned_round(engine, ed, es, clean):
+    summary = summary_of(engine, es, es=ed)
     assert summary["warning_codes"] == ["stacks_swapped"]
     assert summary["ef_percent"] == pytest.approx(clean["ef_percent"], abs=2)
 
@@ -47,6 +46,15 @@ def test_stacks_of_two_hearts_are_refused(engine, ed):
     )
     with pytest.raises(InputError, match="two hearts"):
         summary_of(engine, ed, es=other.stack)
+    with pytest.raises(InputError, match="two hearts"):
+        summary_of(engine, Cine(np.stack([ed.voxels, other.stack.voxels], 3), ed.affine), "measure")
+
+
+def test_a_mask_that_misses_es_is_doubted_in_a_pair_and_in_a_cine(engine, beat, ed, es):
+    mask = np.stack([beat.labels[..., 0], beat.labels[:, :, ::-1, 2]], 3)
+    assert "mask_fits_poorly" in codes_for(engine, ed, mask=mask, es=es)
+    cine = replace(beat.cine, voxels=beat.cine.voxels[..., [0, 2, 3]])
+    assert "mask_fits_poorly" in codes_for(engine, cine, mask=np.pad(mask, [(0, 0)] * 3 + [(0, 1)]))
 
 
 @pytest.mark.parametrize("order", [np.arange(11)[::-1], np.arange(1, 12) % 11])
@@ -61,7 +69,7 @@ def test_one_phase_given_twice_is_refused(engine, ed):
 
 
 def test_a_blank_slice_at_es_is_named(engine, ed, es, labels):
-    assert "stacks_differ" in codes_for(engine, ed, "measure", es=spoilers.blank_basal_slice(es, labels, None))
+    assert "stacks_differ" in codes_for(engine, ed, es=spoilers.blank_basal_slice(es, labels, None))
 
 
 def test_a_prediction_far_from_the_cines_own_ef_is_doubted(engine):

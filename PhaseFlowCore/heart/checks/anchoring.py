@@ -66,13 +66,13 @@ def checked_anchor(
     heart = found if found and anatomy is found.anatomy else Closeup.of(anatomy, image)
 
     ends = open_ends(heart, shown)
-    warnings = [*scale_warnings(heart, stack, has_ends=not any(ends)), *warnings]
+    warnings = [*scale_warnings(heart, has_ends=not any(ends)), *warnings]
     if len(image) == 1:
         warnings.append(_SINGLE_SLICE)
     elif not warnings:  # any of those explains a strange shape better
         warnings += coverage_warnings(heart, ends)
     warnings += gap_warnings(anatomy, layout, gaps, blank)
-    warnings += contrast_warnings(heart, image[anatomy.lv_slices[len(anatomy.lv_slices) // 2]])
+    warnings += contrast_warnings(found or heart, image[anatomy.lv_slices[len(anatomy.lv_slices) // 2]])
     if stack.voxels.dtype.kind == "f" and (missing := int((~np.isfinite(stack.voxels)).sum())):
         sentence = f"{missing} voxels are NaN or infinite; where they move, their neighbours' values stand in."
         warnings.append(Notice("voxels_not_finite", sentence))

@@ -13,6 +13,7 @@ from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _REFUSED_BELOW, _DOUBTED_BELOW = 0.3, 0.75
+_LEAST_AT_ES, _MOST_EF_CHANGE = 0.8, 0.14
 _SIZES = (0.83, 1.25)
 # Experts and the segmenter often differ on the one most basal slice.
 _MOST_LEFT_OUT, _ONE_SLICE_MM = 0.18, 12
@@ -47,6 +48,19 @@ def mask_warnings(given: Anatomy, found: Anatomy, layout: Layout) -> list[Notice
         )
         return [Notice("mask_incomplete", sentence)]
     return []
+
+
+def other_mask_warnings(mask: np.ndarray, labels: np.ndarray, at_ed: np.ndarray, what: str) -> list[Notice]:
+    """Of a phase other than ED, beside the segmenter's `labels` of it and `at_ed`. All are (slices, rows, columns).
+
+    A contracted cavity is small and its edge unclear, so it is judged by what it does to the EF.
+    """
+    drawn = (mask >= MYOCARDIUM).any((1, 2))
+    change = (np.count_nonzero(mask == LV) - np.count_nonzero(labels == LV)) / max(np.count_nonzero(at_ed == LV), 1)
+    if abs(change) < _MOST_EF_CHANGE and dice(mask[drawn] >= MYOCARDIUM, labels[drawn] >= MYOCARDIUM) > _LEAST_AT_ES:
+        return []
+    sentence = f"The mask of {what} matches its image poorly, so the EF is unreliable; check its frame and slices."
+    return [Notice("mask_fits_poorly", sentence)]
 
 
 def with_rv(given: Anatomy, found: Anatomy) -> Anatomy:

@@ -11,7 +11,7 @@ from PhaseFlowCore.notices import Notice
 # Of the chest: its correlation between the two stacks, in most slices and in each.
 _LEAST_LIKENESS, _LEAST_IN_A_SLICE = 0.7, 0.6
 _CLEARLY_BETTER = 0.03
-_MARGIN_MM = 12
+_MARGIN_MM, _LEAST_CHEST = 12, 0.25
 _MOST_GAIN = 1.35
 _MOST_WALL_CHANGE = 1.5
 
@@ -22,7 +22,8 @@ def chest_warnings(anchor: Anchor, other: np.ndarray) -> list[Notice]:
     reach = 2 * np.rint(_MARGIN_MM / anatomy.grid.spacing[::-1]).astype(int) + 1
     heart = anatomy.labels.any(0)
     around = ndimage.maximum_filter(heart, 5 * reach) & ~ndimage.maximum_filter(heart, reach)
-    around = around if around.sum() > 200 else ~heart
+    if around.sum() < _LEAST_CHEST * heart.sum():  # in a tight crop everything moves
+        return []
     first, second = (image[anatomy.lv_slices][:, around].astype(float) for image in (own, other))
     first, second = (np.minimum(values, np.percentile(values, 99)) for values in (first, second))
     first, second = (values - values.mean(1, keepdims=True) for values in (first, second))

@@ -19,7 +19,7 @@ _CHEST_MM = (321, 420)
 _THINNEST_SLICES_MM = 20
 
 
-def scale_warnings(heart: Closeup, stack: Stack, *, has_ends: bool) -> list[Notice]:
+def scale_warnings(heart: Closeup, *, has_ends: bool) -> list[Notice]:
     """`has_ends`: the stack reaches past the LV at its base and at its apex."""
     grid, gap = heart.anatomy.grid, heart.anatomy.gap_mm
     length, width, is_slice = heart.length_mm, heart.width_mm, len(heart.anatomy.labels) == 1
@@ -27,7 +27,7 @@ def scale_warnings(heart: Closeup, stack: Stack, *, has_ends: bool) -> list[Noti
     mend = "check the voxel spacing, and that each slice is there once"
     if length > _REFUSED_LENGTH_MM and not is_slice:
         raise InputError(f"The LV would be {size}, as when slices and phases share an axis; {mend}.")
-    if lost := _placeholder(heart, stack):
+    if lost := _placeholder(heart):
         sentence = f"The {lost}, so it was probably lost on saving and the figures are wrong; give the true spacing."
         return [Notice("spacing_lost", sentence)]
     is_long = not is_slice and (length > _MOST_LENGTH_MM or heart.areas[LV].sum() * gap / 1000 > _MOST_CAVITY_ML)
@@ -42,12 +42,12 @@ def scale_warnings(heart: Closeup, stack: Stack, *, has_ends: bool) -> list[Noti
     return []
 
 
-def _placeholder(heart: Closeup, stack: Stack) -> str | None:
+def _placeholder(heart: Closeup) -> str | None:
     """Programs that do not know a spacing write 1."""
     anatomy = heart.anatomy
     is_chest = _CHEST_MM[0] <= anatomy.grid.extent.max() <= _CHEST_MM[1]
     is_unit_gap, is_long = np.isclose(anatomy.gap_mm, 1), heart.length_mm > max(_THINNEST_SLICES_MM, heart.width_mm / 2)
-    if np.allclose(anatomy.grid.spacing, 1) and not (is_chest or stack.dicom_source or (is_unit_gap and is_long)):
+    if np.allclose(anatomy.grid.spacing, 1) and not (is_chest or (is_unit_gap and is_long)):
         return "pixel size is exactly 1 x 1 mm"
     if is_unit_gap and len(anatomy.labels) > 1 and heart.length_mm <= _THINNEST_SLICES_MM:
         return "slice spacing is exactly 1 mm"
