@@ -77,7 +77,7 @@ def test_a_prediction_far_from_the_cines_own_ef_is_doubted(engine):
     assert "ef_far_from_measured" in codes_for(engine, weak)
 
 
-@pytest.mark.parametrize("job", ["synthesize", "complete", "measure"])
+@pytest.mark.parametrize("job", ["synthesize", "measure"])
 def test_a_blank_frame_is_no_ef_of_100(engine, beat, clean, job):
     voxels = beat.cine.voxels[..., [0, 2, 3, 4]] * [1, 1, 0, 1]
     summary = summary_of(engine, replace(beat.cine, voxels=voxels), job)

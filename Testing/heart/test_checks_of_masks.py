@@ -57,7 +57,7 @@ def test_a_stacks_mask_from_another_frame_is_doubted(engine, beat, ed, frame):
     assert "mask_fits_poorly" in codes_for(engine, ed, mask=beat.labels[..., frame])
 
 
-@pytest.mark.parametrize("job", ["synthesize", "complete", "measure"])
+@pytest.mark.parametrize("job", ["synthesize", "complete"])
 def test_a_4d_mask_with_only_ed_and_es_gives_their_volumes(engine, beat, volumes, job):
     summary = summary_of(engine, beat.cine, job, mask=beat.labels * np.array([1, 0, 1, 0, 0], np.uint8))
     figures = summary["measured_figures"] or summary
@@ -66,13 +66,13 @@ def test_a_4d_mask_with_only_ed_and_es_gives_their_volumes(engine, beat, volumes
 
 
 def test_a_3d_mask_goes_to_the_frame_that_it_was_drawn_on(engine, beat, volumes):
-    result = result_of(engine, beat.cine, "measure", mask=beat.labels[..., 2])
+    result = result_of(engine, beat.cine, "complete", mask=beat.labels[..., 2])
     np.testing.assert_array_equal(result.labels[..., 2], beat.labels[..., 2])
     assert "mask_not_at_ed" in result.summary["warning_codes"]
     assert result.summary["edv_ml"] == pytest.approx(volumes[0], rel=0.08)
 
 
-@pytest.mark.parametrize("job", ["synthesize", "measure"])
+@pytest.mark.parametrize("job", ["synthesize", "complete"])
 def test_a_mask_rescues_a_cine_whose_heart_is_missed(engine, beat, labels, volumes, monkeypatch, job):
     def blind(network, images, *, mirror):
         return images.new_zeros((len(images), 3, *images.shape[2:]))

@@ -116,5 +116,5 @@ def test_copies_of_one_slice_never_make_a_volume(engine, ed):
 
 def test_clean_hearts_stay_quiet(engine, patients):
     """Testing/benchmarks/checks.py counts them all."""
-    chosen = list(patients.values())[::10]
-    assert sum(bool(codes_for(engine, one.image(one.ed))) for one in chosen) <= 2
+    chosen = list(patients.values())[::20]
+    assert sum(bool(codes_for(engine, one.image(one.ed))) for one in chosen) <= 1

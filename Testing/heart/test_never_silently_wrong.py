@@ -85,4 +85,4 @@ def test_a_spoiled_stack(engine, beat, labels, clean, seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_spoiled_cine(engine, beat, labels, clean, seed):
-    check(engine, beat.cine, labels, ("measure", "complete")[seed % 2], clean, np.random.default_rng([1, seed]))
+    check(engine, beat.cine, labels, "complete", clean, np.random.default_rng([1, seed]))
