@@ -28,12 +28,13 @@ class PhaseFlowSlicer(ScriptedLoadableModule):
         parent.contributors = ["The PhaseFlow contributors"]
         parent.icon = qt.QIcon(str(Locations.RESOURCES / "Icons" / "PhaseFlowSlicer.png"))
         parent.helpText = _(
-            "Synthesizes a full heartbeat from one end-diastolic short-axis cardiac MRI stack. Choose a volume or a "
-            "cine and click Synthesize. The motion is a prediction, never a measurement: for research only."
+            "Makes a full heartbeat from whatever short-axis cardiac MRI you have: synthesizes it from one or two "
+            "stacks, completes a spoiled cine, or measures a whole one. Every image and figure says whether it was "
+            "acquired or predicted. For research only."
         )
         parent.acknowledgementText = _(
-            "The model was trained on the ACDC dataset (Bernard et al., IEEE TMI 2018). Its weights are licensed "
-            "CC BY-NC-SA 4.0, for non-commercial use."
+            "The model was trained on ACDC (Bernard et al., IEEE TMI 2018), M&amp;Ms (Campello et al., IEEE TMI 2021) "
+            "and curves of the 2015 Data Science Bowl. Its weights are CC BY-NC-SA 4.0, for non-commercial use."
         )
         self.watcher: Watcher | None = None
         Application.onStartupCompleted(self._onStartupCompleted)

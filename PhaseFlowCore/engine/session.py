@@ -13,7 +13,6 @@ from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.model.folder import SHIPPED_MODEL, ModelPath
 from PhaseFlowCore.options import Job, Options
-from PhaseFlowCore.results.synthesis import Synthesis
 from PhaseFlowCore.vocabulary import Progress, quietly
 
 Image = Stack | Cine
@@ -47,9 +46,6 @@ class Session:
                 self._last = inputs, key, engine.prepare(inputs, options, progress)
             result = engine.run(job, inputs, options, progress, self._last[2])
         return replace(result, ed=_copy(result.ed), summary=deepcopy(result.summary))
-
-    def synthesize(self, image: Image, options: Options, *, mask: Image | None = None, **how: Any) -> Synthesis:
-        return self.run("synthesize", Inputs(image, mask), options, **how)
 
     def _engine_for(self, model: ModelPath, device: str, progress: Progress) -> Engine:
         folder = SHIPPED_MODEL if model is None else Path(model).absolute()

@@ -68,14 +68,12 @@ def putAboveSegmentEditor(widget: Any) -> None:
     module.layout.insertWidget(module.layout.indexOf(module.editor), widget)
 
 
-def scrollTo(widget: Any, pixels: int) -> None:
-    """Scroll the module panel no further than brings the top of a widget into sight."""
+def scrollAreaOf(widget: Any) -> Any:
+    """The module panel's, once the widget is in that."""
     area = widget.parentWidget()
     while area is not None and not area.inherits("QScrollArea"):
         area = area.parentWidget()
-    if area is not None:
-        foot = widget.mapTo(area.widget(), qt.QPoint(0, pixels))
-        area.ensureVisible(0, foot.y(), 0, 0)
+    return area
 
 
 def soon(callback: Callable[[], None]) -> None:
@@ -135,6 +133,10 @@ def isDialogOpen() -> bool:
 
 def confirm(question: str) -> bool:
     return bool(slicer.util.confirmOkCancelDisplay(question, "PhaseFlow"))
+
+
+def openInBrowser(path: Path) -> bool:
+    return bool(qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path))))
 
 
 def chooseFile(title: str, nameFilter: str) -> str:

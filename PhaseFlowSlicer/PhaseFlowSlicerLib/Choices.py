@@ -6,11 +6,16 @@ from typing import Any
 
 import slicer
 
-from PhaseFlowCore.options import Options
+from PhaseFlowCore.options import OPTIONS_OF, Job, Options
 from PhaseFlowSlicerLib import SceneFormat
 
-_NODE_CHOICES = ("input", "mask")
-OF_ONE_HEART = ("mask", "ef", "pathology", "heartRate", "edFrame")
+_NODE_CHOICES = ("input", "es", "mask")
+OPTIONS = {
+    **{name: name for name in ("pathology", "ef", "frames", "seed", "phase", "weaken", "discard", "covers")},
+    **{"heartRate": "heart_rate", "edFrame": "ed_frame", "rvEf": "rv_ef", "height": "height", "weight": "weight"},
+}
+"""The engine's option for each choice that is one."""
+OF_ONE_HEART = ("es", "esInstance", "mask", *(name for name in OPTIONS if name not in ("frames", "seed")))
 """The choices that describe a patient, and so never pass on to the next."""
 
 
@@ -24,9 +29,20 @@ class Choices:
     """Where `input` holds several DICOM stacks: an instance UID of the one that is meant."""
     bestOfStudy: bool = False
     """`input` only stands for its study, whose best stack is meant. So it is until the user picks or synthesizes."""
+    es: Any = None
+    """The end-systolic stack, where `input` is one stack."""
+    esInstance: str = ""
     mask: Any = None
     """A segmentation node."""
     ef: float | None = None
+    rvEf: float | None = None
+    phase: float | str | None = None
+    weaken: str | None = None
+    discard: str | None = None
+    """As on the command line. Slices count as in the result that is shown."""
+    covers: float | None = None
+    height: float | None = None
+    weight: float | None = None
     pathology: str = "auto"
     frames: int | None = None
     heartRate: float | None = None
@@ -39,15 +55,20 @@ class Choices:
     layout: str = ""
     """A key of Views.LAYOUTS; empty for the fullest that the window has room for."""
 
-    def options(self, isCine: bool) -> Options:
-        return Options(
-            pathology=self.pathology,
-            ef=self.ef,
-            frames=self.frames,
-            heart_rate=self.heartRate,
-            ed_frame=self.edFrame if isCine else None,
-            seed=self.seed if self.sample else None,
-        )
+    def options(self, job: Job, isCine: bool) -> Options:
+        """Without the choices that this job, or this input, has no use for."""
+        unused = ["phase"] if isCine else ["edFrame", "discard", "covers"]
+        unused += [] if self.sample else ["seed"]
+        if not isCine and self.es is not None:
+            unused += ["ef", "rvEf", "phase", "weaken"]
+        elif not isCine and self.phase:
+            unused += ["weaken"]
+        names = [name for name in OPTIONS if appliesTo(job, name) and name not in unused]
+        return Options(**{OPTIONS[name]: getattr(self, name) for name in names})
+
+
+def appliesTo(job: Job, name: str) -> bool:
+    return name not in OPTIONS or OPTIONS[name] in OPTIONS_OF[job]
 
 
 def loadChoices(parameterNode: Any) -> Choices:

@@ -7,10 +7,14 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from PhaseFlowCore.figures.segments import Segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.results.synthesis import Completion, Measurement, Synthesis
+
+Beat = Synthesis | Completion | Measurement
+"""The engine's result, as opposed to the nodes that show it."""
 
 
 def _dataclassesIn(kinds: Iterable[Any]) -> Iterator[Any]:
@@ -21,7 +25,7 @@ def _dataclassesIn(kinds: Iterable[Any]) -> Iterator[Any]:
         yield from _dataclassesIn(get_type_hints(kind).values() if is_dataclass(kind) else get_args(kind))
 
 
-_TYPES = {kind.__name__: kind for kind in _dataclassesIn((Stack, Cine, Options, Synthesis, Completion, Measurement))}
+_TYPES = {kind.__name__: kind for kind in _dataclassesIn((Stack, Cine, Options, Beat, Segments))}
 """Saved scenes hold these names, and those of their fields."""
 
 

@@ -1,18 +1,21 @@
 """Slicer's requests to the engine, which runs in a worker that is started when it is needed."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.results.synthesis import Synthesis
-from PhaseFlowSlicerLib import Application, Arrays
+from PhaseFlowCore.options import Job
+from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Choices import Choices
+from PhaseFlowSlicerLib.Encoding import Beat
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Input import Catalog, Offers
-from PhaseFlowSlicerLib.Input.Source import Source, readSource
+from PhaseFlowSlicerLib.Input.Source import Source, inOrderOf, readSource
 from PhaseFlowSlicerLib.Output.Contents import Contents, gather
-from PhaseFlowSlicerLib.Output.ReadingBack import edOf
+from PhaseFlowSlicerLib.Output.ReadingBack import voxelsAt
 from PhaseFlowSlicerLib.Output.Recipe import recipeOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Setup import Installer
@@ -27,10 +30,11 @@ class Engine:
     """So that the slider does not read a study's files again."""
 
     def ask(self, action: str, **arguments: Any) -> Task[Any]:
-        if self._worker is None or not self._worker.renewLease():
-            self.stopWorker()
-            self._worker = _startWorker()
-        return self._worker.ask(action, **arguments)
+        return self._liveWorker().ask(action, **arguments)
+
+    def scratchFolder(self) -> Path:
+        """It goes with the worker, so no patient's image outlives that."""
+        return self._liveWorker().folder
 
     def stopWorker(self) -> None:
         self._lastRead = None
@@ -49,41 +53,56 @@ class Engine:
             stacks = yield from self.ask("listStacks", files=sorted(files))
             Catalog.remember(files, [Catalog.Listed(**stack) for stack in stacks])
 
-    def read(self, choices: Choices) -> Task[Source]:
-        """From its DICOM files where those are known, and else from the scene."""
+    def read(self, choices: Choices, like: Result | None = None) -> Task[Source]:
+        """From its DICOM files where those are known, and else from the scene, with its slices numbered as `like`'s."""
         if choices.input is None:
             raise Failure("No image is chosen; load a short-axis stack or cine, and choose it under Image.")
+        ed = like.details.get("ed") if like else None
         yield from self.listStacks(choices.input)
         offer = Offers.holding(choices.input, choices.instance)
         if offer is None or not offer.files:
-            return readSource(choices.input)
+            source = readSource(choices.input)
+            return replace(source, image=inOrderOf(source.image, ed.affine)) if ed else source
         files = sorted(offer.files)
         if self._lastRead is None or self._lastRead[0] != files:
             self._lastRead = files, (yield from self.ask("read", path=files))
         return Source(choices.input, offer.name, self._lastRead[1], tuple(offer.files.values()))
 
-    def make(self, source: Source, mask: Stack | None, choices: Choices) -> Task[Contents]:
-        synthesis = yield from self.ask(
-            "synthesize",
-            image=source.image,
-            mask=mask,
-            options=choices.options(isinstance(source.image, Cine)),
+    def make(self, job: Job, source: Source, mask: Stack | None, choices: Choices) -> Task[Contents]:
+        isCine, es = isinstance(source.image, Cine), None
+        options = choices.options(job, isCine)
+        if choices.es is not None and not isCine:
+            es = yield from self.read(replace(choices, input=choices.es, instance=choices.esInstance))
+        beat, segments = yield from self.ask(
+            "run",
+            job=job,
+            inputs=[source.image, mask, es and es.image],
+            options=options,
             model=choices.model or None,
             device=choices.device,
         )
-        return (yield from gather(synthesis, source, recipeOf(choices, mask is not None)))
+        if es and "stacks_swapped" in beat.summary["warning_codes"]:  # the result belongs to the true ED
+            source, es = es, source
+            choices = replace(choices, instance=choices.esInstance, esInstance=choices.instance)
+        recipe = recipeOf(choices, masked=mask is not None, paired=es is not None)
+        return (yield from gather(Contents(beat, segments, source, es and es.node, recipe)))
+
+    def _liveWorker(self) -> Worker:
+        if self._worker is None or not self._worker.renewLease():
+            self.stopWorker()
+            self._worker = _startWorker()
+        return self._worker
 
 
-def requireSameEd(result: Result, synthesis: Synthesis) -> None:
-    """Both must start from one image. Saving may have reversed the input's slices."""
-    old, new = edOf(result), synthesis.ed
-    if old.affine[:3, 2] @ new.affine[:3, 2] < 0:
-        corner = Arrays.shifted(old.affine, (0, 0, old.voxels.shape[2] - 1))
-        old = Stack(old.voxels[:, :, ::-1], corner @ np.diag([1, 1, -1, 1]))
-    isOtherFrame = synthesis.summary["ed_frame"] != result.summary["ed_frame"]  # as a newer model may find
-    isSame = old.voxels.shape == new.voxels.shape and (isOtherFrame or np.array_equal(old.voxels, new.voxels, True))
-    if not (isSame and np.allclose(old.affine, new.affine, atol=0.01)):
-        raise Failure("The image has been changed or moved since this result was made; click Synthesize.")
+def requireSameImage(result: Result, beat: Beat) -> None:
+    """Both must lie on one grid, and two syntheses must start from one stack."""
+    old = voxelsAt(result, result.givenFrame)
+    isSame = old.shape == beat.cine.shape[:3] and np.allclose(result.details["ed"].affine, beat.ed.affine, atol=0.01)
+    # A newer model may find ED in another frame.
+    if isSame and beat.job == "synthesize" and beat.summary["ed_frame"] == result.summary["ed_frame"]:
+        isSame = np.array_equal(old, beat.cine[..., beat.summary["input_frame"] or 0], equal_nan=True)
+    if not isSame:
+        raise Failure("The image has been changed or moved since this result was made; make it again.")
 
 
 def _startWorker() -> Worker:

@@ -15,6 +15,15 @@ def isSynthetic(node: Any) -> bool:
     return bool(node.GetAttribute(SceneFormat.SYNTHETIC_ATTRIBUTE))
 
 
+def isPartlyReal(node: Any) -> bool:
+    """Of a result's frame: some or all of its slices are, or come from, acquired images."""
+    return bool(node.GetAttribute(SceneFormat.COPY_ATTRIBUTE))
+
+
+def hasStandIns(node: Any) -> bool:
+    return bool(node.GetAttribute(SceneFormat.STAND_IN_ATTRIBUTE))
+
+
 def markSynthetic(holder: Any) -> None:
     """A node, with all its frames if it is a sequence."""
     isSequence = holder.IsA("vtkMRMLSequenceNode")
@@ -23,9 +32,10 @@ def markSynthetic(holder: Any) -> None:
             node.SetAttribute(SceneFormat.SYNTHETIC_ATTRIBUTE, "true")
 
 
-def markMadeSlices(frame: Any, acquired: np.ndarray, axis: int) -> None:
+def markMadeSlices(frame: Any, acquired: np.ndarray, axis: int, areStandIns: bool = False) -> None:
     """`acquired` is (slices,) bool. It is kept as places, since saving may reverse a volume's slices."""
     frame.SetAttribute(SceneFormat.SYNTHETIC_ATTRIBUTE, None if acquired.all() else "true")
+    frame.SetAttribute(SceneFormat.STAND_IN_ATTRIBUTE, "true" if areStandIns and not acquired.all() else None)
     if acquired.any() and not acquired.all() and frame.IsA("vtkMRMLVolumeNode"):
         affine = Arrays.affineOf(frame)
         points = affine[:3, 3] + np.outer(np.flatnonzero(acquired), affine[:3, axis])

@@ -1,7 +1,8 @@
-"""The main scenario, through the panel's own buttons. It runs inside Slicer, and in the test harness."""
+"""Each job, through the panel's own buttons. It runs inside Slicer, and in the test harness."""
 
 import time
 import unittest
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,21 @@ from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Application, Arrays, Nodes
 from PhaseFlowSlicerLib.Display import Captions
 from PhaseFlowSlicerLib.Output.Result import Result
+from PhaseFlowSlicerLib.Panel.ImageMap import Cell
 from PhaseFlowSlicerLib.Panel.Panel import Panel
-from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S
+from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S, wait
+
+_SEGMENT = 11
 
 
 def playScenario(test: unittest.TestCase, panel: Panel) -> None:
-    def click(button: Any) -> None:
-        test.assertTrue(button.enabled, f"{button.objectName} should be enabled")
-        button.click()
-        _finish(test, panel)
+    synthesis = _playWithAStack(test, panel)
+    _playWithACine(test, panel, synthesis)
+    panel.logic.show(synthesis)
 
-    ui = panel.ui
+
+def _playWithAStack(test: unittest.TestCase, panel: Panel) -> Result:
+    ui, click = panel.ui, partial(_click, test, panel)
     click(ui.loadPhantomButton)
     ed = slicer.util.arrayFromVolume(panel.logic.choices().input)
     click(ui.synthesizeButton)
@@ -50,13 +55,45 @@ def playScenario(test: unittest.TestCase, panel: Panel) -> None:
     test.assertEqual(Result.all(), [result], "the EF slider should change the result in place")
     test.assertAlmostEqual(result.summary["ef_percent"], 35, delta=1.5)
 
-    click(ui.loadPhantomButton)
+    strain = _strain(result, _SEGMENT)
+    panel.wall.canvas.clickAt(panel.wall.canvas.centreOf(_SEGMENT))
+    ui.weakenSlider.value = 100
+    _finish(test, panel)
+    test.assertLess(abs(_strain(result, _SEGMENT)), 0.8 * abs(strain), "the picked segment should be weaker")
+    return result
+
+
+def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> None:
+    ui, click, images = panel.ui, partial(_click, test, panel), panel.map.canvas
+    click(ui.loadCineButton)
     test.assertIsNone(panel.logic.result(), "the next image should have no result yet")
-    test.assertFalse(result.display("endocardium").GetVisibility(), "nor should it show the last one's contours")
-    click(ui.synthesizeButton)
+    test.assertFalse(earlier.display("endocardium").GetVisibility(), "nor should it show the last one's contours")
+    click(ui.measureButton)
+    measurement = Result.all()[-1]
+    test.assertEqual(measurement.summary["sources"]["ef_percent"], "measured")
+    test.assertNotIn("predicted", ui.figuresLabel.text)
+    click(ui.esButton)
+    _checkFrame(test, measurement, Captions.REAL_MARK)
+
+    click(ui.completeButton)
+    completion, red = Result.all()[-1], Application.scene().GetSingletonNode("Red", "vtkMRMLSliceNode")
+    [blank, *_others], good = completion.summary["filled"], Cell(5, 1)
+    for cell, mark in ((Cell(*blank), SYNTHETIC_MARK), (Cell(blank[0] + 1, blank[1]), Captions.REAL_MARK)):
+        images.clickAt(images.centreOf(cell), isLeft=False)
+        test.assertEqual(Captions.markOfSliceView(red), mark, "each image should have its own mark")
+    images.clickAt(images.centreOf(good))
+    _finish(test, panel)
+    test.assertIn(list(good), completion.summary["filled"], "a click in the map should discard that image")
+    test.assertEqual(Captions.markOfSliceView(red), SYNTHETIC_MARK)
+    report = wait(panel.logic.writeReport(completion)).read_text(encoding="utf-8")
+    test.assertIn("named by you", report)
     click(ui.removeButton)
-    test.assertEqual(Result.all(), [result], "each image should keep its own result")
-    panel.logic.show(result)
+    test.assertEqual(Result.all(), [earlier, measurement], "each image and job should keep its own result")
+
+
+def _strain(result: Result, segment: int) -> float:
+    segments, _sources = result.segments
+    return float(segments.circumferential_strain_percent[segment - 1]) if segments else np.nan
 
 
 def _checkFrame(test: unittest.TestCase, result: Result, mark: str) -> tuple[float, float]:
@@ -85,6 +122,12 @@ def resampled(volume: Any, transformNode: Any) -> np.ndarray:
     reslice.SetInterpolationModeToLinear()
     reslice.Update()
     return Arrays.voxelsOf(reslice.GetOutput()).astype(float)
+
+
+def _click(test: unittest.TestCase, panel: Panel, button: Any) -> None:
+    test.assertTrue(button.enabled and not button.isHidden(), f"{button.objectName} should be offered")
+    button.click()
+    _finish(test, panel)
 
 
 def _finish(test: unittest.TestCase, panel: Panel) -> None:

@@ -4,11 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from PhaseFlowSlicerLib import Nodes, SceneFormat
-from PhaseFlowSlicerLib.Choices import OF_ONE_HEART, Choices, loadChoices, saveChoices
+from PhaseFlowSlicerLib.Choices import OF_ONE_HEART, Choices, appliesTo, loadChoices, saveChoices
 from PhaseFlowSlicerLib.Display import Overlays, Views
 from PhaseFlowSlicerLib.Input import Frames, Offers, Studies
 from PhaseFlowSlicerLib.Input.Offers import Offer
 from PhaseFlowSlicerLib.Output.Result import Result
+
+_TYPED = ("ef", "rvEf", "pathology", "heartRate", "height", "weight")
+"""The choices that hold for every stack of a study."""
 
 
 class Subject:
@@ -98,7 +101,7 @@ class Subject:
         parameters.SetNodeReferenceID("loaded", None)
         if offers and not (offers[0].holds(choices.input) and offers[0].instance == choices.instance):
             self._chooseOffer(offers[0])
-            kept = {name: getattr(choices, name) for name in ("ef", "pathology", "heartRate") if not self.result()}
+            kept = {name: getattr(choices, name) for name in _TYPED if not self.result()}
             self.choose(bestOfStudy=choices.bestOfStudy, **kept)
 
     def showOnlyItsResult(self) -> None:
@@ -122,7 +125,10 @@ class Subject:
         _hide(earlier.mask)
         ofHeart = {name: getattr(Choices(), name) for name in OF_ONE_HEART}
         if result:
-            ofHeart |= {name: value for name, value in result.recipe.choices.items() if name in OF_ONE_HEART}
+            for each in (*resultsOf(node, instance), result):  # so a synthesis leaves a measurement's discards alone
+                job, made = each.job, each.recipe.choices
+                ofHeart |= {name: made[name] for name in OF_ONE_HEART if name in made and appliesTo(job, name)}
+            ofHeart["es"] = result.node("es")
             ofHeart["mask"] = result.node("draft") or result.node("mask")
         saveChoices(parameters, replace(earlier, input=node, instance=instance, bestOfStudy=False, **ofHeart))
         parameters.SetNodeReferenceID("result", result.browser.GetID() if result else None)

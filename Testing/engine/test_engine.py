@@ -11,6 +11,7 @@ from PhaseFlowCore.engine import engine as engine_module
 from PhaseFlowCore.engine.session import Session
 from PhaseFlowCore.geometry.masks import dice
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.options import Options
 from Testing.engine.motions import least_jacobian, unexplained
 
@@ -75,9 +76,11 @@ def test_frames_and_heart_rate_sample_the_same_beat(beat_with, beating, frames):
 
 def test_only_an_option_changed_reuses_what_was_prepared_and_equals_a_cold_run(engine, heart, monkeypatch):
     cold, session = engine.synthesize(heart.stack, options := Options(ef=35, frames=5)), Session()
-    session.synthesize(heart.stack, Options(frames=2), device="cpu")
+    session.run("synthesize", Inputs(heart.stack), Options(frames=2), device="cpu")
     monkeypatch.setattr(engine_module, "prepare", None)
-    warm = session.synthesize(replace(heart.stack, voxels=heart.stack.voxels.copy()), options, device="cpu")
+    warm = session.run(
+        "synthesize", Inputs(replace(heart.stack, voxels=heart.stack.voxels.copy())), options, device="cpu"
+    )
     assert np.array_equal(warm.cine, cold.cine) and warm.summary == cold.summary
 
 
@@ -86,7 +89,7 @@ def test_the_callers_torch_settings_change_nothing_and_are_left_as_they_were(hea
     torch.set_default_dtype(torch.float64)
     try:
         with torch.autocast("cpu", torch.bfloat16):
-            result = Session().synthesize(heart.stack, Options(), device="cpu")
+            result = Session().run("synthesize", Inputs(heart.stack), Options(), device="cpu")
             assert torch.is_autocast_enabled("cpu") and torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)

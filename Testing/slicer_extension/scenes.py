@@ -1,5 +1,6 @@
 """Inputs as Slicer's loaders leave them, and short ways to drive the panel."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from PhaseFlowSlicerLib import Arrays, Nodes
 from PhaseFlowSlicerLib.Input.Loading import addImage
 from PhaseFlowSlicerLib.Output.Chart import seriesOf
 from PhaseFlowSlicerLib.Output.Segments import STRUCTURES, labelsOf
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtTest import QTest
 
 from PhaseFlowCore.imaging.phantom import make_phantom, make_phantom_cine
 from Testing.slicer_extension.harness.pythonqt import unwrap
@@ -37,9 +40,37 @@ def choose(app, image=None, name="Heart", frames=FRAMES):
 
 
 def synthesize(app):
-    app.click("synthesizeButton")
+    return run(app, "synthesize")
+
+
+def run(app, job):
+    app.click(f"{job}Button")
     assert not app.ui.errorLabel.text, app.ui.errorLabel.text
     return app.logic.result()
+
+
+def figures(html):
+    """The first table's rows by their names, such as "LV ● measured", each with its cells that are not empty."""
+    heading, *rows = (
+        [re.sub("<.*?>", "", cell) for cell in re.findall("<td.*?>(.*?)</td>", row)]
+        for row in re.findall("<tr>(.*?)</tr>", html.partition("</table>")[0])
+    )
+    return {name: {key: cell for key, cell in zip(heading[1:], cells, strict=True) if cell} for name, *cells in rows}
+
+
+def click_on(app, canvas, value, button=Qt.MouseButton.LeftButton, wait=True):
+    """With the mouse, on the shape that stands for `value`."""
+    app.qt.processEvents()
+    assert canvas.visible
+    QTest.mouseClick(unwrap(canvas), button, pos=QPointF(*canvas.centreOf(value)).toPoint())
+    if wait:
+        app.settle()
+
+
+def texts_in(app, name):
+    app.view(name).picture()
+    props = app.view(name).renderWindow().GetRenderers().GetFirstRenderer().GetViewProps()
+    return [prop.GetInput() for prop in props if prop.IsA("vtkTextActor") and prop.GetVisibility()]
 
 
 def export(app, parent):

@@ -21,7 +21,7 @@ class Actions:
     def __init__(self, report):
         self._report = report
 
-    def synthesize(self, model, **_others):
+    def run(self, model, **_others):
         if model == "hang":
             self._report(f"process {os.getpid()}", 0.4)
             time.sleep(600)

@@ -69,7 +69,7 @@ def test_a_study_with_a_series_for_each_slice_is_offered_and_read_as_the_command
     dicom.load(app, exported)
     assert scenes.is_marked(app.view("Red").picture()) and "9001" in app.ui.inputSelector.currentText
     again = scenes.synthesize(app)
-    assert again.node("real") is None and "Measured" not in app.ui.figuresLabel.text and Result.all() == [result, again]
+    assert again.node("real") is None and "measured" not in app.ui.figuresLabel.text and Result.all() == [result, again]
 
 
 def test_the_panel_follows_a_new_study_but_not_another_view_of_the_same(app, tmp_path):

@@ -38,7 +38,12 @@ def test_an_exported_cine_is_marked_in_every_frame_and_never_measured(app, tmp_p
     app.click("edButton")
     assert all(is_marked(app.view(name).picture()) for name in ("Red", "Green", "Yellow"))
     assert codes_of(result.summary["warnings"]).count("synthetic_input") == 1
-    assert "Measured" not in app.ui.figuresLabel.text and "Real, measured" not in scenes.plotted(result)
+    assert "measured" not in app.ui.figuresLabel.text and "Real, measured" not in scenes.plotted(result)
+
+    result = scenes.run(app, "measure")
+    assert all(is_marked(app.view(name).picture()) for name in ("Red", "3D"))
+    assert "measured" not in app.ui.figuresLabel.text + app.ui.segmentLabel.text
+    assert all(node.GetName().startswith("Synthetic") for node in (result.browser, *result.nodes()))
 
 
 def test_add_data_keeps_the_mark_of_a_nifti_file_and_gives_a_real_one_none(app, tmp_path):

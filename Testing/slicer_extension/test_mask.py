@@ -9,6 +9,7 @@ from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.masks import fit_mask
+from PhaseFlowCore.notices import codes_of
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.scenes import phantom
@@ -35,6 +36,13 @@ def test_segments_are_told_apart_by_name_or_by_anatomy(app, segments):
     stack, labels = phantom().stack, phantom().labels
     node = draw(scenes.choose(app), {name: np.isin(labels, values) for name, values in segments.items()})
     np.testing.assert_array_equal(fit_mask(readMask(node, stack), stack), labels)
+
+
+def test_a_segment_that_was_joined_to_another_is_warned_of(app):
+    labels = phantom().labels
+    scar = (labels == MYOCARDIUM) & (np.arange(labels.shape[2]) == 4)
+    node = draw(scenes.choose(app), {"LV": labels == LV, "Myocardium": (labels == MYOCARDIUM) & ~scar, "Scar": scar})
+    assert codes_of(readMask(node, phantom().stack).warnings) == ["mask_scar"]
 
 
 def test_a_mask_follows_its_parent_transform(app):

@@ -5,7 +5,7 @@ import pytest
 import slicer
 import vtk
 from PhaseFlowSlicerLib import Nodes
-from PhaseFlowSlicerLib.Output.ReadingBack import synthesisOf
+from PhaseFlowSlicerLib.Output.ReadingBack import beatOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Report
 
@@ -32,16 +32,12 @@ def test_one_click_gives_a_playing_heart_with_its_figures(app):
     assert all("synthetic" in node.GetName().lower() for node in (browser, *result.nodes()))
     assert ui.noticeLabel.visible and ui.noticeLabel.text == SYNTHETIC_NOTICE
     low, high = summary["ef_interval"]
-    for words in (
-        f"{summary['edv_ml']:.0f} mL",
-        f"{summary['esv_ml']:.0f} mL",
-        "Predicted EF",
-        f"90% interval {low:.0f} to {high:.0f} %",
-        f"probability {summary['pathology_probability']:.0%}",
-        "not a diagnosis",
-    ):
-        assert words in ui.figuresLabel.text
-    assert summary["device_reason"] in ui.statusLabel.text
+    rows = scenes.figures(ui.figuresLabel.text)
+    assert rows["LV ● measured"] == {"EDV": f"{summary['edv_ml']:.0f} mL", "Mass": f"{summary['lv_mass_g']:.0f} g"}
+    assert rows["LV ○ predicted"]["ESV"] == f"{summary['esv_ml']:.0f} mL"
+    assert rows["RV ○ predicted"]["EF"] == f"{summary['rv_ef_percent']:.0f} %"
+    assert f"90% interval {low:.0f} to {high:.0f}" in ui.figuresLabel.text
+    assert "not a diagnosis" in ui.notesLabel.text and summary["device_reason"] in ui.notesLabel.text
     assert ui.predictEfCheckBox.checked and ui.efSlider.value == round(summary["ef_percent"])
     assert scenes.offered(ui.inputSelector) == [volume.GetName()]
 
@@ -82,13 +78,15 @@ def test_every_option_reaches_the_engine(app):
     ui.pathologyComboBox.currentIndex, ui.deviceComboBox.currentIndex = 2, 1
     ui.heartRateSpinBox.value, ui.edFrameSpinBox.value = 90, 2
     ui.sampleCheckBox.checked, ui.seedSpinBox.value = True, 7
+    ui.rvEfSpinBox.value, ui.heightSpinBox.value, ui.weightSpinBox.value = 40, 180, 80
     result = scenes.synthesize(app)
     summary = result.summary
     chosen = {"pathology": "DCM", "ef": None, "frames": 4, "heart_rate": 90, "ed_frame": 2, "seed": 7}
-    assert chosen.items() <= summary["options"].items()
-    assert "Dilated cardiomyopathy" in ui.figuresLabel.text and "DCM" not in ui.figuresLabel.text
+    assert summary["options"] == chosen | {"rv_ef": 40, "height": 180, "weight": 80}
+    assert "dilated cardiomyopathy" in ui.notesLabel.text and "DCM" not in ui.notesLabel.text
+    assert scenes.figures(ui.notesLabel.text)["LV ○ predicted"]["ESV"] == f"{summary['esv_ml'] / 2:.0f} mL"
     assert summary["device"] == "cpu" and result.browser.GetPlaybackRateFps() == 6
-    assert "Sampled EF" in ui.figuresLabel.text and "probability" not in ui.figuresLabel.text
+    assert "one draw" in ui.figuresLabel.text and "guess" not in ui.notesLabel.text
     assert ui.warningsLabel.visible and "far from end-diastole" in ui.warningsLabel.text
     assert result.node("real").GetNumberOfDataNodes() == 4
 
@@ -106,7 +104,7 @@ def test_the_ef_slider_retunes_the_playing_heart_in_the_same_worker(app):
     assert Result.all() == [result] and result.proxy("cine") is proxy and app.logic._worker is worker
     assert result.browser.GetPlaybackActive() and result.display("displacement").GetVisibility()
     assert result.summary["ef_percent"] == pytest.approx(25, abs=1)
-    assert not app.ui.predictEfCheckBox.checked and "set by you" in app.ui.figuresLabel.text
+    assert not app.ui.predictEfCheckBox.checked and "as asked" in app.ui.figuresLabel.text
     assert "Synthetic, 90% interval" not in plotted(result)
 
     app.ui.predictEfCheckBox.checked = True
@@ -149,7 +147,9 @@ def test_a_real_cine_plays_beside_the_synthetic_one_from_its_ed(app):
     assert right.GetBackgroundLayer().GetVolumeNode() is result.proxy("cine")
     assert left.GetSliceOffset() == right.GetSliceOffset()
     assert {"Real, measured", "Synthetic"} <= set(plotted(result))
-    assert f'Measured EF</td><td width="17%"><b>{summary["measured_ef_percent"]:.0f} %' in app.ui.figuresLabel.text
+    efs = {row: cells["EF"] for row, cells in scenes.figures(app.ui.figuresLabel.text).items()}
+    assert efs["LV ● measured"] == f"{summary['measured_ef_percent']:.0f} %"
+    assert efs["LV ○ predicted"] == f"{summary['ef_percent']:.0f} %" and len(efs) == 4
 
 
 def test_a_single_slice_has_areas_and_says_so(app):
@@ -157,8 +157,13 @@ def test_a_single_slice_has_areas_and_says_so(app):
     scenes.choose(app, Stack(stack.voxels[:, :, [4]], stack.affine))
     result = scenes.synthesize(app)
     figures = app.ui.figuresLabel.text
-    assert "no volumes" in figures and "area change" in figures and "mL" not in figures and "EF" not in figures
-    assert synthesisOf(result).curves.unit == "cm2"
+    assert (
+        "no volumes" in app.ui.notesLabel.text
+        and "Area change" in figures
+        and "mL" not in figures
+        and "EF" not in figures
+    )
+    assert beatOf(result).curves.unit == "cm2"
 
 
 def test_no_heart_and_a_wrong_model_folder_each_get_a_sentence_and_change_nothing(app, tmp_path):
@@ -191,3 +196,10 @@ def test_deleting_nodes_during_or_after_a_run_is_safe(app):
 
 def test_a_warning_stays_text():
     assert Report.warningsHtml({"warnings": ["<b>1 & 2"]}) == "⚠ &lt;b&gt;1 &amp; 2"
+
+
+def test_the_engines_flags_become_the_panels_controls():
+    assert (
+        Report.withoutFlags("In a--es or --estimate; give it with --es.")
+        == "In a--es or --estimate; give it with “ES stack”."
+    )

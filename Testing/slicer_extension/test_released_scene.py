@@ -27,7 +27,12 @@ def test_it_opens_with_its_result_figures_and_choices(app, result):
     assert result.isWhole() and app.ui.errorLabel.text == ""
     assert (choices.pathology, choices.heartRate, choices.frames) == ("HCM", 72, 4)
     assert choices.input is result.node("input") is not None
-    assert all(figure in app.ui.figuresLabel.text for figure in ("152 mL", "51 mL", "67 %", "48 %", "72 bpm"))
+    assert scenes.figures(app.ui.figuresLabel.text) == {
+        "LV ● measured": {"EF": "48 %", "EDV": "152 mL"},
+        "LV ○ predicted": {"EF": "67 %", "ESV": "51 mL"},
+    }
+    assert "72 bpm" in app.ui.notesLabel.text and not app.ui.wallBox.visible
+    assert result.details["source_frames"] == [result.summary["ed_frame"], None, None, None]
     result.browser.SetSelectedItemNumber(1)
     assert np.count_nonzero(scenes.shown_labels(result) == 3) * 2.5 * 2.5 * 12 / 1000 == pytest.approx(50.925)
 
@@ -62,3 +67,4 @@ def test_the_slider_retunes_it_with_the_choices_that_made_it(app, result):
     assert app.ui.errorLabel.text == "" and app.logic.result() == result
     assert summary["ef_percent"] == pytest.approx(40, abs=1.5)
     assert (summary["pathology"], summary["heart_rate_bpm"], summary["frames"]) == ("HCM", 72, 4)
+    assert app.ui.wallBox.visible

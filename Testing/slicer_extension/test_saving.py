@@ -7,7 +7,7 @@ import pytest
 import slicer
 from PhaseFlowSlicerLib import Nodes, SceneFormat
 from PhaseFlowSlicerLib.Origin import isSynthetic
-from PhaseFlowSlicerLib.Output.ReadingBack import synthesisOf
+from PhaseFlowSlicerLib.Output.ReadingBack import beatOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.SelfTest import resampled
 
@@ -23,7 +23,7 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     app.ui.modelPathLineEdit.currentPath = ""
     result = scenes.synthesize(app)
     app.ui.motionComboBox.currentIndex = 1
-    before, figures, names = synthesisOf(result), app.ui.figuresLabel.text, [n.GetName() for n in result.nodes()]
+    before, figures, names = beatOf(result), app.ui.figuresLabel.text, [n.GetName() for n in result.nodes()]
 
     reopen(app, tmp_path / "scene.mrb")
     result, ui = app.logic.result(), app.ui
@@ -33,7 +33,7 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     assert app.logic.choices().input is result.node("input") is not None
     assert len(scenes.offered(ui.inputSelector)) == 1
 
-    after = synthesisOf(result)
+    after = beatOf(result)
     np.testing.assert_array_equal(after.cine, before.cine, strict=True)
     np.testing.assert_array_equal(after.labels, before.labels)
     np.testing.assert_array_equal(after.wall.centres, before.wall.centres)

@@ -12,7 +12,14 @@ from PhaseFlowSlicerLib.Display.ShortAxis import frameHeart
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.vocabulary import LV, RV, SYNTHETIC_MARK
 from Testing.slicer_extension import scenes
-from Testing.slicer_extension.scenes import is_grey_below_the_mark, is_marked, phantom, phantom_cine, pixels_of
+from Testing.slicer_extension.scenes import (
+    is_grey_below_the_mark,
+    is_marked,
+    phantom,
+    phantom_cine,
+    pixels_of,
+    texts_in,
+)
 
 LV_RED, RV_BLUE, BAND = (230, 75, 60), (80, 160, 240), (250, 209, 201)
 VIEWS = ("Red", "Green", "Yellow")
@@ -38,12 +45,6 @@ def test_the_heart_is_centred_marked_outlined_and_named_by_level(app):
     assert texts_in(app, "Red")[0] == "Apex"
     red.GetSliceNode().SetOrientationToAxial()
     assert texts_in(app, "Red") == [SYNTHETIC_MARK]
-
-
-def texts_in(app, name):
-    app.view(name).picture()
-    props = app.view(name).renderWindow().GetRenderers().GetFirstRenderer().GetViewProps()
-    return [prop.GetInput() for prop in props if prop.IsA("vtkTextActor") and prop.GetVisibility()]
 
 
 def test_the_mark_follows_the_very_image_that_is_shown(app):

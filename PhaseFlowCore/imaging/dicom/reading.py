@@ -9,6 +9,7 @@ from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, assemble
 from PhaseFlowCore.imaging.dicom.choice import choose_stack, describe
 from PhaseFlowCore.imaging.dicom.files import found_planes
 from PhaseFlowCore.imaging.dicom.phases import Table, table_of
+from PhaseFlowCore.imaging.dicom.slices import phase_count
 from PhaseFlowCore.imaging.dicom.source import DicomSource, source_of
 from PhaseFlowCore.imaging.dicom.timing import timing_of
 from PhaseFlowCore.imaging.dicom.volume import volume_of
@@ -23,13 +24,18 @@ class DicomStack:
     description: str
     """Such as "series 5-16 (12 slices, 25 phases)". It holds no identifier."""
     files: tuple[Path, ...]
+    phases: int
 
 
 def list_stacks(paths: Paths) -> list[DicomStack]:
     """The usable stacks in these files or folders, the best first. Raises InputError, with the cause, if none is."""
     with found_planes(map(Path, paths)) as (planes, _):
         return [
-            DicomStack(describe(stack), tuple(sorted({plane.file.path for one in stack for plane in one.planes})))
+            DicomStack(
+                describe(stack),
+                tuple(sorted({plane.file.path for one in stack for plane in one.planes})),
+                phase_count(stack),
+            )
             for stack in choose_stack(planes, "").stacks
         ]
 

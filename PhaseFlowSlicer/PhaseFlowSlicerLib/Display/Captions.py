@@ -5,38 +5,50 @@ from typing import Any
 import numpy as np
 import slicer
 
+from PhaseFlowCore.results.origins import ABSENT
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Nodes, Origin, SceneFormat
 from PhaseFlowSlicerLib.Display.ShortAxis import levelOf
+from PhaseFlowSlicerLib.Output.Names import PARTLY_MARK
 from PhaseFlowSlicerLib.Output.Result import Result
 
 REAL_MARK, REAL_SURFACE_MARK = "Real image", "From the real image"
-OVERLAY_MARK = "SYNTHETIC overlay - research only"
+OVERLAY_MARK, STAND_IN_MARK = "SYNTHETIC overlay - research only", f"{ABSENT} - this is a stand-in"
 
 
 def markOfSliceView(view: Any) -> str:
     volumes, corners = Nodes.volumesIn(view), _corners(view)
-    if any(Origin.isMadeAt(volume, corners) for volume in volumes):
-        return SYNTHETIC_MARK
-    if any(map(Origin.isSynthetic, _overlaysIn(view))):
-        return OVERLAY_MARK
-    return REAL_MARK if any(volume.GetAttribute(SceneFormat.COPY_ATTRIBUTE) for volume in volumes) else ""
+    if made := [volume for volume in volumes if Origin.isMadeAt(volume, corners)]:
+        return STAND_IN_MARK if all(map(Origin.hasStandIns, made)) else SYNTHETIC_MARK
+    # What was drawn from this very frame is real in its real slices, whatever its other slices are.
+    own = [Nodes.browserOfProxy(volume) for volume in volumes]
+    for overlay in filter(Origin.isSynthetic, _overlaysIn(view)):
+        if not (Origin.isPartlyReal(overlay) and Nodes.browserOfProxy(overlay) in filter(None, own)):
+            return OVERLAY_MARK
+    return REAL_MARK if any(map(Origin.isPartlyReal, volumes)) else ""
 
 
 def markOfThreeDView(view: Any) -> str:
     planes = [each for each in Nodes.nodesOfClass("vtkMRMLSliceNode") if each.GetSliceVisible()]
     marks, overlays = [markOfSliceView(plane) for plane in planes], _overlaysIn(view)
-    if SYNTHETIC_MARK in marks or any(map(Origin.isSynthetic, overlays)):
+    made = list(filter(Origin.isSynthetic, overlays))
+    if SYNTHETIC_MARK in marks or not all(map(Origin.isPartlyReal, made)):
         return SYNTHETIC_MARK
-    return REAL_SURFACE_MARK if any(node.GetAttribute(SceneFormat.COPY_ATTRIBUTE) for node in overlays) else ""
+    if made or STAND_IN_MARK in marks:
+        return PARTLY_MARK
+    return REAL_SURFACE_MARK if any(map(Origin.isPartlyReal, overlays)) else ""
 
 
 def levelOfSliceView(view: Any) -> str:
-    shown = Nodes.volumesIn(view)[:1]
+    """With the image's numbers too, where the panel has a map of them."""
+    shown, sliceToRas = Nodes.volumesIn(view)[:1], slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
     for result in Result.readable():
         if any(image in shown for image in (result.proxy("cine"), result.proxy("real"), result.node("ed"))):
             longAxis = Nodes.stored(result.browser, SceneFormat.AXIS_ATTRIBUTE)
-            return "" if longAxis is None else levelOf(slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS()), longAxis)
+            lines = [] if longAxis is None else [levelOf(sliceToRas, longAxis)]
+            if "discard" in result.liveChoices and (number := result.sliceGrid().sliceIn(sliceToRas)) is not None:
+                lines += [f"slice {number}", f"frame {result.browser.GetSelectedItemNumber()}"]
+            return "\n".join(filter(None, lines))
     return ""
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import vtk
 
 from PhaseFlowSlicerLib import Application
-from PhaseFlowSlicerLib.Output.Chart import MARKER_NAME
+from PhaseFlowSlicerLib.Output.Chart import MARKER_ENDING
 from PhaseFlowSlicerLib.Output.Result import Result
 
 _LEGEND = vtk.vtkChartLegend
@@ -47,7 +47,7 @@ class ChartView:
             chart.GetLegend().SetHorizontalAlignment(_LEGEND.CENTER if self._isOurs else _LEGEND.RIGHT)
         if self._isOurs:
             for plot in map(chart.GetPlot, range(chart.GetNumberOfPlots())):
-                plot.SetLegendVisibility(plot.GetLabel() != MARKER_NAME)
+                plot.SetLegendVisibility(not plot.GetLabel().endswith(MARKER_ENDING))
         if (self._isOurs or wasOurs) and self._view.visible:
             self._view.renderWindow().Render()
         self._isDue = False

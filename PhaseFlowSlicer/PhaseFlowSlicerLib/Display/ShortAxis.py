@@ -10,7 +10,7 @@ from PhaseFlowCore.vocabulary import LV
 # As short-axis images are read: the patient's left and back to the right, the front and head at the top.
 _SCREEN_RIGHT, _SCREEN_UP = np.array([-1.0, -0.3, 0.0]), np.array([0.0, 1.0, 1.0])
 _LEVELS = ("Base", "Mid", "Apex")
-_LEAST_ALIGNMENT = 0.85
+_LEAST_ALIGNMENT, _PARALLEL = 0.85, 0.999
 
 
 class Framing(NamedTuple):
@@ -21,6 +21,30 @@ class Framing(NamedTuple):
     sizeMm: float
     longAxis: np.ndarray | None
     """(2, 3): from the basal face of the LV's first slice to the apical face of its last. None under three slices."""
+
+
+class SliceGrid(NamedTuple):
+    """Where a stack's slices lie."""
+
+    toNumber: np.ndarray
+    """(4,): from homogeneous RAS millimetres to a slice's number."""
+    slices: int
+
+    @staticmethod
+    def of(stack: Stack) -> "SliceGrid":
+        return SliceGrid(np.linalg.inv(stack.affine)[stack.slice_axis], stack.voxels.shape[stack.slice_axis])
+
+    def pointIn(self, number: int) -> np.ndarray:
+        normal = self.toNumber[:3]
+        return np.asarray(normal * (number - self.toNumber[3]) / (normal @ normal))
+
+    def numberAt(self, point: np.ndarray) -> int:
+        return round(self.toNumber @ [*point, 1])
+
+    def sliceIn(self, sliceToRas: np.ndarray) -> int | None:
+        """The one that a view shows; None if it cuts across them, or misses the stack."""
+        normal, number = self.toNumber[:3] / np.linalg.norm(self.toNumber[:3]), self.numberAt(sliceToRas[:3, 3])
+        return number if abs(normal @ sliceToRas[:3, 2]) > _PARALLEL and 0 <= number < self.slices else None
 
 
 def frameHeart(labels: Stack, margin: float = 1.45, towardApex: np.ndarray | None = None) -> Framing:

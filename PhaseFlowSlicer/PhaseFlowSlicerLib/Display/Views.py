@@ -24,7 +24,7 @@ BARE_VIEW = _VIEWS[2]
 
 
 def showResult(result: Result, layoutName: str) -> None:
-    """Play it: at three levels, or, for a cine input, with its contours, and then real beside synthetic."""
+    """Play it: at three levels, or, where its cine plays too, with its contours, and then real beside made."""
     setLayout(layoutName or ("3D" if Application.hasRoomForThreeAbreast() else "plain"))
     framing, cine, real = result.framing(), result.proxy("cine"), result.proxy("real")
     result.browser.SetAttribute(SceneFormat.BARE_VIEW_ATTRIBUTE, BARE_VIEW if real else None)
@@ -33,11 +33,24 @@ def showResult(result: Result, layoutName: str) -> None:
             _showInView(name, volume, framing.middle, framing.sizeMm, linked=True)
     else:
         showAtThreeLevels(cine, framing)
+    if filled := [number for number, _frame in result.summary.get("filled", ())] if real else None:
+        middle = result.sliceGrid().numberAt(framing.middle[:3, 3])
+        mostFilled = max(set(filled), key=lambda number: (filled.count(number), -abs(number - middle)))
+        jump(result, result.sliceGrid().pointIn(mostFilled))
     Overlays.bringOn(result)
     _aimCameras(framing)
     Application.showPlayBar(result.browser)
     result.browser.SetPlaybackLooped(True)
     result.browser.SetPlaybackActive(True)
+
+
+def jump(result: Result, point: np.ndarray, level: int = 0) -> None:
+    """Scroll the view of a level (0 is red) to a point; or all, where they show one slice side by side."""
+    views = [Application.scene().GetSingletonNode(name, "vtkMRMLSliceNode") for name in _VIEWS]
+    if None in views:  # no main window
+        return
+    for view in views if result.proxy("real") else [views[level if views[level].IsMappedInLayout() else 0]]:
+        view.JumpSliceByOffsetting(*point)
 
 
 def showVolume(volume: Any) -> None:

@@ -35,7 +35,7 @@ def _addCine(cine: Cine, sequence: Any) -> Any:
     volumes = [Arrays.makeVolume(cine.voxels[..., frame], cine.affine) for frame in frames]
     if cine.acquired is not None:
         for volume, acquired in zip(volumes, cine.acquired.T, strict=True):
-            Origin.markMadeSlices(volume, acquired, cine.slice_axis)
+            Origin.markMadeSlices(volume, acquired, cine.slice_axis, areStandIns=not cine.synthetic)
     Nodes.setItems(sequence, volumes, [frame * (step or 1) for frame in frames])
     browser = Nodes.addNode("vtkMRMLSequenceBrowserNode", f"{sequence.GetName()} browser")
     browser.SetPlaybackRateFps(1 / step if step else cine.frame_count)

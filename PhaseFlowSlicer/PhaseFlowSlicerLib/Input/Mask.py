@@ -9,6 +9,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.segments import merge_segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowSlicerLib import Nodes, Origin
+from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Output.Segments import labelsOf
 
 
@@ -20,8 +21,12 @@ def readMask(node: Any, image: Stack | Cine) -> Stack:
         raise InputError(f"Cannot use “{node.GetName()}” as the ED mask: {error}") from error
 
 
+def movesWithABeat(node: Any) -> bool:
+    return Result.owning(node) is not None or Origin.isSynthetic(Nodes.holderOf(node))
+
+
 def _read(node: Any, image: Stack | Cine) -> Stack:
-    if Origin.isSynthetic(Nodes.holderOf(node)):
+    if movesWithABeat(node):
         raise InputError("it moves with the beat; click “Correct ED mask” for a still copy to edit.")
     copy = slicer.vtkMRMLSegmentationNode()
     segmentation, shape, toWorld = copy.GetSegmentation(), image.voxels.shape[:3], Nodes.toWorld(node)
@@ -35,4 +40,5 @@ def _read(node: Any, image: Stack | Cine) -> Stack:
         header[f"Segment{index}_Name"] = segmentation.GetSegment(segmentID).GetName() or ""
     if not any(layer.any() for layer in layers):
         raise InputError("it is empty or lies outside the image; choose this image's segmentation.")
-    return Stack(merge_segments(Cine(np.stack(layers, axis=3), image.affine), header).voxels, image.affine)
+    merged = merge_segments(Cine(np.stack(layers, axis=3), image.affine), header)
+    return Stack(merged.voxels, image.affine, warnings=merged.warnings)

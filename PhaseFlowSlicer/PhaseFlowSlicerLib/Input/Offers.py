@@ -35,6 +35,11 @@ def ofStudy(node: Any) -> list[Offer]:
     return _offers(study, _studies().get(study, []))
 
 
+def besides(chosen: Offer) -> list[Offer]:
+    """The other single stacks of its study, one of which may be its ES."""
+    return [offer for offer in ofStudy(chosen.nodes[0]) if offer.phases == 1 and offer != chosen]
+
+
 def holding(node: Any, instance: str = "") -> Offer | None:
     return next((offer for offer in ofStudy(node) if offer.holds(node, instance)), None) or byGeometry(node)
 

@@ -10,7 +10,7 @@ from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC
 from PhaseFlowCore.imaging.limits import check_size
 from PhaseFlowCore.imaging.marks import shows_mark
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowSlicerLib import Nodes, Origin, SceneFormat
+from PhaseFlowSlicerLib import Arrays, Nodes, Origin, SceneFormat
 from PhaseFlowSlicerLib.Input import Exports, Frames, Offers, Studies, Timing
 from PhaseFlowSlicerLib.Input.SliceSequences import stackSlices
 from PhaseFlowSlicerLib.Output.Result import Result
@@ -25,6 +25,17 @@ class Source:
     image: Stack | Cine
     instanceUIDs: tuple[str, ...]
     """The DICOM instances that a derived series may refer to; none once a transform has moved the image off them."""
+
+
+def inOrderOf(image: Stack | Cine, affine: np.ndarray) -> Stack | Cine:
+    """With its third axis directed as in `affine`. Saving a scene reverses a left-handed volume's, and its numbers."""
+    if image.affine[:3, 2] @ affine[:3, 2] >= 0:
+        return image
+    corner = Arrays.shifted(image.affine, (0, 0, image.voxels.shape[2] - 1))
+    image = replace(image, voxels=image.voxels[:, :, ::-1], affine=corner @ np.diag([1, 1, -1, 1]))
+    if isinstance(image, Cine) and image.acquired is not None and image.slice_axis == 2:
+        return replace(image, acquired=image.acquired[::-1])
+    return image
 
 
 def readSource(node: Any) -> Source:

@@ -2,46 +2,46 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import slicer
 
 from PhaseFlowCore.figures.curves import Curves
+from PhaseFlowCore.figures.summary import Source
 from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Display import Overlays, Window
+from PhaseFlowSlicerLib.Display import Overlays, Pointer, Window
+from PhaseFlowSlicerLib.Display.ShortAxis import SliceGrid
 from PhaseFlowSlicerLib.Input import Studies
-from PhaseFlowSlicerLib.Output import Tables
-from PhaseFlowSlicerLib.Output.Chart import drawChart
+from PhaseFlowSlicerLib.Output import Names, Tables
+from PhaseFlowSlicerLib.Output.Chart import ChartTables, clearChart, drawChart
 from PhaseFlowSlicerLib.Output.Contents import Contents
 from PhaseFlowSlicerLib.Output.ReadingBack import detailsOf
 from PhaseFlowSlicerLib.Output.Result import SEQUENCE_ROLES, Result
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
 
-_TITLE = "Synthetic heartbeat"
+_SEQUENCE = "vtkMRMLSequenceNode"
 _NODES = {
-    "cine": ("vtkMRMLSequenceNode", "Synthetic cine"),
-    "segmentation": ("vtkMRMLSequenceNode", "Synthetic segmentation"),
-    "displacement": ("vtkMRMLSequenceNode", "Synthetic displacement"),
-    "marker": ("vtkMRMLSequenceNode", "Synthetic chart marker"),
-    "real": ("vtkMRMLSequenceNode", "Real cine from ED"),
-    **{role: ("vtkMRMLSequenceNode", f"Synthetic {surface.name}") for role, surface in SURFACES.items()},
-    "volumes": ("vtkMRMLTableNode", "Synthetic volumes"),
-    "band": ("vtkMRMLTableNode", "Synthetic chart band"),
-    "chart": ("vtkMRMLPlotChartNode", "Synthetic LV chart"),
+    "cine": (_SEQUENCE, "{kind} cine"),
+    "segmentation": (_SEQUENCE, "{kind} segmentation"),
+    "displacement": (_SEQUENCE, "{kind} displacement"),
+    "marker": (_SEQUENCE, "{kind} chart marker"),
+    "real": (_SEQUENCE, "Real cine{start}"),
+    **{role: (_SEQUENCE, f"{{kind}} {surface.name}") for role, surface in SURFACES.items()},
+    "volumes": ("vtkMRMLTableNode", "{kind} volumes"),
+    "band": ("vtkMRMLTableNode", "{kind} chart band"),
+    "chart": ("vtkMRMLPlotChartNode", "{kind} LV chart"),
 }
 
 
 def addResult(contents: Contents, replacing: Result | None) -> Result:
     """On any error the scene is left as it was, `replacing` included."""
-    source = contents.source
+    source, summary = contents.source, contents.beat.summary
     taken = {other.browser.GetName() for other in Result.all() if other != replacing}
-    names = (f"{_TITLE}{'' if run == 1 else f' {run}'} - {source.name}" for run in count(1))
-    result = Result(Nodes.addNode("vtkMRMLSequenceBrowserNode", next(name for name in names if name not in taken)))
+    result = Result(Nodes.addNode("vtkMRMLSequenceBrowserNode", Names.titleOf(summary, source.name, taken)))
     try:
-        addNodes(result, [role for role in _NODES if role != "real" or contents.hasRealCine])
-        if Nodes.isInScene(source.node):
-            result.setNode("input", source.node)
+        addNodes(result, [role for role in _NODES if role != "real" or contents.hasRealCine], summary)
+        for role, node in (("input", source.node), ("es", contents.es)):
+            result.setNode(role, node if Nodes.isInScene(node) else None)
         fillResult(result, contents)
         Overlays.setUpDisplays(result)
         Window.fitToHeart(result)
@@ -53,40 +53,50 @@ def addResult(contents: Contents, replacing: Result | None) -> Result:
     return result
 
 
-def addNodes(result: Result, roles: Iterable[str]) -> None:
+def addNodes(result: Result, roles: Iterable[str], summary: Any) -> None:
+    kind, ending = Names.kindOf(summary), Names.endingOf(result.browser.GetName())
+    start = " from ED" if summary.get("job") == "synthesize" else " as given"
     for role in roles:
         className, name = _NODES[role]
-        result.setNode(role, Nodes.addNode(className, name + result.browser.GetName().removeprefix(_TITLE)))
+        result.setNode(role, Nodes.addNode(className, name.format(kind=kind, start=start) + ending))
 
 
 def fillResult(result: Result, contents: Contents) -> None:
     """Also while it plays: the proxies stay, with their displays and views."""
-    browser, synthesis = result.browser, contents.synthesis
-    summary, curves, shown = synthesis.summary, synthesis.curves, browser.GetSelectedItemNumber()
+    browser, beat = result.browser, contents.beat
+    curves, shown = beat.curves, browser.GetSelectedItemNumber()
     if not contents.hasRealCine:  # nothing is measured on a cine that is itself synthetic
         curves = replace(curves, measured_lv=None)
+        if real := result.proxy("real"):  # discarding an image has changed how the frames are sorted
+            Nodes.replaceInViews([real], result.proxy("cine"))
+            Nodes.removeNodes([result.node("real"), real])
     with slicer.util.NodeModify(browser):
         for role in filter(result.node, SEQUENCE_ROLES):
-            fillSequence(result, role, contents.items(role), curves)
+            fillSequence(result, role, contents.items(role), curves, beat.summary["synthetic"])
         browser.SetSelectedItemNumber(shown if 0 <= shown < len(curves.lv) else 0)
-        browser.SetPlaybackRateFps(len(curves.lv) * synthesis.summary["heart_rate_bpm"] / 60)
+        browser.SetPlaybackRateFps(round(1 / curves.time_s[1], 6))
         browser.SetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE, " ".join(contents.source.instanceUIDs))
-        Nodes.store(browser, SceneFormat.SUMMARY_ATTRIBUTE, summary)
+        Nodes.store(browser, SceneFormat.SUMMARY_ATTRIBUTE, beat.summary)
         Nodes.store(browser, SceneFormat.RECIPE_ATTRIBUTE, vars(contents.recipe))
-    finish(result, detailsOf(synthesis) | {"curves": curves})
+        sources = {name: getattr(beat, name) for name in ("thickness_source", "motion_source", "timing_source")}
+        Nodes.store(browser, SceneFormat.SEGMENTS_ATTRIBUTE, [contents.segments, sources])
+        Nodes.store(browser, SceneFormat.GRID_ATTRIBUTE, SliceGrid.of(beat.ed))
+    finish(result, detailsOf(beat) | {"curves": curves}, beat.frame_sources)
+    Pointer.aim(result, Pointer.segmentsOf(result))
 
 
-def fillSequence(result: Result, role: str, items: Iterable[Any], curves: Curves) -> None:
-    sequence = result.node(role)
-    sequence.SetAttribute(SceneFormat.COPY_ATTRIBUTE if role == "real" else SceneFormat.SYNTHETIC_ATTRIBUTE, "true")
-    sequence.SetIndexName("time")
-    sequence.SetIndexUnit("s")
-    Nodes.setItems(sequence, items, curves.time_s.tolist())
+def fillSequence(result: Result, role: str, items: Iterable[Any], curves: Curves, isSynthetic: bool) -> None:
+    sequence, isReal = result.node(role), role == "real" or not isSynthetic
+    sequence.SetAttribute(SceneFormat.COPY_ATTRIBUTE, "true" if isReal else None)
+    sequence.SetAttribute(SceneFormat.SYNTHETIC_ATTRIBUTE, None if isReal else "true")
+    sequence.SetIndexName("time" if curves.is_timed else "frame")
+    sequence.SetIndexUnit("s" if curves.is_timed else "")
+    Nodes.setItems(sequence, items, Tables.timesOf(curves).tolist())
     if not result.browser.IsSynchronizedSequenceNode(sequence, True):
         result.browser.AddSynchronizedSequenceNodeID(sequence.GetID())
 
 
-def finish(result: Result, details: dict[str, Any]) -> None:
+def finish(result: Result, details: dict[str, Any], frameSources: list[Source]) -> None:
     """All that follows from the filled sequences: proxies, tables, chart, and their place in the hierarchy."""
     browser, curves = result.browser, details["curves"]
     with slicer.util.NodeModify(browser):
@@ -98,9 +108,11 @@ def finish(result: Result, details: dict[str, Any]) -> None:
         result.proxy(role).SetName(result.node(role).GetName())
 
     volumes, band = result.node("volumes"), result.node("band")
-    Tables.fillVolumeTable(volumes, curves)
-    Tables.fillBandTable(band, curves)
-    drawChart(result.node("chart"), curves, volumeTable=volumes, bandTable=band, markerTable=result.proxy("marker"))
+    clearChart(result.node("chart"))  # first: a series complains of a column that has gone
+    Tables.fillVolumeTable(volumes, curves, Names.kindOf(result.summary), frameSources)
+    Tables.fillBandTable(band, curves, frameSources)
+    tables = ChartTables(volumes, band, result.proxy("marker"))
+    drawChart(result.node("chart"), result.summary, curves, frameSources, tables)
     gatherInFolder(result)
 
 

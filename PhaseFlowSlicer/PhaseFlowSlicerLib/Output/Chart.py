@@ -6,65 +6,106 @@ import numpy as np
 import slicer
 
 from PhaseFlowCore.figures.curves import Curves
-from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
+from PhaseFlowCore.figures.headlines import SOURCE_WORDS
+from PhaseFlowCore.figures.summary import Source, ed_index
 from PhaseFlowSlicerLib import Nodes
-from PhaseFlowSlicerLib.Output import Tables
+from PhaseFlowSlicerLib.Output import Names, Tables
 
-MARKER_NAME = "Synthetic, frame shown"
+MARKER_ENDING = ", frame shown"
 _HEADROOM = 1.1
 """The height of the axis over that of the curves."""
+_MEASURED, _MADE = (0.15, 0.3, 0.55), (0.85, 0.22, 0.16)
+
+
+class ChartTables(NamedTuple):
+    volumes: Any
+    band: Any
+    marker: Any
 
 
 class _Series(NamedTuple):
     name: str
     table: Any
-    size: str
+    columns: tuple[str, str]
     color: tuple[float, float, float]
     lineWidth: float = 3
     markerSize: float = 0
+    isDashed: bool = False
 
 
-def drawChart(chart: Any, curves: Curves, *, volumeTable: Any, bandTable: Any, markerTable: Any) -> None:
-    """Replace the chart's series. The axes are fixed, so that a change of EF shows as a change of the curve."""
-    series = []
-    if curves.lv_band is not None:
-        series.append(_Series("Synthetic, 90% interval", bandTable, "lv", (0.98, 0.82, 0.79), lineWidth=6))
-    if curves.measured_lv is not None:
-        series.append(_Series("Real, measured", volumeTable, "measured_lv", (0.15, 0.3, 0.55)))
-    series.append(_Series("Synthetic", volumeTable, "lv", (0.85, 0.22, 0.16)))
-    series.append(_Series(MARKER_NAME, markerTable, "lv", (0.1, 0.1, 0.1), lineWidth=0, markerSize=12))
-
-    earlier = seriesOf(chart)
-    chart.RemoveAllPlotSeriesNodeIDs()
-    Nodes.removeNodes(earlier)
+def drawChart(chart: Any, summary: Any, curves: Curves, frameSources: list[Source], tables: ChartTables) -> None:
+    """Into a cleared chart. The axes are fixed, so that a change of EF shows as a change of the curve."""
+    times = Tables.timesOf(curves)
     with slicer.util.NodeModify(chart):
-        for each in series:
-            chart.AddAndObservePlotSeriesNodeID(_addSeries(each, curves.unit).GetID())
-        chart.SetTitle(SYNTHETIC_MARK)
-        chart.SetXAxisTitle("Time from ED (s)")
+        for each in _series(Names.kindOf(summary), curves, frameSources, tables):
+            chart.AddAndObservePlotSeriesNodeID(_addSeries(each).GetID())
+        chart.SetTitle(Names.markOf(summary))
+        chart.SetXAxisTitle(_timeTitle(summary, curves))
         chart.SetYAxisTitle("LV volume (mL)" if curves.unit == "ml" else "LV area (cm²)")
         chart.SetTitleFontSize(14)
         chart.SetAxisTitleFontSize(12)
         chart.SetLegendFontSize(11)
         chart.SetXAxisRangeAuto(False)
-        chart.SetXAxisRange(0, float(curves.time_s[-1] + curves.time_s[1]))
+        chart.SetXAxisRange(0 if curves.is_timed else -1, float(times[-1] + times[1]))
         chart.SetYAxisRangeAuto(False)
         drawn = [curve for curve in (curves.lv, curves.measured_lv) if curve is not None]
+        if curves.lv_band is not None:
+            drawn.append(curves.lv_band[1])
         chart.SetYAxisRange(0, float(np.max(drawn)) * _HEADROOM)
+
+
+def clearChart(chart: Any) -> None:
+    earlier = seriesOf(chart)
+    chart.RemoveAllPlotSeriesNodeIDs()
+    Nodes.removeNodes(earlier)
 
 
 def seriesOf(chart: Any) -> list[Any]:
     return [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())]
 
 
-def _addSeries(series: _Series, unit: str) -> Any:
+def _series(kind: str, curves: Curves, frameSources: list[Source], tables: ChartTables) -> list[_Series]:
+    """A measured line joins only frames that follow each other in time, and are all measured."""
+
+    def columns(size: str) -> tuple[str, str]:
+        return Tables.timeColumn(curves), Tables.columnName(size, curves.unit, kind)
+
+    def pair(table: Any, first: int) -> tuple[str, str]:
+        return table.GetColumnName(first), table.GetColumnName(first + 1)
+
+    series, isWhole = [], set(frameSources) == {"measured"}
+    if curves.lv_band is not None:
+        series.append(_Series("Synthetic, 90% interval", tables.band, pair(tables.band, 0), (0.98, 0.82, 0.79), 6))
+    if curves.measured_lv is not None:
+        series.append(_Series("Real, measured", tables.volumes, columns("measured_lv"), _MEASURED))
+    if kind == "Synthetic":
+        series.append(_Series(kind, tables.volumes, columns("lv"), _MADE))
+    elif not isWhole:
+        name = SOURCE_WORDS["partly predicted"].capitalize()
+        series.append(_Series(name, tables.volumes, columns("lv"), _MADE, lineWidth=2, isDashed=True))
+    if kind != "Synthetic" and isWhole and len(frameSources) > 2:
+        series.append(_Series("Measured", tables.volumes, columns("lv"), _MEASURED, lineWidth=2, markerSize=7))
+    elif "measured" in frameSources[kind == "Synthetic" :]:  # a lone ED needs no point
+        series.append(_Series("Measured", tables.band, pair(tables.band, 2), _MEASURED, lineWidth=0, markerSize=9))
+    return [*series, _Series(kind + MARKER_ENDING, tables.marker, pair(tables.marker, 0), (0.1, 0.1, 0.1), 0, 12)]
+
+
+def _timeTitle(summary: Any, curves: Curves) -> str:
+    if not curves.is_timed:
+        return "Frame"
+    title = "Time (s)" if ed_index(summary) else "Time from ED (s)"
+    return title + ", at an assumed rate" * (summary["heart_rate_source"] == "assumed")
+
+
+def _addSeries(series: _Series) -> Any:
     node = Nodes.addNode("vtkMRMLPlotSeriesNode", series.name)
     node.SetPlotType(node.PlotTypeScatter)
     node.SetAndObserveTableNodeID(series.table.GetID())
-    node.SetXColumnName(Tables.TIME)
-    node.SetYColumnName(Tables.columnName(series.size, unit))
+    node.SetXColumnName(series.columns[0])
+    node.SetYColumnName(series.columns[1])
     node.SetColor(*series.color)
-    node.SetLineStyle(node.LineStyleSolid if series.lineWidth else node.LineStyleNone)
+    style = node.LineStyleDash if series.isDashed else node.LineStyleSolid
+    node.SetLineStyle(style if series.lineWidth else node.LineStyleNone)
     node.SetLineWidth(series.lineWidth or 1)
     node.SetMarkerStyle(node.MarkerStyleCircle if series.markerSize else node.MarkerStyleNone)
     node.SetMarkerSize(series.markerSize or 1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import slicer
 
+from PhaseFlowCore.figures.summary import Source
 from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowSlicerLib import Nodes, Origin, SceneFormat
@@ -41,9 +42,9 @@ def migrate(result: Result, saved: Choices) -> None:
     surfaces = [makeSurfaces(result.labels(frame)) for frame in range(len(curves.lv))]
     with slicer.util.NodeModify(browser):
         browser.SetAttribute(SceneFormat.BARE_VIEW_ATTRIBUTE, Views.BARE_VIEW if result.node("real") else None)
-        Building.addNodes(result, SURFACES)
+        Building.addNodes(result, SURFACES, summary)
         for role in SURFACES:
-            Building.fillSequence(result, role, (frame[role] for frame in surfaces), curves)
+            Building.fillSequence(result, role, (frame[role] for frame in surfaces), curves, isSynthetic=True)
             Origin.markSynthetic(result.node(role))
         for role in ("cine", "segmentation", "displacement", *SURFACES):
             markOrigin(result.node(role).GetNthDataNode(0), np.array([isReal]), 0)
@@ -53,7 +54,10 @@ def migrate(result: Result, saved: Choices) -> None:
             Nodes.store(browser, SceneFormat.SUMMARY_ATTRIBUTE, summary | {"input_synthetic": True})
             curves = replace(curves, measured_lv=None)
     ed = Stack(np.zeros((1, 1, 1)), result.edLabels().affine, summary["heart_rate_bpm"], synthetic=not isReal)
-    Building.finish(result, {"curves": curves, "ed": ed})
+    later = len(curves.lv) - 1
+    sourceFrames = [summary["ed_frame"] or 0, *[None] * later]
+    frameSources: list[Source] = ["measured" if isReal and not at else "predicted" for at in range(later + 1)]
+    Building.finish(result, {"curves": curves, "ed": ed, "source_frames": sourceFrames}, frameSources)
     motion = Overlays.motionStyle(result)
     Overlays.setUpDisplays(result)
     Overlays.showMotion(result, motion)

@@ -5,33 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.results.synthesis import Synthesis
+from PhaseFlowCore.results.synthesis import Completion, Measurement, Synthesis
 from PhaseFlowSlicerLib import Arrays, Nodes
+from PhaseFlowSlicerLib.Encoding import Beat
 from PhaseFlowSlicerLib.Output.Displacement import displacementOf
 from PhaseFlowSlicerLib.Output.Result import Result
 
 _IN_NODES = ("cine", "labels", "displacement", "summary")
+_KINDS: dict[str, type[Beat]] = {"synthesize": Synthesis, "complete": Completion, "measure": Measurement}
 
 
-def detailsOf(synthesis: Synthesis) -> dict[str, Any]:
+def detailsOf(beat: Beat) -> dict[str, Any]:
     """All that the nodes do not hold."""
-    details = {field.name: getattr(synthesis, field.name) for field in fields(synthesis) if field.name not in _IN_NODES}
-    return details | {"ed": replace(synthesis.ed, voxels=np.zeros((1, 1, 1)), dicom_source=None)}
+    details = {field.name: getattr(beat, field.name) for field in fields(beat) if field.name not in _IN_NODES}
+    return details | {"ed": replace(beat.ed, voxels=np.zeros((1, 1, 1)), dicom_source=None)}
 
 
-def edOf(result: Result) -> Stack:
-    """In the order of slices that the engine gave, which saving a scene may have reversed."""
-    volume, ed = result.node("cine").GetNthDataNode(result.edFrame), result.details["ed"]
-    return replace(ed, voxels=Arrays.voxelsOf(volume.GetImageData())[:, :, _order(volume, ed)])
+def voxelsAt(result: Result, frame: int) -> np.ndarray:
+    """(x, y, z)."""
+    return Arrays.voxelsOf(result.node("cine").GetNthDataNode(frame).GetImageData())[:, :, _order(result)]
 
 
-def synthesisOf(result: Result) -> Synthesis:
+def beatOf(result: Result) -> Beat:
     result.requireWhole()
-    volumes, ed = Nodes.itemsOf(result.node("cine")), edOf(result)
-    order, details = _order(volumes[0], ed), result.details
-    details["ed"] = ed
-    return Synthesis(
+    volumes, order, details = Nodes.itemsOf(result.node("cine")), _order(result), result.details
+    details["ed"] = replace(details["ed"], voxels=voxelsAt(result, result.edFrame))
+    return _KINDS[result.job](
         cine=np.stack([Arrays.voxelsOf(volume.GetImageData())[:, :, order].T for volume in volumes]).T,
         labels=np.stack([result.labels(frame).voxels[:, :, order].T for frame in range(len(volumes))]).T,
         displacement=displacementOf(Nodes.itemsOf(result.node("displacement"))),
@@ -40,5 +39,7 @@ def synthesisOf(result: Result) -> Synthesis:
     )
 
 
-def _order(volume: Any, ed: Stack) -> slice:
-    return slice(None, None, 1 if Arrays.affineOf(volume)[:3, 2] @ ed.affine[:3, 2] > 0 else -1)
+def _order(result: Result) -> slice:
+    """That of the slices as the engine gave them, which saving a scene may have reversed."""
+    now, then = Arrays.affineOf(result.node("cine").GetNthDataNode(0)), result.details["ed"].affine
+    return slice(None, None, 1 if now[:3, 2] @ then[:3, 2] > 0 else -1)

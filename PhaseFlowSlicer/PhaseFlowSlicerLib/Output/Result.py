@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from PhaseFlowCore.figures.summary import ed_index
+from PhaseFlowCore.figures.segments import Segments
+from PhaseFlowCore.figures.summary import Source, ed_index
 from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.options import Job
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Display.ShortAxis import Framing, frameHeart
+from PhaseFlowSlicerLib.Display.ShortAxis import Framing, SliceGrid, frameHeart
 from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Output import Chart, Segments
+from PhaseFlowSlicerLib.Output import Chart
 from PhaseFlowSlicerLib.Output.Recipe import Recipe
+from PhaseFlowSlicerLib.Output.Segments import STRUCTURES, labelsOf
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
 
 _NEEDED_SEQUENCES = ("cine", "segmentation", "displacement", "marker")
@@ -43,6 +46,10 @@ class Result:
         return Nodes.stored(self.browser, SceneFormat.SUMMARY_ATTRIBUTE)
 
     @property
+    def job(self) -> Job:
+        return self.summary.get("job", "synthesize")
+
+    @property
     def recipe(self) -> Recipe:
         return Recipe(**Nodes.stored(self.browser, SceneFormat.RECIPE_ATTRIBUTE))
 
@@ -50,6 +57,26 @@ class Result:
     def edFrame(self) -> int:
         """Among its own frames."""
         return ed_index(self.summary)
+
+    @property
+    def givenFrame(self) -> int:
+        """The frame that a mask belongs to: ED, unless one stack was given at another phase."""
+        return self.summary.get("input_frame") or self.edFrame
+
+    @property
+    def liveChoices(self) -> tuple[str, ...]:
+        """The fields of Choices that change it as it plays."""
+        if self.recipe.paired:
+            return ()
+        if self.job != "synthesize":
+            return ("discard",)
+        return ("ef",) if self.givenFrame else ("ef", "weaken")
+
+    @property
+    def segments(self) -> tuple[Segments | None, dict[str, Source]]:
+        """With the engine's `motion_source` and its like. A result of format 1 has none."""
+        segments, sources = Nodes.stored(self.browser, SceneFormat.SEGMENTS_ATTRIBUTE, (None, {}))
+        return segments, sources
 
     @property
     def details(self) -> dict[str, Any]:
@@ -61,7 +88,7 @@ class Result:
         return str(self.browser.GetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE) or "").split()
 
     def node(self, role: str) -> Any:
-        """One of its own; or its "input", its "mask", or the "draft" of a mask that is being corrected."""
+        """One of its own; or its "input", "es" or "mask", or the "draft" of a mask that is being corrected."""
         return self.browser.GetNodeReference(f"PhaseFlow.{role}")
 
     def setNode(self, role: str, node: Any) -> None:
@@ -102,7 +129,7 @@ class Result:
 
     def requireWhole(self) -> None:
         if not self.isWhole():
-            raise Failure("Part of this result has been deleted from the scene; click Synthesize to make it again.")
+            raise Failure("Part of this result has been deleted from the scene; make it again.")
 
     def edLabels(self) -> Stack:
         return self.labels(self.edFrame)
@@ -111,8 +138,11 @@ class Result:
         wall = self.details.get("wall")
         return frameHeart(self.edLabels(), towardApex=wall and wall.centres[-1] - wall.centres[0])
 
+    def sliceGrid(self) -> SliceGrid:
+        return SliceGrid(*Nodes.stored(self.browser, SceneFormat.GRID_ATTRIBUTE))
+
     def labels(self, frame: int) -> Stack:
         volume, node = self.node("cine").GetNthDataNode(frame), self.node("segmentation").GetNthDataNode(frame)
-        segments = {structure.segmentID: structure.label for structure in Segments.STRUCTURES}
+        segments = {structure.segmentID: structure.label for structure in STRUCTURES}
         affine = Arrays.affineOf(volume)
-        return Stack(Segments.labelsOf(node, segments, volume.GetImageData().GetDimensions(), affine), affine)
+        return Stack(labelsOf(node, segments, volume.GetImageData().GetDimensions(), affine), affine)

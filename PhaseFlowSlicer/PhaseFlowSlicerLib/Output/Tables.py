@@ -4,40 +4,58 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 from vtk.util import numpy_support
 
 from PhaseFlowCore.figures.curves import Curves
+from PhaseFlowCore.figures.headlines import SOURCE_WORDS
+from PhaseFlowCore.figures.summary import Source
 
-TIME = "Time (s)"
-_PHASE = "Phase (rad)"
+_TIME, _PHASE = "Time (s)", "Phase (rad)"
 _UNITS = {"ml": "mL", "cm2": "cm2"}
 _SIZES = {
-    "lv": "Synthetic LV",
-    "rv": "Synthetic RV",
-    "myocardium": "Synthetic myocardium",
-    "low": "Synthetic LV 90% low",
-    "high": "Synthetic LV 90% high",
+    "lv": "{} LV",
+    "rv": "{} RV",
+    "myocardium": "{} myocardium",
+    "low": "{} LV 90% low",
+    "high": "{} LV 90% high",
     "measured_lv": "Real LV",
 }
 _BAND_STROKES = 400
 
 
-def columnName(size: str, unit: str) -> str:
-    return f"{_SIZES[size]} ({_UNITS[unit]})"
+def columnName(size: str, unit: str, kind: str = "Synthetic") -> str:
+    return f"{_SIZES[size].format(kind)} ({_UNITS[unit]})"
 
 
-def fillVolumeTable(node: Any, curves: Curves) -> None:
+def timesOf(curves: Curves) -> np.ndarray:
+    """Seconds; or frame numbers, for an ED and an ES that tell nothing of time."""
+    return curves.time_s if curves.is_timed else np.arange(len(curves.lv), dtype=float)
+
+
+def timeColumn(curves: Curves) -> str:
+    return _TIME if curves.is_timed else "Frame"
+
+
+def fillVolumeTable(node: Any, curves: Curves, kind: str, frameSources: list[Source]) -> None:
     """Rounded, since Slicer shows six digits of whatever a table holds."""
     low, high = (None, None) if curves.lv_band is None else curves.lv_band
     values: dict[str, Any] = vars(curves) | {"low": low, "high": high}
-    sizes = {columnName(size, curves.unit): values[size].round(1) for size in _SIZES if values[size] is not None}
-    frames = np.arange(len(curves.lv), dtype=np.int32)
-    _fill(node, {"Frame": frames, TIME: curves.time_s.round(3), _PHASE: curves.phase.round(2)} | sizes)
+    sizes = {columnName(size, curves.unit, kind): values[size].round(1) for size in _SIZES if values[size] is not None}
+    times = {_TIME: curves.time_s.round(3), _PHASE: curves.phase.round(2)} if curves.is_timed else {}
+    _fill(node, {"Frame": np.arange(len(curves.lv), dtype=np.int32)} | times | sizes)
+    sources = vtk.vtkStringArray()
+    sources.SetName("Source")
+    for source in frameSources:
+        sources.InsertNextValue(SOURCE_WORDS[source])
+    node.AddColumn(sources)
     node.SetUseFirstColumnAsRowHeader(True)
     node.SetLocked(True)
 
 
 def curvesOf(node: Any) -> Curves:
+    """Of a synthesis of format 1."""
+
     def column(name: str) -> Any:
         values = node.GetTable().GetColumnByName(name)
         return None if values is None else numpy_support.vtk_to_numpy(values).copy()
@@ -45,22 +63,28 @@ def curvesOf(node: Any) -> Curves:
     unit = next(unit for unit in _UNITS if column(columnName("lv", unit)) is not None)
     sizes = {size: column(columnName(size, unit)) for size in _SIZES}
     low, high = sizes.pop("low"), sizes.pop("high")
-    return Curves(unit, column(TIME), column(_PHASE), lv_band=None if low is None else np.stack([low, high]), **sizes)
+    return Curves(unit, column(_TIME), column(_PHASE), lv_band=None if low is None else np.stack([low, high]), **sizes)
 
 
-def fillBandTable(node: Any, curves: Curves) -> None:
-    """One line that zigzags between the interval's edges, since Slicer's charts cannot fill an area."""
-    times = np.linspace(curves.time_s[0], curves.time_s[-1], _BAND_STROKES)
+def fillBandTable(node: Any, curves: Curves, frameSources: list[Source]) -> None:
+    """Two pairs of columns: a line that zigzags between the interval's edges, since Slicer's charts cannot fill an
+    area; and the measured frames, over and over until the table is full."""
+    frameTimes, strokes = timesOf(curves), max(_BAND_STROKES, len(curves.lv))
+    times = np.linspace(frameTimes[0], frameTimes[-1], strokes)
     edges = [curves.lv, curves.lv] if curves.lv_band is None else curves.lv_band
-    low, high = (np.interp(times, curves.time_s, edge) for edge in edges)
-    _fill(node, {TIME: times, columnName("lv", curves.unit): np.where(np.arange(_BAND_STROKES) % 2, low, high)})
+    low, high = (np.interp(times, frameTimes, edge) for edge in edges)
+    columns = {timeColumn(curves): times, "Interval": np.where(np.arange(strokes) % 2, low, high)}
+    if measured := [frame for frame, source in enumerate(frameSources) if source == "measured"]:
+        frames = np.resize(measured, strokes)
+        columns |= {"Measured at": frameTimes[frames], "Measured": curves.lv[frames]}
+    _fill(node, columns)
 
 
 def makeMarkerTable(curves: Curves, frame: int) -> Any:
     """One point, outside any scene. A sequence of these moves the chart's marker with no code of ours running."""
     node = slicer.vtkMRMLTableNode()
     rows = [frame, frame]  # VTK logs an error for a line of one point
-    _fill(node, {TIME: curves.time_s[rows], columnName("lv", curves.unit): curves.lv[rows]})
+    _fill(node, {timeColumn(curves): timesOf(curves)[rows], f"LV ({_UNITS[curves.unit]})": curves.lv[rows]})
     return node
 
 

@@ -5,20 +5,19 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
+from PhaseFlowCore.options import Job
 from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Input import Catalog, Offers
 from PhaseFlowSlicerLib.Logic import Logic
 from PhaseFlowSlicerLib.Output.Result import Result
-from PhaseFlowSlicerLib.Panel.Report import deviceSentence
 from PhaseFlowSlicerLib.Setup import Installer, Requirements
 from PhaseFlowSlicerLib.Tasks import Progress, Task
 
 
-def synthesize(logic: Logic) -> Task[str]:
+def run(logic: Logic, job: Job) -> Task[str]:
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
-    result = yield from logic.synthesize()
-    return (yield from _followSlider(logic, result))
+    return (yield from _catchUp(logic, (yield from logic.run(job))))
 
 
 def retune(logic: Logic) -> Task[str]:
@@ -26,16 +25,16 @@ def retune(logic: Logic) -> Task[str]:
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
     if result is None or result != logic.result():
         return ""
-    return (yield from _followSlider(logic, (yield from logic.retune(result))))
+    return (yield from _catchUp(logic, (yield from logic.retune(result))))
 
 
-def _followSlider(logic: Logic, result: Result) -> Task[str]:
-    """Runs again for as long as the EF slider has moved meanwhile, so that its last position is the one shown."""
-    while result == logic.result() and logic.canRetune() and logic.choices().ef != result.recipe.choices["ef"]:
+def _catchUp(logic: Logic, result: Result) -> Task[str]:
+    """Runs again for as long as a slider has moved or the map was clicked meanwhile, so that the last is shown."""
+    while result == logic.result() and logic.isBehind():
         yield from logic.retune(result)
     if result != logic.result():
         return str(_("The earlier image's result is ready; it is in the list under Result."))
-    return deviceSentence(result.summary)
+    return ""
 
 
 def canListStacks() -> bool:
@@ -51,15 +50,15 @@ def listStacks(logic: Logic) -> Task[str]:
     return ""
 
 
-def loadFile(logic: Logic, path: str) -> Task[str]:
+def loadFile(logic: Logic, path: str, asEs: bool) -> Task[str]:
     yield from _ensureInstalled(logic, Requirements.FOR_FILES)
-    yield from logic.loadFile(path)
+    yield from (logic.loadEs if asEs else logic.loadFile)(path)
     return ""
 
 
-def loadPhantom(logic: Logic) -> Task[str]:
+def loadPhantom(logic: Logic, asCine: bool) -> Task[str]:
     yield Progress(_("Drawing the phantom"))
-    logic.loadPhantom()
+    logic.loadPhantom(asCine)
     return ""
 
 
@@ -67,6 +66,13 @@ def export(logic: Logic, result: Result, parent: Path, formats: list[str]) -> Ta
     yield from _ensureInstalled(logic, Requirements.FOR_FILES + (Requirements.FOR_MP4 if "mp4" in formats else ()))
     folder = yield from logic.export(result, parent, formats)
     return str(_("Exported to {folder}").format(folder=folder))
+
+
+def openReport(logic: Logic, result: Result) -> Task[str]:
+    yield from _ensureInstalled(logic, Requirements.FOR_FILES)
+    if not Application.openInBrowser((yield from logic.writeReport(result))):
+        raise Failure(_("No web browser could be started; click Export, and open the folder's report.html."))
+    return str(_("The report is in your web browser. Export keeps it."))
 
 
 def _ensureInstalled(logic: Logic, requirements: Iterable[str]) -> Task[None]:

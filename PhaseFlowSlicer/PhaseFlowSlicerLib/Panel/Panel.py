@@ -14,32 +14,42 @@ from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Commands, Widgets
 from PhaseFlowSlicerLib.Panel.ChoiceWidgets import ChoiceWidgets
 from PhaseFlowSlicerLib.Panel.CorrectionBanner import CorrectionBanner
+from PhaseFlowSlicerLib.Panel.ImageMap import ImageMap
 from PhaseFlowSlicerLib.Panel.InputWidgets import InputWidgets
 from PhaseFlowSlicerLib.Panel.Refresher import Refresher
 from PhaseFlowSlicerLib.Panel.ResultWidgets import ResultWidgets, patientOf
 from PhaseFlowSlicerLib.Panel.Runner import Runner
-
-_EF_ROWS_PIXELS = 64
+from PhaseFlowSlicerLib.Panel.Scrolling import Scrolling
+from PhaseFlowSlicerLib.Panel.WallWidgets import WallWidgets
 
 
 class Panel:
     def __init__(self, logic: Logic) -> None:
         self.logic, scene = logic, Application.scene()
         self.widget, self.ui = Widgets.load("PhaseFlowSlicer")
-        self._wasBusy = False
+        self._wasBusy, self._scrolling = False, Scrolling(self.ui)
         self._shown: tuple[Any, Result | None] = (None, None)
         self.refresher = Refresher(logic, self._redraw)
 
         ui, act = self.ui, self._withResult
         self.runner = Runner(ui, self.refresher.now)
         self.banner = CorrectionBanner(self._onUseMask, self._onDiscardMask)
-        self._inputWidgets = InputWidgets(ui, lambda offer: self._do(logic.pick, offer))
+        self._inputWidgets = InputWidgets(
+            ui, lambda offer: self._do(logic.pick, offer), self._onChosen, lambda: self._onLoadFile(asEs=True)
+        )
         self._choiceWidgets = ChoiceWidgets(ui, self._onChosen)
         self._resultWidgets = ResultWidgets(ui, act, logic.setLayout, lambda result: self._do(logic.show, result))
+        self.wall = WallWidgets(ui, lambda picked: act(lambda each: logic.goToSegments(each, picked)), self._onChosen)
+        self.map = ImageMap(ui, lambda at: act(lambda each: logic.goTo(each, at.frame, at.slice)), self._onChosen)
+        start = self.runner.start
         for button, action in (
-            (ui.synthesizeButton, lambda: self.runner.start(Commands.synthesize(logic))),
-            (ui.loadPhantomButton, lambda: self.runner.start(Commands.loadPhantom(logic))),
-            (ui.loadFileButton, self._onLoadFile),
+            (ui.synthesizeButton, lambda: start(Commands.run(logic, "synthesize"))),
+            (ui.measureButton, lambda: start(Commands.run(logic, "measure"))),
+            (ui.completeButton, lambda: start(Commands.run(logic, "complete"))),
+            (ui.loadPhantomButton, lambda: start(Commands.loadPhantom(logic, asCine=False))),
+            (ui.loadCineButton, lambda: start(Commands.loadPhantom(logic, asCine=True))),
+            (ui.loadFileButton, lambda: self._onLoadFile(asEs=False)),
+            (ui.reportButton, lambda: act(lambda result: start(Commands.openReport(logic, result)))),
             (ui.cancelButton, self.runner.cancel),
             (ui.edButton, lambda: act(lambda result: logic.goTo(result, result.edFrame))),
             (ui.esButton, lambda: act(lambda result: logic.goTo(result, result.summary["es_frame"]))),
@@ -72,14 +82,19 @@ class Panel:
 
     def _onChosen(self, **change: Any) -> None:
         if self.refresher.isAtRest():
+            if "discard" in change or "weaken" in change:
+                self._scrolling.hold(self.ui.mapHolder if "discard" in change else self.ui.weakenRow)
             self.logic.choose(**change)
-            if "ef" in change and not self.runner.busy and self.logic.canRetune():
+            isLive = (result := self.logic.result()) and not change.keys().isdisjoint(result.liveChoices)
+            if isLive and not self.runner.busy and self.logic.isBehind():
                 self.runner.start(Commands.retune(self.logic))
             self.refresher.now()
 
-    def _onLoadFile(self) -> None:
-        if path := Application.chooseFile(_("Load a cine or a stack"), _("Images") + " (*.nii *.nii.gz *.nrrd)"):
-            self.runner.start(Commands.loadFile(self.logic, path))
+    def _onLoadFile(self, asEs: bool) -> None:
+        title = _("Load the ES stack") if asEs else _("Load a cine or a stack")
+        if path := Application.chooseFile(title, _("Images") + " (*.nii *.nii.gz *.nrrd)"):
+            self.runner.start(Commands.loadFile(self.logic, path, asEs))
+        self.refresher.now()
 
     def _export(self, result: Result) -> None:
         if parent := Application.chooseFolder(_("Export into a new folder inside")):
@@ -114,11 +129,13 @@ class Panel:
         logic, ui, busy = self.logic, self.ui, self.runner.busy
         choices, offer, result = logic.choices(), logic.offer(), logic.result()
         patient = Studies.patientOf(choices.input) if choices.input else patientOf(result) if result else ""
-        self._inputWidgets.show(offer, patient, busy)
-        self._choiceWidgets.show(
-            choices, offer.phases if offer else 1, result.summary["ef_percent"] if result else None
-        )
+        self._inputWidgets.show(offer, choices, patient, busy)
+        self._choiceWidgets.show(choices, offer.phases if offer else 1, result)
         self._resultWidgets.show(result, busy)
+        if result:
+            canRetune, isUpdating = logic.canRetune(), busy and logic.isBehind()
+            self.wall.show(result, choices.weaken, canRetune, isUpdating)
+            self.map.show(result, choices.discard, canRetune, isUpdating)
         self.banner.show(result is not None and Correction.isOpen(result), busy)
         if (
             not (busy or self._wasBusy) and choices.input is not self._shown[0]
@@ -128,16 +145,9 @@ class Panel:
             self.runner.say(error=_("This scene was saved by a newer PhaseFlow; update the extension to use it."))
         hasNews = result is not None and result != self._shown[1]
         self._shown, self._wasBusy = (choices.input, result), busy
-        Application.soon(lambda: self._layOut(hasNews))
+        Application.soon(lambda: self._scrolling.layOut(hasNews, self.runner.busy))
         Application.soon(self._listStacks)
 
     def _listStacks(self) -> None:
         if self.refresher.isAtRest() and self.widget.visible and not self.runner.busy and Commands.canListStacks():
             self.runner.start(Commands.listStacks(self.logic))
-
-    def _layOut(self, showFigures: bool) -> None:
-        ui = self.ui
-        for name in ("patient", "status", "error", "notice", "figures", "warnings"):
-            Widgets.fitHeight(getattr(ui, f"{name}Label"))
-        if showFigures:
-            Application.soon(lambda: Application.scrollTo(ui.figuresLabel, _EF_ROWS_PIXELS))

@@ -1,9 +1,28 @@
-"""A summary in words. Each figure says where it comes from."""
+"""A summary in words. A measured figure never shares a row, or a look, with one that is not."""
 
+import re
 from html import escape
 from typing import Any
 
 from slicer.i18n import tr as _
+
+from PhaseFlowCore.figures.headlines import SOURCE_WORDS, main_figures, remarks, source_of
+from PhaseFlowCore.figures.summary import Source, figures_by_source
+from PhaseFlowCore.results.report.markup import GLYPHS, number
+
+_SIDES = {"": "LV", "rv_": "RV"}
+_MEASURED_STYLE = "background: #dbe9fa; color: #000000;"
+_MADE_STYLE = "background: #ffe9a8; color: #000000; font-style: italic;"
+_CONTROLS = {
+    "--ef measured": "the EF slider, set to that,",
+    "--phase 0": "a phase of ED",
+    "--phase": "phase",
+    "--es": "“ES stack”",
+    "--rv-ef": "“RV EF”",
+    "--mask": "“ED mask”",
+    "--model": "“Model folder”",
+    "--series": "“Image”",
+}
 
 
 def groupName(group: str) -> str:
@@ -18,69 +37,76 @@ def groupName(group: str) -> str:
 
 def figuresHtml(summary: dict[str, Any]) -> str:
     """The EFs come first, so that they are in sight on a small screen."""
-    rows = _syntheticRows(summary)
+    if summary["edv_ml"] is None:
+        columns = {"ef_percent": _("Area change"), "ed_area_cm2": _("ED area"), "es_area_cm2": _("ES area")}
+    else:
+        columns = {"ef_percent": _("EF"), "edv_ml": _("EDV"), "esv_ml": _("ESV"), "stroke_volume_ml": _("SV")}
+        columns["lv_mass_g"] = _("Mass")
+    notes = [f"{figure.name}: {figure.note}." for figure in main_figures(summary)[:2] if _isNews(figure)]
+    return _table(summary, "", columns) + escape(" ".join(notes))
+
+
+def notesHtml(summary: dict[str, Any]) -> str:
+    """What matters less: the figures for each square metre, and how it was made."""
+    indexed = ""
+    if summary.get("edv_ml_m2") is not None:
+        names = {
+            "edv_ml_m2": _("EDV"),
+            "esv_ml_m2": _("ESV"),
+            "stroke_volume_ml_m2": _("SV"),
+            "lv_mass_g_m2": _("Mass"),
+        }
+        indexed = _table(summary, _("Per m², of {area:.2f}").format(area=summary["body_surface_m2"]), names)
+    notes = [_("A single slice has no volumes.")] * (summary["edv_ml"] is None)
+    if "partly predicted" in summary.get("sources", {}).values():
+        notes.append(f"{GLYPHS['partly predicted']} {SOURCE_WORDS['partly predicted'].capitalize()}.")
     if summary.get("measured_ef_percent") is not None and not summary.get("input_synthetic"):
-        name = _("Measured {quantity}").format(quantity=_quantity(summary))
-        note = _("real cine, automatic contours; ED is frame {frame}").format(frame=summary["ed_frame"])
-        rows.insert(1, (name, f"{summary['measured_ef_percent']:.0f} %", note))
-    prior = f"{groupName(summary['pathology'])}, {_groupNote(summary)}"
-    return _table(rows, last=(_("Motion prior"), prior))
+        notes.append(_("The measured figures are the cine's own; its ED is frame {ed_frame}.").format(**summary))
+    notes += [f"{each.name}: {each.value}, {each.note}." for each in main_figures(summary) if each.source is None]
+    device = _("Made on the GPU.") if summary["device"] == "cuda" else _("Made on the CPU.")
+    return indexed + escape(" ".join([*notes, *remarks(summary), device, summary["device_reason"]]), quote=False)
+
+
+def sourceHtml(source: Source) -> str:
+    return f'<span style="{styleOf(source == "measured")}">&nbsp;{GLYPHS[source]} {SOURCE_WORDS[source]}&nbsp;</span>'
+
+
+def styleOf(isMeasured: bool) -> str:
+    return _MEASURED_STYLE if isMeasured else _MADE_STYLE
 
 
 def warningsHtml(summary: dict[str, Any]) -> str:
-    return "<br>".join(f"⚠ {escape(warning)}" for warning in summary["warnings"])
+    return "<br>".join(f"⚠ {escape(withoutFlags(warning))}" for warning in summary["warnings"])
 
 
-def deviceSentence(summary: dict[str, Any]) -> str:
-    done = _("Synthesized on the GPU.") if summary["device"] == "cuda" else _("Synthesized on the CPU.")
-    return f"{done} {summary['device_reason']}"
+def withoutFlags(sentence: str) -> str:
+    """The engine names the command line's flags, and the panel has controls."""
+    return re.sub(f"(?<!\\S)({'|'.join(_CONTROLS)})(?![\\w-])", lambda flag: _CONTROLS[flag[0]], sentence)
 
 
-def _syntheticRows(summary: dict[str, Any]) -> list[tuple[str, str, str]]:
-    source = summary["ef_source"]
-    efNames = {
-        "predicted": _("Predicted {quantity}"),
-        "user": _("Synthetic {quantity}"),
-        "sampled": _("Sampled {quantity}"),
-    }
-    efNote = _("set by you") if source == "user" else ""
-    if interval := summary["ef_interval"]:
-        efNote = _("90% interval {low:.0f} to {high:.0f} %").format(low=interval[0], high=interval[1])
-    esNote = _("predicted") if source == "predicted" else _("synthetic")
-    if summary["edv_ml"] is None:
-        edNote = _("a single slice has no volumes")
-        sizes = [
-            (_("ED area"), f"{summary['ed_area_cm2']:.1f} cm²", edNote),
-            (_("ES area"), f"{summary['es_area_cm2']:.1f} cm²", esNote),
-        ]
-    else:
-        sizes = [
-            (_("EDV"), f"{summary['edv_ml']:.0f} mL", _("from the ED contours")),
-            (_("ESV"), f"{summary['esv_ml']:.0f} mL", esNote),
-        ]
-    rateNotes = {"user": _("set by you"), "input": _("from the image"), "assumed": _("assumed")}
-    return [
-        (efNames[source].format(quantity=_quantity(summary)), f"{summary['ef_percent']:.0f} %", efNote),
-        *sizes,
-        (_("Heart rate"), f"{summary['heart_rate_bpm']:.0f} bpm", rateNotes[summary["heart_rate_source"]]),
+def _isNews(figure: Any) -> bool:
+    return figure.source is not None and figure.note not in SOURCE_WORDS.values()
+
+
+def _table(summary: dict[str, Any], corner: str, columns: dict[str, str]) -> str:
+    """A row for each ventricle and source."""
+    measured, made = figures_by_source(summary)
+    rows = [
+        f"<td>{escape(corner)}</td>" + "".join(f'<td align="right">{escape(name)}</td>' for name in columns.values())
     ]
+    for side, ventricle in _SIDES.items():
+        for source, glyph in GLYPHS.items():
+            values = measured if source == "measured" else {k: made[k] for k in made if source_of(summary, k) == source}
+            if any(side + key in values for key in columns):
+                style = styleOf(source == "measured")
+                cells = (f'<td align="right" style="{style}">{_value(values, side + key)}</td>' for key in columns)
+                rows.append(f'<td style="{style}">{ventricle} {glyph} {source}</td>{"".join(cells)}')
+    return f'<table width="100%" cellspacing="0" cellpadding="1"><tr>{"</tr><tr>".join(rows)}</tr></table>'
 
 
-def _quantity(summary: dict[str, Any]) -> str:
-    return str(_("area change") if summary["edv_ml"] is None else _("EF"))
-
-
-def _groupNote(summary: dict[str, Any]) -> str:
-    if summary["pathology_source"] == "user":
-        return _("set by you")
-    return _("guessed with probability {probability:.0%}; it shapes the motion and is not a diagnosis").format(
-        probability=summary["pathology_probability"]
-    )
-
-
-def _table(rows: list[tuple[str, str, str]], last: tuple[str, str]) -> str:
-    cells = '<tr><td width="27%">{}</td><td width="17%"><b>{}</b></td><td>{}</td></tr>'
-    wide = '<tr><td>{}</td><td colspan="2">{}</td></tr>'.format(*map(escape, last))
-    return (
-        f'<table width="100%" cellspacing="3">{"".join(cells.format(*map(escape, row)) for row in rows)}{wide}</table>'
-    )
+def _value(values: dict[str, float], key: str) -> str:
+    if key not in values:
+        return ""
+    unit = {"percent": "%", "ml": "mL", "g": "g", "cm2": "cm²"}[key.removesuffix("_m2").rpartition("_")[2]]
+    text = f"<nobr>{number(values[key], int(unit == 'cm²'))} {unit}</nobr>"
+    return f"<b>{text}</b>" if unit == "%" else text

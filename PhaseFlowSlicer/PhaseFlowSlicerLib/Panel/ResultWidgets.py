@@ -6,12 +6,15 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+from PhaseFlowSlicerLib import Correction
 from PhaseFlowSlicerLib.Display import Overlays, Views
 from PhaseFlowSlicerLib.Input import Studies
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Report
 from PhaseFlowSlicerLib.Panel.InputWidgets import withPatient
 from PhaseFlowSlicerLib.Panel.Widgets import Selector
+
+_NOTICE_STYLE = "background: {}; color: #000000; border-radius: 4px; padding: 3px; font-weight: bold;"
 
 
 class ResultWidgets:
@@ -24,7 +27,6 @@ class ResultWidgets:
     ) -> None:
         """`act` does something to the result that is shown."""
         self._ui, self._selector = ui, Selector(ui.resultSelector, _("None yet for this image"), onPicked)
-        ui.noticeLabel.text = SYNTHETIC_NOTICE
         ui.motionComboBox.addItems([_("No motion"), _("Motion arrows"), _("Warped grid")])
 
         def bind(widget: Any, signal: str, change: Callable[[Result, Any], None]) -> None:
@@ -46,12 +48,17 @@ class ResultWidgets:
         ui.resultSection.visible, ui.resultBody.visible = bool(results), result is not None
         self._selector.show([(withPatient(each.browser.GetName(), patientOf(each)), each) for each in results], result)
         ui.resultSelector.enabled = not busy
-        for button in (ui.removeButton, ui.correctMaskButton, ui.exportButton):
+        for button in (ui.removeButton, ui.correctMaskButton, ui.reportButton, ui.exportButton):
             button.enabled = not busy and result is not None
         if result is None:
             return
         summary = result.summary
-        ui.figuresLabel.text = Report.figuresHtml(summary)
+        isMade = summary.get("synthetic", True)
+        ui.noticeLabel.text = summary["notice"] if "job" in summary else SYNTHETIC_NOTICE
+        if ui.noticeLabel.styleSheet != (style := _NOTICE_STYLE.format("#ffd24a" if isMade else "#dbe9fa")):
+            ui.noticeLabel.styleSheet = style
+        ui.figuresLabel.text, ui.notesLabel.text = Report.figuresHtml(summary), Report.notesHtml(summary)
+        ui.correctMaskButton.visible = Correction.isPossible(result)
         ui.warningsLabel.text = Report.warningsHtml(summary)
         ui.warningsLabel.visible = bool(summary["warnings"])
         ui.contoursCheckBox.checked = Overlays.contoursShown(result)

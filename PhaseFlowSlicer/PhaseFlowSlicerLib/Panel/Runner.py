@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowSlicerLib.Failure import Failure
+from PhaseFlowSlicerLib.Panel.Report import withoutFlags
 from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S, Progress, Task
 
 _BAR_STEPS = 100
@@ -86,7 +87,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, Failure) and error.details:
         logging.error("PhaseFlow: %s", error.details)
     if isinstance(error, Failure | InputError):
-        return str(error)
+        return withoutFlags(str(error))
     logging.error("PhaseFlow: %s", traceback.format_exc())
     if isinstance(error, MemoryError):
         return _("Slicer ran out of memory; close other scenes or programs, or ask for fewer frames.")

@@ -1,6 +1,5 @@
-"""What the worker can be asked to do. Each action imports what it needs, so that only synthesis pays for torch."""
+"""What the worker can be asked to do. Each action imports what it needs, so that only a job pays for torch."""
 
-import re
 import runpy
 import sys
 from dataclasses import replace
@@ -8,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.figures.segments import Segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.options import Options
-from PhaseFlowCore.results.synthesis import Synthesis
+from PhaseFlowCore.inputs import Inputs
+from PhaseFlowCore.options import Job, Options
+from PhaseFlowSlicerLib.Encoding import Beat
 from PhaseFlowSlicerLib.Worker.Server import Report
 
 if TYPE_CHECKING:
@@ -22,10 +23,12 @@ class Actions:
         self._report = report
         self._session: Session | None = None
 
-    def synthesize(
-        self, image: Stack | Cine, mask: Stack | None, options: Options, model: str | None, device: str
-    ) -> Synthesis:
-        return self._started().synthesize(image, options, mask=mask, model=model, device=device, progress=self._report)
+    def run(
+        self, job: Job, inputs: list[Any], options: Options, model: str | None, device: str
+    ) -> tuple[Beat, Segments | None]:
+        """`inputs` are the fields of Inputs."""
+        beat = self._started().run(job, Inputs(*inputs), options, model=model, device=device, progress=self._report)
+        return beat, beat.segments
 
     def listStacks(self, files: list[str]) -> list[dict[str, Any]]:
         """The usable stacks of a DICOM study, best first, as the fields of Catalog.Listed."""
@@ -38,11 +41,7 @@ class Actions:
             return []
         given = {Path(path): path for path in files}
         return [
-            {
-                "name": stack.description,
-                "files": [given[path] for path in stack.files],
-                "phases": int(re.findall(r"(\d+) phase", stack.description)[0]),
-            }
+            {"name": stack.description, "files": [given[path] for path in stack.files], "phases": stack.phases}
             for stack in stacks
         ]
 
@@ -53,16 +52,13 @@ class Actions:
 
         return replace(read_stack(path), dicom_source=None)
 
-    def export(self, synthesis: Synthesis, folder: str, formats: list[str], dicomFiles: list[str]) -> None:
-        self._report("Exporting", None)
+    def export(self, beat: Beat, folder: str, formats: list[str], dicomFiles: list[str]) -> None:
+        self._report("Writing the files", None)
         if dicomFiles and "dicom" in formats:
             from PhaseFlowCore.imaging.dicom.source import source_of_files
 
-            source, edFrame = source_of_files(dicomFiles), synthesis.summary["ed_frame"]
-            if source and edFrame is not None and synthesis.job == "synthesize":  # it was made from that frame alone
-                source, synthesis = source.frame(edFrame), replace(synthesis, source_frames=None)
-            synthesis = replace(synthesis, ed=replace(synthesis.ed, dicom_source=source))
-        synthesis.save(folder, exports=formats)
+            beat = replace(beat, ed=replace(beat.ed, dicom_source=source_of_files(dicomFiles)))
+        beat.save(folder, exports=formats)
 
     def pip(self, arguments: list[str]) -> int:
         """pip's exit status. It runs in this very process, so that Cancel stops it; dismiss the worker afterwards."""

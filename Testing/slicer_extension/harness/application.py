@@ -95,6 +95,11 @@ class Dialogs:
 
     def reset(self):
         self.path, self.agree, self.questions = "", False, []
+        self.tip, self.pages, self.has_browser = "", [], True
+
+    def browse(self, url):
+        self.pages.append(url.toLocalFile())
+        return self.has_browser
 
 
 _DIALOGS = Dialogs()

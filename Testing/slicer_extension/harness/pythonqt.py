@@ -66,13 +66,59 @@ class _WrappedClass:
         return wrap(self._make(*map(unwrap, arguments)))
 
 
+def _as_in_qt5(event):
+    return types.SimpleNamespace(pos=event.position().toPoint, button=event.button)
+
+
+class _Shell(QtWidgets.QWidget):
+    """Hands its events to a subclass of `qt.QWidget`."""
+
+    def paintEvent(self, event):
+        self.owner.paintEvent(event)
+
+    def mousePressEvent(self, event):
+        self.owner.mousePressEvent(_as_in_qt5(event))
+
+    def mouseReleaseEvent(self, event):
+        event.accept()
+
+    def mouseDoubleClickEvent(self, event):
+        self.owner.mouseDoubleClickEvent(event)
+
+    def mouseMoveEvent(self, event):
+        self.owner.mouseMoveEvent(_as_in_qt5(event))
+
+
+class QWidget(Wrapped):
+    """To be subclassed. A Python subclass does take new attributes."""
+
+    def __init__(self):
+        super().__init__(_Shell())
+        self._target.owner = self
+
+    def __setattr__(self, name, value):
+        is_property = self._target.metaObject().indexOfProperty(name) >= 0
+        (Wrapped if is_property else object).__setattr__(self, name, value)
+
+
+def _painter(widget):
+    return QtGui.QPainter(unwrap(widget))
+
+
 def make_qt_module(dialogs):
     """Only what the extension and `slicer.util.loadUI` use."""
     qt = types.ModuleType("qt")
     qt.QTimer = _WrappedClass(QtCore.QTimer, singleShot=QtCore.QTimer.singleShot)
     qt.QFile = _WrappedClass(QtCore.QFile, ReadOnly=QtCore.QFile.OpenModeFlag.ReadOnly)
     qt.QUiLoader = _WrappedClass(widgets.UiLoader)
-    qt.QIcon, qt.QPoint = QtGui.QIcon, QtCore.QPoint
+    qt.QWidget, qt.QApplication, _painter.Antialiasing = QWidget, QtWidgets.QApplication, QtGui.QPainter.Antialiasing
+    qt.QPainter = _painter
+    for name in ("Qt", "QEvent", "QPoint", "QPointF", "QRectF", "QUrl"):
+        setattr(qt, name, getattr(QtCore, name))
+    for name in ("QBrush", "QColor", "QFont", "QIcon", "QPainterPath", "QPen"):
+        setattr(qt, name, getattr(QtGui, name))
+    qt.QToolTip = types.SimpleNamespace(showText=lambda point, text, widget: setattr(dialogs, "tip", text))
+    qt.QDesktopServices = types.SimpleNamespace(openUrl=dialogs.browse)
     qt.QMessageBox = QtWidgets.QMessageBox
     qt.QFileDialog = types.SimpleNamespace(
         getOpenFileName=lambda parent, title, folder, name_filter: dialogs.path,

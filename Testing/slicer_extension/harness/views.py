@@ -52,6 +52,7 @@ class SliceView(_View):
         self.logic.SetMRMLScene(scene)
         self.logic.SetSliceNode(scene.GetSingletonNode(name, "vtkMRMLSliceNode"))
         self.logic.ResizeSliceNode(*VIEW_SIZE)
+        self.logic.GetSliceNode().SetMappedInLayout(True)
         application_logic.GetSliceLogics().AddItem(self.logic)
         self._mapper, self._image = vtk.vtkImageMapper(), vtk.vtkActor2D()
         self._mapper.SetColorWindow(255)

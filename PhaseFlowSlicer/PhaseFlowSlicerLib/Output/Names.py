@@ -1,0 +1,38 @@
+"""What a result and its parts are called. Without the extension, only these names say what was made."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any
+
+from PhaseFlowCore.results.origins import MEASURED_MARK
+from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
+
+PARTLY_MARK = f"PARTLY {SYNTHETIC_MARK}"
+_KINDS = {"synthesize": "Synthetic", "complete": "Completed", "measure": "Measured"}
+_OF_SYNTHETIC = {
+    "synthesize": "Synthetic heartbeat",
+    "complete": "Synthetic completion",
+    "measure": "Synthetic figures",
+}
+
+
+def kindOf(summary: Mapping[str, Any]) -> str:
+    """The word that each name starts with."""
+    return _KINDS["synthesize" if summary.get("input_synthetic") else summary.get("job", "synthesize")]
+
+
+def markOf(summary: Mapping[str, Any]) -> str:
+    if kindOf(summary) == _KINDS["synthesize"]:
+        return SYNTHETIC_MARK
+    return PARTLY_MARK if summary["synthetic"] else MEASURED_MARK
+
+
+def titleOf(summary: Mapping[str, Any], imageName: str, taken: set[str]) -> str:
+    title = _OF_SYNTHETIC[summary["job"]] if summary["input_synthetic"] else f"{kindOf(summary)} heartbeat"
+    names = (f"{title}{'' if run == 1 else f' {run}'} - {imageName}" for run in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def endingOf(title: str) -> str:
+    """The run and the image, such as " 2 - Phantom", with which its parts' names end too."""
+    return "".join(f" {rest}" for rest in title.split(" ", 2)[2:])

@@ -1,0 +1,53 @@
+"""Keeps what matters in sight in a panel that is taller than the screen."""
+
+from typing import Any
+
+import qt
+
+from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib.Panel import Widgets
+
+_WRAPPED = ("patient", "status", "error", "notice", "figures", "warnings", "map", "segment", "notes")
+
+
+class Scrolling:
+    def __init__(self, ui: Any) -> None:
+        self._ui, self._area = ui, None
+        self._held: tuple[Any, int] | None = None
+        """A widget, and where it lay in the panel."""
+
+    def hold(self, widget: Any) -> None:
+        """Keep it under the mouse while the progress bar, figures and warnings above it come and go."""
+        if self._area is None and (area := Application.scrollAreaOf(widget)) is not None:
+            self._area = area
+            area.verticalScrollBar().connect("rangeChanged(int,int)", self._steady)
+        if self._area is not None:
+            self._steady()
+            self._held = widget, _heightIn(self._area, widget, 0)
+
+    def layOut(self, hasNewResult: bool, busy: bool) -> None:
+        for name in _WRAPPED:
+            Widgets.fitHeight(getattr(self._ui, f"{name}Label"))
+        qt.QApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
+        self._steady()
+        if not busy:
+            self._held = None
+        if hasNewResult:
+            Application.soon(self._showFigures)
+
+    def _steady(self) -> None:
+        if self._area is not None and self._held is not None:
+            (widget, before), bar = self._held, self._area.verticalScrollBar()
+            self._held = widget, (now := _heightIn(self._area, widget, 0))
+            bar.value += now - before
+
+    def _showFigures(self) -> None:
+        """Scrolls no further than it must."""
+        figures = self._ui.figuresLabel
+        if (area := Application.scrollAreaOf(figures)) is not None:
+            for y in (_heightIn(area, figures, figures.minimumHeight), _heightIn(area, self._ui.noticeLabel, 0)):
+                area.ensureVisible(0, y, 0, 0)
+
+
+def _heightIn(area: Any, widget: Any, y: int) -> int:
+    return int(widget.mapTo(area.widget(), qt.QPoint(0, y)).y())
