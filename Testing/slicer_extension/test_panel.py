@@ -84,7 +84,7 @@ def test_every_option_reaches_the_engine(app):
     chosen = {"pathology": "DCM", "ef": None, "frames": 4, "heart_rate": 90, "ed_frame": 2, "seed": 7}
     assert summary["options"] == chosen | {"rv_ef": 40, "height": 180, "weight": 80}
     assert "dilated cardiomyopathy" in ui.notesLabel.text and "DCM" not in ui.notesLabel.text
-    assert scenes.figures(ui.notesLabel.text)["LV ○ predicted"]["ESV"] == f"{summary['esv_ml'] / 2:.0f} mL"
+    assert scenes.figures(ui.notesLabel.text)["LV ○ predicted"]["ESV"] == f"{summary['esv_ml'] / 2:.0f} mL/m²"
     assert summary["device"] == "cpu" and result.browser.GetPlaybackRateFps() == 6
     assert "one draw" in ui.figuresLabel.text and "guess" not in ui.notesLabel.text
     assert ui.warningsLabel.visible and "far from end-diastole" in ui.warningsLabel.text

@@ -58,6 +58,7 @@ def test_a_scene_reopens_on_the_result_that_was_shown(app, tmp_path):
     name = scenes.synthesize(app).browser.GetName()
     reopen(app, tmp_path / "scene.mrb")
     assert app.logic.result().browser.GetName() == app.ui.resultSelector.currentText == name
+    assert app.play_bar is app.logic.result().browser
 
 
 def test_adding_a_scene_file_keeps_the_choices(app):

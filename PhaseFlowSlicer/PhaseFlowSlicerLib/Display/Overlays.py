@@ -53,6 +53,7 @@ def bringOn(result: Result) -> None:
     logic.PropagatePlotChartSelection()
     logic.GetSelectionNode().SetActiveTableID(table.GetID() if table else None)
     logic.PropagateTableSelection()
+    Application.showPlayBar(result.browser)
 
 
 def putAside(result: Result) -> None:

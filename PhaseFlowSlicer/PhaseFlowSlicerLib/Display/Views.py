@@ -39,7 +39,6 @@ def showResult(result: Result, layoutName: str) -> None:
         jump(result, result.sliceGrid().pointIn(mostFilled))
     Overlays.bringOn(result)
     _aimCameras(framing)
-    Application.showPlayBar(result.browser)
     result.browser.SetPlaybackLooped(True)
     result.browser.SetPlaybackActive(True)
 

@@ -72,7 +72,7 @@ def openReport(logic: Logic, result: Result) -> Task[str]:
     yield from _ensureInstalled(logic, Requirements.FOR_FILES)
     if not Application.openInBrowser((yield from logic.writeReport(result))):
         raise Failure(_("No web browser could be started; click Export, and open the folder's report.html."))
-    return str(_("The report is in your web browser. Export keeps it."))
+    return str(_("The report was sent to your web browser. Export keeps it."))
 
 
 def _ensureInstalled(logic: Logic, requirements: Iterable[str]) -> Task[None]:

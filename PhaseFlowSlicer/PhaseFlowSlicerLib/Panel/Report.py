@@ -56,7 +56,7 @@ def notesHtml(summary: dict[str, Any]) -> str:
             "stroke_volume_ml_m2": _("SV"),
             "lv_mass_g_m2": _("Mass"),
         }
-        indexed = _table(summary, _("Per m², of {area:.2f}").format(area=summary["body_surface_m2"]), names)
+        indexed = _table(summary, _("Indexed to {area:.2f} m²").format(area=summary["body_surface_m2"]), names)
     notes = [_("A single slice has no volumes.")] * (summary["edv_ml"] is None)
     if "partly predicted" in summary.get("sources", {}).values():
         notes.append(f"{GLYPHS['partly predicted']} {SOURCE_WORDS['partly predicted'].capitalize()}.")
@@ -108,5 +108,5 @@ def _value(values: dict[str, float], key: str) -> str:
     if key not in values:
         return ""
     unit = {"percent": "%", "ml": "mL", "g": "g", "cm2": "cm²"}[key.removesuffix("_m2").rpartition("_")[2]]
-    text = f"<nobr>{number(values[key], int(unit == 'cm²'))} {unit}</nobr>"
+    text = f"<nobr>{number(values[key], int(unit == 'cm²'))} {unit}{'/m²' * key.endswith('_m2')}</nobr>"
     return f"<b>{text}</b>" if unit == "%" else text

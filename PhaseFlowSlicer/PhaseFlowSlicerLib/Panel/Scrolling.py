@@ -15,6 +15,8 @@ class Scrolling:
         self._ui, self._area = ui, None
         self._held: tuple[Any, int] | None = None
         """A widget, and where it lay in the panel."""
+        for name in _WRAPPED:  # else Slicer widens the panel, for good, to the width that a long text would like
+            getattr(ui, f"{name}Label").setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
 
     def hold(self, widget: Any) -> None:
         """Keep it under the mouse while the progress bar, figures and warnings above it come and go."""
@@ -45,8 +47,8 @@ class Scrolling:
         """Scrolls no further than it must."""
         figures = self._ui.figuresLabel
         if (area := Application.scrollAreaOf(figures)) is not None:
-            for y in (_heightIn(area, figures, figures.minimumHeight), _heightIn(area, self._ui.noticeLabel, 0)):
-                area.ensureVisible(0, y, 0, 0)
+            area.verticalScrollBar().value = 0
+            area.ensureVisible(0, _heightIn(area, figures, figures.minimumHeight), 0, 0)
 
 
 def _heightIn(area: Any, widget: Any, y: int) -> int:

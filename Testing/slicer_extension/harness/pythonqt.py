@@ -112,7 +112,7 @@ def make_qt_module(dialogs):
     qt.QFile = _WrappedClass(QtCore.QFile, ReadOnly=QtCore.QFile.OpenModeFlag.ReadOnly)
     qt.QUiLoader = _WrappedClass(widgets.UiLoader)
     qt.QWidget, qt.QApplication, _painter.Antialiasing = QWidget, QtWidgets.QApplication, QtGui.QPainter.Antialiasing
-    qt.QPainter = _painter
+    qt.QPainter, qt.QSizePolicy = _painter, QtWidgets.QSizePolicy
     for name in ("Qt", "QEvent", "QPoint", "QPointF", "QRectF", "QUrl"):
         setattr(qt, name, getattr(QtCore, name))
     for name in ("QBrush", "QColor", "QFont", "QIcon", "QPainterPath", "QPen"):
