@@ -12,17 +12,20 @@ import vtk
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Application, Arrays, Nodes
 from PhaseFlowSlicerLib.Display import Captions
+from PhaseFlowSlicerLib.Input import Samples
+from PhaseFlowSlicerLib.Input.Loading import addImage
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel.ImageMap import Cell
 from PhaseFlowSlicerLib.Panel.Panel import Panel
 from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S, wait
 
-_SEGMENT = 11
+_SEGMENT, _ES_FRAME = 11, 5
 
 
 def playScenario(test: unittest.TestCase, panel: Panel) -> None:
     synthesis = _playWithAStack(test, panel)
     _playWithACine(test, panel, synthesis)
+    _playWithAnEsStack(test, panel)
     panel.logic.show(synthesis)
 
 
@@ -76,7 +79,7 @@ def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> No
     _checkFrame(test, measurement, Captions.REAL_MARK)
 
     click(ui.completeButton)
-    completion, red = Result.all()[-1], Application.scene().GetSingletonNode("Red", "vtkMRMLSliceNode")
+    completion, red = Result.all()[-1], _redView()
     [blank, *_others], good = completion.summary["filled"], Cell(5, 1)
     for cell, mark in ((Cell(*blank), SYNTHETIC_MARK), (Cell(blank[0] + 1, blank[1]), Captions.REAL_MARK)):
         images.clickAt(images.centreOf(cell), isLeft=False)
@@ -89,6 +92,39 @@ def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> No
     test.assertIn("named by you", report)
     click(ui.removeButton)
     test.assertEqual(Result.all(), [earlier, measurement], "each image and job should keep its own result")
+
+
+def _playWithAnEsStack(test: unittest.TestCase, panel: Panel) -> None:
+    """Taken for ED, then known as ES, then beside its ED."""
+    ui, click, logic, cine = panel.ui, partial(_click, test, panel), panel.logic, Samples.cine()
+    ed, es = addImage(cine.frame(0), "Phantom ED"), addImage(cine.frame(_ES_FRAME), "Phantom ES")
+    logic.choose(input=es, frames=6)
+    panel.refresher.now()
+    click(ui.synthesizeButton)
+    test.assertIn("far from end-diastole", ui.warningsLabel.text, "the checks of the input should be heard")
+    logic.choose(phase="es")
+    click(ui.synthesizeButton)
+    test.assertEqual(Result.all()[-1].summary["sources"]["edv_ml"], "predicted")
+    click(ui.removeButton)
+
+    logic.choose(input=ed)
+    logic.choose(es=es)
+    click(ui.synthesizeButton)
+    result = Result.all()[-1]
+    test.assertEqual(result.summary["sources"]["ef_percent"], "measured")
+    click(ui.esButton)
+    _checkFrame(test, result, Captions.REAL_MARK)
+
+    folder = wait(logic.export(result, logic.scratchFolder(), []))
+    loaded = wait(logic.loadFile(str(folder / "cine.nii.gz")))
+    Nodes.browserOfProxy(loaded).SetSelectedItemNumber(1)
+    test.assertEqual(Captions.markOfSliceView(_redView()), SYNTHETIC_MARK, "an export should keep its mark")
+    result.remove()
+    logic.choose(frames=None)
+
+
+def _redView() -> Any:
+    return Application.scene().GetSingletonNode("Red", "vtkMRMLSliceNode")
 
 
 def _strain(result: Result, segment: int) -> float:

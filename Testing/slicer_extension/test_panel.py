@@ -194,6 +194,18 @@ def test_deleting_nodes_during_or_after_a_run_is_safe(app):
     assert Result.all() == []
 
 
+def test_the_checks_of_the_input_warn_in_the_panel_and_the_views_number_the_slices_named(app):
+    stack = phantom().stack
+    voxels = stack.voxels.copy()
+    voxels[:, :, 4] = 0
+    scenes.choose(app, Stack(voxels, stack.affine), frames=2)
+    result = scenes.synthesize(app)
+    assert "lv_gap_bridged" in result.summary["warning_codes"]
+    assert app.ui.warningsLabel.visible and "blank within the LV (slice 4," in app.ui.warningsLabel.text
+    app.logic.goTo(result, 0, 4)
+    assert "slice 4" in scenes.texts_in(app, "Red")[0]
+
+
 def test_a_warning_stays_text():
     assert Report.warningsHtml({"warnings": ["<b>1 & 2"]}) == "⚠ &lt;b&gt;1 &amp; 2"
 

@@ -140,6 +140,8 @@ def test_on_a_small_screen_the_efs_are_in_sight_and_no_figure_is_clipped(app):
     figures = unwrap(app.ui.figuresLabel)
     assert len(scenes.figures(figures.text())) == 4
     assert all(figures.visibleRegion().contains(QPoint(5, y)) for y in (0, figures.minimumHeight() - 2))
+    warnings = unwrap(app.ui.warningsLabel)
+    assert warnings.visibleRegion().contains(QPoint(5, warnings.minimumHeight() - 2))
     # The application's layouts can keep a stale height, which only a minimum overrules.
     for label in (figures, unwrap(app.ui.warningsLabel)):
         assert label.minimumHeight() >= label.heightForWidth(label.width())

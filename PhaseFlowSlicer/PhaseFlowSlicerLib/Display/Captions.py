@@ -40,16 +40,22 @@ def markOfThreeDView(view: Any) -> str:
 
 
 def levelOfSliceView(view: Any) -> str:
-    """With the image's numbers too, where the panel has a map of them."""
+    """With the image's numbers too, where the panel has a map of them, or a warning that names slices."""
     shown, sliceToRas = Nodes.volumesIn(view)[:1], slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
     for result in Result.readable():
         if any(image in shown for image in (result.proxy("cine"), result.proxy("real"), result.node("ed"))):
             longAxis = Nodes.stored(result.browser, SceneFormat.AXIS_ATTRIBUTE)
             lines = [] if longAxis is None else [levelOf(sliceToRas, longAxis)]
-            if "discard" in result.liveChoices and (number := result.sliceGrid().sliceIn(sliceToRas)) is not None:
+            if _isNumbered(result) and (number := result.sliceGrid().sliceIn(sliceToRas)) is not None:
                 lines += [f"slice {number}", f"frame {result.browser.GetSelectedItemNumber()}"]
             return "\n".join(filter(None, lines))
     return ""
+
+
+def _isNumbered(result: Result) -> bool:
+    if not result.browser.GetAttribute(SceneFormat.GRID_ATTRIBUTE):  # of format 1
+        return False
+    return "discard" in result.liveChoices or "counted from 0" in " ".join(result.summary["warnings"])
 
 
 def _corners(view: Any) -> np.ndarray:

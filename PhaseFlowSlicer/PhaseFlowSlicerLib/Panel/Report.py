@@ -16,6 +16,7 @@ _MADE_STYLE = "background: #ffe9a8; color: #000000; font-style: italic;"
 _CONTROLS = {
     "--ef measured": "the EF slider, set to that,",
     "--phase 0": "a phase of ED",
+    "--phase es": "ES",
     "--phase": "phase",
     "--es": "“ES stack”",
     "--rv-ef": "“RV EF”",

@@ -44,11 +44,13 @@ class Scrolling:
             bar.value += now - before
 
     def _showFigures(self) -> None:
-        """Scrolls no further than it must."""
-        figures = self._ui.figuresLabel
+        """With their warnings. Scrolls no further than it must, and never past the first figure."""
+        figures, warnings = self._ui.figuresLabel, self._ui.warningsLabel
+        last = figures if warnings.isHidden() else warnings
         if (area := Application.scrollAreaOf(figures)) is not None:
             area.verticalScrollBar().value = 0
-            area.ensureVisible(0, _heightIn(area, figures, figures.minimumHeight), 0, 0)
+            area.ensureVisible(0, _heightIn(area, last, last.minimumHeight), 0, 0)
+            area.ensureVisible(0, _heightIn(area, figures, 0), 0, 0)
 
 
 def _heightIn(area: Any, widget: Any, y: int) -> int:
