@@ -6,9 +6,9 @@ import numpy as np
 
 from PhaseFlowCore.engine.real_beat import RealBeat
 from PhaseFlowCore.errors import InputError, NoHeartError
-from PhaseFlowCore.heart.checks.masks import other_mask_warnings
 from PhaseFlowCore.heart.anchor import Anchor
 from PhaseFlowCore.heart.checks.beat import beat_warnings
+from PhaseFlowCore.heart.checks.masks import other_mask_warnings
 from PhaseFlowCore.heart.checks.pairing import chest_warnings, mass_warnings
 from PhaseFlowCore.heart.checks.phase import ed_warnings
 from PhaseFlowCore.heart.checks.slices import with_gaps_bridged

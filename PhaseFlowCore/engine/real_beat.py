@@ -8,8 +8,8 @@ from PhaseFlowCore import selections
 from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.figures.summary import Discarded
 from PhaseFlowCore.heart.carrying import carried, is_seen
-from PhaseFlowCore.heart.checks.masks import other_mask_warnings
 from PhaseFlowCore.heart.checks.beat import beat_warnings
+from PhaseFlowCore.heart.checks.masks import other_mask_warnings
 from PhaseFlowCore.heart.checks.presence import find_heart
 from PhaseFlowCore.heart.checks.slices import with_gaps_bridged
 from PhaseFlowCore.heart.drawn import Drawn, placed

@@ -39,23 +39,6 @@ def spoil(
     return Spoiled(spoiled, (spoiled != images).any((2, 3)))
 
 
-def swap(images: np.ndarray, slices: tuple[int, int], *, seed: int) -> Spoiled:
-    """Two slices trade their images of one frame."""
-    spoiled, frame = images.copy(), np.random.default_rng(seed).integers(images.shape[1])
-    spoiled[slices, frame] = images[slices[::-1], frame]
-    return Spoiled(spoiled, (spoiled != images).any((2, 3)))
-
-
-def free_running_frames(slices: int, period: int, *, beats: float, rate_spread: float = 0.0, seed: int) -> np.ndarray:
-    """(slices, t): the frame of a gated cine of `period` frames that each image of a scan without an ECG shows.
-
-    Each slice starts anywhere, at a rate that is up to `rate_spread`, a share, off the gated one.
-    """
-    random = np.random.default_rng(seed)
-    starts, rates = random.integers(period, size=(slices, 1)), 1 + rate_spread * random.uniform(-1, 1, (slices, 1))
-    return np.rint(starts + rates * np.arange(round(beats * period))).astype(int) % period
-
-
 def _ghosted(frames: np.ndarray, spacing_mm: np.ndarray, random: Generator) -> np.ndarray:
     """Motion that repeats every few lines of k-space lays copies of the image along the phase-encode axis."""
     axis, every = int(random.integers(1, 3)), random.integers(2, 5)

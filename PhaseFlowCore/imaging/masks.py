@@ -43,11 +43,6 @@ def labelled_frames(mask: Cine) -> list[int]:
     return [index for index in range(mask.frame_count) if (np.abs(mask.voxels[..., index]) > 0.5).any()]
 
 
-def fit_mask(mask: Stack, image: Stack) -> np.ndarray:
-    """The voxels of `fitted_mask`."""
-    return fitted_mask(mask, image).voxels
-
-
 def fitted_mask(mask: Stack, image: Stack) -> Stack:
     """uint8 on the image's grid: 1 RV, 2 myocardium, 3 LV, whatever values the mask gave them. The RV may be absent.
 

@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS, SPOILERS, free_running_frames, spoil, swap
+from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS, SPOILERS, Spoiled, spoil
 from PhaseFlowCore.heart.mending.mend import mend
+from PhaseFlowCore.heart.mending.verdicts import SENTENCES
 from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.notices import codes_of
@@ -16,6 +17,23 @@ from PhaseFlowCore.vocabulary import LV
 FRAMES, ES = 20, 8
 EVERY = tuple(range(FRAMES))
 SPACING = (2.0, 1.8, 10.0)
+
+
+def swap(images, slices, *, seed):
+    """Two slices trade their images of one frame."""
+    spoiled, frame = images.copy(), np.random.default_rng(seed).integers(images.shape[1])
+    spoiled[slices, frame] = images[slices[::-1], frame]
+    return Spoiled(spoiled, (spoiled != images).any((2, 3)))
+
+
+def free_running_frames(slices, period, *, beats, rate_spread=0.0, seed):
+    """(slices, t): the frame of a gated cine of `period` frames that each image of a scan without an ECG shows.
+
+    Each slice starts anywhere, at a rate that is up to `rate_spread`, a share, off the gated one.
+    """
+    random = np.random.default_rng(seed)
+    starts, rates = random.integers(period, size=(slices, 1)), 1 + rate_spread * random.uniform(-1, 1, (slices, 1))
+    return np.rint(starts + rates * np.arange(round(beats * period))).astype(int) % period
 
 
 @cache
@@ -51,7 +69,7 @@ def mended(study, interval=None):
     np.testing.assert_array_equal(result.study.images[as_given], sources[as_given])
     assert not (result.altered & ~result.study.acquired).any()
     assert result.study.times.shape == result.source_frames.shape[1:]
-    assert all(discard.sentence.endswith(".") for discard in result.discarded)
+    assert all(discard.reason in SENTENCES for discard in result.discarded)
     if result.study.frame_count == study.frame_count and not result.free_running:
         listed = np.zeros_like(study.acquired)
         for discard in result.discarded:

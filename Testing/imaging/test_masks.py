@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.masks import fit_mask, fitted_mask, labelled_frames, read_mask
+from PhaseFlowCore.imaging.masks import fitted_mask, labelled_frames, read_mask
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.segments import label_named
 from PhaseFlowCore.imaging.stack import Stack
@@ -28,6 +28,10 @@ ATRIUM = (X > 28) & (Z == 1)
 LABELS = (RV + 2 * WALL + 3 * LV).astype(np.uint8)
 AFFINE = make_affine()
 IMAGE = Stack(numbered(LABELS.shape), AFFINE)
+
+
+def fit_mask(mask, image):
+    return fitted_mask(mask, image).voxels
 
 
 @pytest.mark.parametrize("values", [*permutations([1, 2, 3]), (600, 200, 500), (0.9999, 2.0001, 3)])

@@ -8,7 +8,7 @@ from PhaseFlowSlicerLib.Input.Mask import readMask
 from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.masks import fit_mask
+from PhaseFlowCore.imaging.masks import fitted_mask
 from PhaseFlowCore.notices import codes_of
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 from Testing.slicer_extension import scenes
@@ -35,7 +35,7 @@ def draw(volume, segments):
 def test_segments_are_told_apart_by_name_or_by_anatomy(app, segments):
     stack, labels = phantom().stack, phantom().labels
     node = draw(scenes.choose(app), {name: np.isin(labels, values) for name, values in segments.items()})
-    np.testing.assert_array_equal(fit_mask(readMask(node, stack), stack), labels)
+    np.testing.assert_array_equal(fitted_mask(readMask(node, stack), stack).voxels, labels)
 
 
 def test_a_segment_that_was_joined_to_another_is_warned_of(app):

@@ -4,7 +4,6 @@ import numpy as np
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.heart.checks.closeup import Closeup
-from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV
 

@@ -43,10 +43,6 @@ class Discard(NamedTuple):
     """The input's, rising."""
     reason: str
 
-    @property
-    def sentence(self) -> str:
-        return SENTENCES[self.reason]
-
 
 @dataclass(frozen=True, eq=False)
 class Mended:
