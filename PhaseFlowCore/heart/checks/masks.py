@@ -56,7 +56,8 @@ def other_mask_warnings(mask: np.ndarray, labels: np.ndarray, at_ed: np.ndarray,
     A contracted cavity is small and its edge unclear, so it is judged by what it does to the EF.
     """
     drawn = (mask >= MYOCARDIUM).any((1, 2))
-    change = (np.count_nonzero(mask == LV) - np.count_nonzero(labels == LV)) / max(np.count_nonzero(at_ed == LV), 1)
+    given, found, full = (int(np.count_nonzero(stack == LV)) for stack in (mask, labels, at_ed))
+    change = (given - found) / max(full, 1)
     if abs(change) < _MOST_EF_CHANGE and dice(mask[drawn] >= MYOCARDIUM, labels[drawn] >= MYOCARDIUM) > _LEAST_AT_ES:
         return []
     sentence = f"The mask of {what} matches its image poorly, so the EF is unreliable; check its frame and slices."
