@@ -12,11 +12,11 @@ from scipy import optimize
 
 from PhaseFlowCore import InputError
 from PhaseFlowCore.cohorts.data import read_data
-from PhaseFlowCore.cohorts.splits import DEVELOPMENT
+from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SPLITS
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.engine.request import resolve
 from PhaseFlowCore.heart.checks.closeup import Closeup
-from PhaseFlowCore.heart.checks.coverage import base_features
+from PhaseFlowCore.heart.checks.coverage import base_features, open_ends
 from PhaseFlowCore.heart.checks.phase import phase_features
 from PhaseFlowCore.heart.checks.presence import find_heart
 from PhaseFlowCore.heart.layout import Layout
@@ -24,9 +24,12 @@ from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.notices import codes_of
 from PhaseFlowCore.options import Options
-from Testing.heart.spoilers import OF_CONTRAST, OF_SCALE, OF_SLICES
+from PhaseFlowCore.vocabulary import LV
+from Testing.heart.spoilers import OF_CONTRAST, OF_REAL_HEARTS, OF_SCALE, OF_SLICES
 
 FOLDS, RIDGE = 5, 0.3
+# A heart that has emptied less than this cannot be told from one at ED, and would only blur the fit.
+LEAST_EMPTIED = 0.3
 
 
 def verdict(engine, *inputs):
@@ -48,9 +51,12 @@ def mid_systole(patient):
     return replace(patient.image(patient.ed), voxels=recording[0][..., frame])
 
 
+def clean_stack(patient):
+    yield "clean ED", (patient.image(patient.ed),)
+
+
 def clean_inputs(patient):
     ed = patient.image(patient.ed)
-    yield "clean ED", (ed,)
     yield "clean ED, with the experts' mask", (ed, patient.labels(patient.ed))
     yield "clean ED and ES", (ed, None, patient.image(patient.es))
 
@@ -64,7 +70,7 @@ def mistaken_inputs(patient):
 
 def spoiled_inputs(patient):
     ed, labels, random = patient.image(patient.ed), patient.labels(patient.ed).voxels, np.random.default_rng(0)
-    for spoil in (*OF_SLICES, *OF_SCALE, *OF_CONTRAST):
+    for spoil in (*OF_SLICES, *OF_REAL_HEARTS, *OF_SCALE, *OF_CONTRAST):
         yield spoil.__name__.replace("_", " "), (spoil(ed, labels, random),)
 
 
@@ -121,13 +127,15 @@ def fit(engine, patients):
     for number, patient in enumerate(patients):
         hearts = list(closeups(segmenter, patient.image(patient.ed), (0, 2, 3)))
         kinds = ("clean", "two missing", "three missing")
-        base += [(number, kind, base_features(heart)) for kind, heart in zip(kinds, hearts, strict=True)]
+        for kind, heart in zip(kinds, hearts, strict=True):
+            if open_ends(heart, np.ones(len(heart.anatomy.labels), bool))[0]:
+                base.append((number, kind, base_features(heart)))
         phase.append((number, "clean", phase_features(hearts[0])))
         for kind, stack in (("ES", patient.image(patient.es)), ("mid-systole", mid_systole(patient))):
             with suppress(InputError):
-                phase += (
-                    [(number, kind, phase_features(heart)) for heart in closeups(segmenter, stack)] if stack else []
-                )
+                for heart in closeups(segmenter, stack) if stack else ():
+                    if heart.areas[LV].sum() < (1 - LEAST_EMPTIED) * hearts[0].areas[LV].sum():
+                        phase.append((number, kind, phase_features(heart)))
     report_fit("_BASE_WEIGHTS", base)
     report_fit("_SYSTOLE_WEIGHTS", phase)
 
@@ -136,6 +144,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model")
     parser.add_argument("--fit", action="store_true", help="print the regressions' weights, from train and val")
+    parser.add_argument("--clean", nargs="+", default=SPLITS, help="the splits whose clean stacks are counted")
     arguments, folder = parser.parse_args(), Path(os.environ["PHASEFLOW_DATA"])
     engine = Engine(arguments.model, method=lambda model, anchor: None)
     data = read_data([folder / "acdc", folder / "mnms"], 42)
@@ -143,6 +152,6 @@ if __name__ == "__main__":
         fit(engine, data.patients(*DEVELOPMENT))
     else:
         print("| Input | Warned or refused | Codes |\n| --- | --- | --- |")
-        for inputs_of in (clean_inputs, mistaken_inputs):
-            tabulate(engine, data.patients(*DEVELOPMENT), inputs_of)
-        tabulate(engine, data.patients("val"), spoiled_inputs)
+        tabulate(engine, data.patients(*arguments.clean), clean_stack)
+        for inputs_of in (clean_inputs, mistaken_inputs, spoiled_inputs):
+            tabulate(engine, data.patients("val"), inputs_of)

@@ -76,6 +76,10 @@ def three_basal_slices_missing(image, labels, random):
     return without_base(image, labels, 3)
 
 
+def basal_half_missing(image, labels, random):
+    return without_base(image, labels, len(lv_slices(labels)) // 2)
+
+
 def apical_half_missing(image, labels, random):
     held = lv_slices(labels)
     last = held[(len(held) - 1) // 2]
@@ -132,9 +136,10 @@ OF_SLICES = (
     slice_twice,
     slice_acquired_again,
     slices_interleaved,
-    two_basal_slices_missing,
-    three_basal_slices_missing,
+    basal_half_missing,
     apical_half_missing,
 )
+# What is left of the phantom, which is long, is still shaped like a whole heart.
+OF_REAL_HEARTS = (two_basal_slices_missing, three_basal_slices_missing)
 OF_SCALE = (pixel_size_lost, slice_spacing_lost, slice_spacing_doubled)
 OF_CONTRAST = (wall_nulled, only_the_rv_enhanced, greys_inverted, tagged)

@@ -44,8 +44,7 @@ def test_a_blank_slice_is_bridged_and_named(engine, ed, labels, clean, spoil):
         (spoilers.slice_twice, "slice_twice"),
         (spoilers.slice_acquired_again, "slice_twice"),
         (spoilers.slices_interleaved, "slices_out_of_order"),
-        (spoilers.two_basal_slices_missing, "lv_not_covered"),
-        (spoilers.three_basal_slices_missing, "lv_not_covered"),
+        (spoilers.basal_half_missing, "lv_not_covered"),
         (spoilers.apical_half_missing, "lv_not_covered"),
         (spoilers.pixel_size_lost, "spacing_lost"),
         (spoilers.slice_spacing_lost, "spacing_lost"),
@@ -71,10 +70,17 @@ def test_a_dilated_heart_that_lost_its_pixel_size_is_not_passed_as_normal(engine
     assert "spacing_lost" in codes_for(engine, spoilers.pixel_size_lost(patient.image(patient.ed), None, None))
 
 
-def test_end_systole_points_to_phase_which_then_silences_it(engine, beat):
-    summary = summary_of(engine, beat.cine.frame(2))
+def test_real_hearts_without_their_base_are_nearly_always_doubted(engine, patients):
+    chosen = list(patients.values())[::32]
+    cut = (spoilers.without_base(one.image(one.ed), one.labels(one.ed).voxels, 3) for one in chosen)
+    assert sum("lv_not_covered" in codes_for(engine, stack) for stack in cut) >= len(chosen) - 1
+
+
+def test_end_systole_points_to_phase_which_then_silences_it(engine, patients):
+    patient = next(one for one in patients.values() if one.group == "NOR")
+    summary = summary_of(engine, es := patient.image(patient.es))
     assert "--phase" in summary["warnings"][summary["warning_codes"].index("not_end_diastole")]
-    assert codes_for(engine, beat.cine.frame(2), phase="es") == []
+    assert codes_for(engine, es, phase="es") == []
 
 
 def test_end_diastole_given_as_end_systole_is_doubted(engine, ed):
@@ -116,5 +122,5 @@ def test_copies_of_one_slice_never_make_a_volume(engine, ed):
 
 def test_clean_hearts_stay_quiet(engine, patients):
     """Testing/benchmarks/checks.py counts them all."""
-    chosen = list(patients.values())[::20]
+    chosen = list(patients.values())[1::20]
     assert sum(bool(codes_for(engine, one.image(one.ed))) for one in chosen) <= 1

@@ -78,9 +78,8 @@ def check(engine, image, labels, job, clean, random):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_a_spoiled_stack(engine, beat, labels, clean, seed):
-    random = np.random.default_rng([0, seed])
-    check(engine, beat.cine.frame(random.choice([0, 0, 0, 2])), labels, "synthesize", clean, random)
+def test_a_spoiled_stack(engine, ed, labels, clean, seed):
+    check(engine, ed, labels, "synthesize", clean, np.random.default_rng([0, seed]))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -8,7 +10,8 @@ from PhaseFlowCore.networks.segmenter import Segmenter
 
 @pytest.fixture(scope="module")
 def model():
-    return Model.load(None, "cpu")
+    """A slicewise one."""
+    return Model.load(Path(__file__).parents[1] / "released" / "0.1" / "weights", "cpu")
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ _MOST_APICAL_SHARE, _ABRUPT_SHARE = 0.52, 0.7
 _LEAST_SLENDERNESS = 0.55
 _MOST_GAP_MM = 16.5
 # A logistic regression on `base_features`, and its bias. Testing/benchmarks/checks.py fits it.
-_BASE_WEIGHTS = np.array([16.31, -3.53, -4.9, -2.19, 1.23, 18.35, -23.0, -11.27])
-_MOST_BASE_LOG_ODDS = 2.2
+_BASE_WEIGHTS = np.array([11.46, -3.61, -4.04, -1.93, 1.54, 15.25, -8.24, -13.95, -5.84])
+_MOST_BASE_LOG_ODDS = 1.55
 
 
 def open_ends(heart: Closeup, shown: np.ndarray) -> tuple[bool, bool]:
@@ -30,7 +30,7 @@ def coverage_warnings(heart: Closeup, ends: tuple[bool, bool]) -> list[Notice]:
         cause = "it ends abruptly, as at a spoiled slice"
     elif any(ends) and heart.length_mm < _LEAST_SLENDERNESS * heart.width_mm:
         cause = f"only {heart.length_mm:.0f} mm of it show"
-    elif base_features(heart) @ _BASE_WEIGHTS > _MOST_BASE_LOG_ODDS:
+    elif ends[0] and base_features(heart) @ _BASE_WEIGHTS > _MOST_BASE_LOG_ODDS:
         cause = "the most basal slice looks like one from its middle"
     elif gap > _MOST_GAP_MM:
         sentence = f"The slices are {gap:.0f} mm apart, as in perfusion or mapping, so the volumes are rough."
@@ -49,10 +49,7 @@ def base_features(heart: Closeup) -> np.ndarray:
     outer, rv, anatomy = heart.outer_areas, heart.areas[RV], heart.anatomy
     depths = np.arange(len(outer)) * anatomy.gap_mm / heart.width_mm
     length = outer.sum() * anatomy.gap_mm / outer.max()
-    blood, wall = core_of(heart.image[0], heart.labels[0] == LV), heart.image[0][heart.labels[0] == MYOCARDIUM]
-    darkness = np.zeros(1)
-    if blood.size and wall.size and (step := (bright := np.percentile(blood, 75)) - np.median(wall)) > 0:
-        darkness = ((bright - blood) / step).clip(0, 1)
+    first, third = (_darkness(heart, min(index, len(outer) - 1)) for index in (0, 2))
     return np.array(
         [
             outer[0] / outer.max(),
@@ -60,8 +57,18 @@ def base_features(heart: Closeup) -> np.ndarray:
             np.interp(0.3, depths, rv) / rv.max() if rv.any() else 0.75,
             np.log(length / anatomy.pose.radius_mm),
             np.log(length / np.sqrt((outer + rv).max())),
-            np.sqrt(np.mean(darkness > 0.5)),
-            darkness.mean(),
+            np.sqrt(np.mean(first > 0.5)),
+            first.mean(),
+            third.mean(),
             1,
         ]
     )
+
+
+def _darkness(heart: Closeup, index: int) -> np.ndarray:
+    """Of each pixel of one slice's cavity: from 0 for bright blood to 1 for muscle."""
+    image, labels = heart.image[index], heart.labels[index]
+    blood, wall = core_of(image, labels == LV), image[labels == MYOCARDIUM]
+    if blood.size and wall.size and (step := (bright := np.percentile(blood, 75)) - np.median(wall)) > 0:
+        return ((bright - blood) / step).clip(0, 1)
+    return np.zeros(1)

@@ -8,13 +8,15 @@ import numpy as np
 # Real neighbours are 0.2 to 0.8 alike, and never under 0.31 times as unlike as the stack's usual ones.
 _TWIN, _TWIN_UNLIKENESS = 0.8, 0.3
 _COPY = 0.97
-# By slice gap in millimetres. None of 159 clean stacks gains more; with two neighbours swapped, 9 in 10 do.
-_LEAST_GAINS = ((5, 8), (0.3, 0.17))
+# By slice gap in millimetres. None of 159 clean stacks gains as much.
+_LEAST_GAINS = ((5, 8), (0.36, 0.19))
+# Fewer slices than this fit another order by chance.
+_FEWEST_ORDERED = 5
 
 
-def twins(alike: np.ndarray) -> list[tuple[int, int]]:
-    """Pairs that show the same place."""
-    neighbours = alike.diagonal(1)
+def twins(alike: np.ndarray, order: np.ndarray | None) -> list[tuple[int, int]]:
+    """Pairs that show the same place. Beside slices that are out of `order`, true neighbours would seem to."""
+    neighbours = alike.diagonal(1) if order is None else alike[order[:-1], order[1:]]
     usual = np.median(neighbours[neighbours < _COPY]) if (neighbours < _COPY).any() else 0.0
     least = max(_TWIN, 1 - _TWIN_UNLIKENESS * (1 - usual)) if usual < _TWIN else 0.999
     return [(first, second) for first, second in np.argwhere(np.triu(alike, 1) > least).tolist()]
@@ -32,7 +34,7 @@ def better_order(alike: np.ndarray, gap_mm: float) -> np.ndarray | None:
         if (found := scores(others)).max() <= scores(order) + 1e-4:
             break
         order = others[found.argmax()]
-    if scores(order) - scores(given) < np.interp(gap_mm, *_LEAST_GAINS):
+    if len(alike) < _FEWEST_ORDERED or scores(order) - scores(given) < np.interp(gap_mm, *_LEAST_GAINS):
         return None
     return order if order @ given >= order[::-1] @ given else order[::-1]
 

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from PhaseFlowCore.heart.checks.closeup import Closeup
+from PhaseFlowCore.heart.checks.closeup import Closeup, cavity_shape
 from PhaseFlowCore.notices import Notice
-from PhaseFlowCore.vocabulary import LV
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
 # A logistic regression on `phase_features`, and its bias. Testing/benchmarks/checks.py fits it.
-_SYSTOLE_WEIGHTS = np.array([6.0, 5.73, -2.46, -8.73, -3.32, -6.07, 50.8])
-_MOST_AT_ED, _LEAST_AT_ES = 2.4, -0.7
+_SYSTOLE_WEIGHTS = np.array([7.59, 4.7, -3.9, -19.77, -5.2, 48.53])
+_MOST_AT_ED, _LEAST_AT_ES = 1.7, -2.5
 _LATERAL_RAYS = slice(8, 17)
-_USUAL_SLENDERNESS = 1.15
 # An adult's LV narrows in systole, but one that is narrower still is a child's: it counts as of the usual width.
 _WIDTHS_MM = ((44, 54, 90), (70, 54, 90))
 
@@ -34,12 +33,12 @@ def systole_log_odds(heart: Closeup) -> float:
 
 
 def phase_features(heart: Closeup) -> np.ndarray:
-    """In systole the whole wall is thick, the free wall too. Hypertrophy is uneven, and leaves the heart large."""
+    """In systole the LV is round and its whole wall thick. Hypertrophy is uneven, and leaves the heart large."""
     anatomy, middle = heart.anatomy, heart.middle
     width = 2 * np.sqrt(heart.outer_areas[middle].mean() / np.pi)
     walls = np.maximum(anatomy.walls[middle], 1) / width
     thin, usual, thick = np.percentile(walls, (10, 50, 95))
-    is_whole = len(heart.labels) > 4 and heart.areas[LV, -1] < heart.areas[LV].max() / 2
-    slenderness = np.clip(heart.length_mm / heart.width_mm, 0.95, 1.5) if is_whole else _USUAL_SLENDERNESS
-    ratios = walls[:, _LATERAL_RAYS].mean(), usual, thick / thin, heart.ring[1], slenderness
+    outlines = (np.where(labels >= MYOCARDIUM, LV, 0) for labels in heart.labels[middle])
+    elongation = np.mean([cavity_shape(outline, anatomy.grid.spacing)[1] for outline in outlines])
+    ratios = walls[:, _LATERAL_RAYS].mean(), usual, thick / thin, elongation
     return np.array([*np.log([*ratios, np.interp(width, *_WIDTHS_MM)]), 1])

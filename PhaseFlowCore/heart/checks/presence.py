@@ -16,7 +16,7 @@ from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-_LEAST_CONFIDENCE = 0.84
+_LEAST_CONFIDENCE, _LEAST_WITHOUT_RV = 0.84, 0.9
 _LEAST_CAVITY_MM2 = 150
 # Of the LV's contrast to its wall. Real RVs have a third or more, trabeculae included.
 _LEAST_RV_CONTRAST = 0.15
@@ -45,7 +45,8 @@ def require_short_axis(heart: Closeup, confidence: float) -> None:
 
     A bladder has such a ring too, but no second pool of blood beside it.
     """
-    if confidence < _LEAST_CONFIDENCE or heart.areas[LV].max() < _LEAST_CAVITY_MM2:
+    lacks_rv = heart.anatomy.is_covered and not heart.areas[RV].any()
+    if confidence < (_LEAST_WITHOUT_RV if lacks_rv else _LEAST_CONFIDENCE) or heart.areas[LV].max() < _LEAST_CAVITY_MM2:
         raise NoHeartError(NO_HEART)
     if (heart.anatomy.is_covered or len(heart.anatomy.labels) == 1) and _rv_is_dark(heart):
         raise NoHeartError(NO_HEART)

@@ -37,7 +37,7 @@ def sequence_warnings(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: n
         )
     if anatomy.gap_mm < _THINNEST_MM:
         return []
-    pairs = twins(alike)
+    pairs = twins(alike, order := better_order(alike, anatomy.gap_mm))
     # Resampling to thinner slices by nearest neighbour repeats many, and keeps the volumes.
     if anatomy.gap_mm < _RESAMPLED_GAP_MM and len(pairs) >= max(3, _RESAMPLED_SHARE * len(cavity)):
         return []
@@ -48,7 +48,7 @@ def sequence_warnings(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: n
             "volume may be counted twice; remove the repeats, or restore the slices that they replaced."
         )
         return [Notice("slice_twice", sentence)]
-    if (order := better_order(alike, anatomy.gap_mm)) is not None:
+    if order is not None:
         better = ", ".join(map(str, layout.in_file_order(numbers[order])))
         sentence = (
             f"The slices seem out of order, and fit better as {better}, counted from 0, so the figures and the motion "
