@@ -11,8 +11,8 @@ help:
 demo: $(VENV)/.runtime ## set the phantom beating, in out/demo
 	$(BIN)/phaseflow demo -o out/demo --overwrite
 
-test: $(VENV)/.dev ## run the tests; PYTEST_FLAGS go to pytest
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+test: $(VENV)/.dev ## run the tests, a file to a core; PYTEST_FLAGS go to pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 lint: $(VENV)/.dev ## check style, types and the direction of imports
 	$(BIN)/ruff check .

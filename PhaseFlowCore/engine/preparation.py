@@ -58,7 +58,9 @@ def prepare(model: Model, method: Method, inputs: Inputs, options: Options, prog
     warnings, real, acquired = [*image.warnings, *(drawn.warnings if drawn else ())], None, None
     if isinstance(image, Cine):
         real = real_beat(model, image, options, progress, drawn)
-        warnings += real.warnings
+        # What the images show of the beat says more than the headers did.
+        found = codes_of(real.warnings)
+        warnings = [one for one in warnings if codes_of([one])[0] not in found] + real.warnings
         stack, masks, acquired = _ed_of(image, real, options)
     elif options.ed_frame:
         raise InputError(f"There is no frame {options.ed_frame} in an input of 1; frames count from 0.")
