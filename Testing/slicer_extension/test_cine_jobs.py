@@ -80,7 +80,8 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     app.settle()
     assert unwrap(images).mapToGlobal(QPoint()) == place and ui.errorLabel.text == ""
     assert Result.all() == [result] and texts_in(app, "Red")[-1] == SYNTHETIC_MARK
-    assert "EDV" in scenes.figures(ui.figuresLabel.text)["LV ◐ partly predicted"] and "●" not in ui.figuresLabel.text
+    rows = scenes.figures(ui.figuresLabel.text)
+    assert {"EF", "EDV"} <= set(rows["LV ◐ partly predicted"]) and set(rows.get("LV ● measured", ())) <= {"ESV"}
 
     folder = scenes.export(app, tmp_path)
     is_kept = (read_stack(folder / "cine.nii.gz").voxels[..., ::2] == cine.voxels).all(axis=(0, 1))
