@@ -6,7 +6,7 @@ from PhaseFlowCore.heart.checks.closeup import Closeup, core_of
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-_MOST_APICAL_SHARE, _ABRUPT_SHARE = 0.52, 0.7
+_MOST_APICAL_SHARE, _ABRUPT_SHARE = 0.52, 0.8
 _LEAST_SLENDERNESS = 0.55
 _MOST_GAP_MM = 16.5
 # A logistic regression on `base_features`, and its bias. Testing/benchmarks/checks.py fits it.
@@ -26,8 +26,8 @@ def coverage_warnings(heart: Closeup, ends: tuple[bool, bool]) -> list[Notice]:
     cavity, gap = heart.areas[LV], heart.anatomy.gap_mm
     if ends[1] and cavity[-1] > _MOST_APICAL_SHARE * cavity.max():
         cause = "it is still wide in the last slice"
-    elif cavity[-1] > _ABRUPT_SHARE * cavity.max() and 2 <= heart.anatomy.lv_slices[-1] < len(heart.anatomy.labels) - 2:
-        cause = "it ends abruptly, as at a spoiled slice"
+    elif cavity[-1] > _ABRUPT_SHARE * cavity.max():
+        cause = "it narrows at neither end"
     elif any(ends) and heart.length_mm < _LEAST_SLENDERNESS * heart.width_mm:
         cause = f"only {heart.length_mm:.0f} mm of it show"
     elif ends[0] and base_features(heart) @ _BASE_WEIGHTS > _MOST_BASE_LOG_ODDS:

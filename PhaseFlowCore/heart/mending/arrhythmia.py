@@ -6,10 +6,10 @@ from scipy import ndimage
 from PhaseFlowCore.heart.mending.comparing import average, middle, of_neighbours, ratio
 from PhaseFlowCore.heart.mending.views import Views
 
-# Each limit lies past the worst of ACDC's training slices, whose value is in the comment.
-_MOST_ECHO = 0.24  # 0.20 above the neighbours'
-_MOST_SPILL, _MOST_SPILL_RATIO = 0.19, 1.65  # never both
-_MOST_JUMP = 0.7  # 0.56
+# Each limit lies well past the worst of ACDC's training slices, in the comment: a sick heart's slice must not be remade.
+_MOST_ECHO = 0.26  # 0.19 above the neighbours'
+_MOST_SPILL, _MOST_SPILL_RATIO = 0.21, 1.8  # never over 0.86 of both
+_MOST_JUMP = 0.85  # 0.57
 _MOST_MISFIT = 0.2
 _MOST_RUNS, _MOST_WRONG_SHARE = 5, 0.2
 _FEWEST_SLICES = 3

@@ -13,8 +13,8 @@ _AREA_WEIGHT, _IMAGE_WEIGHT = 1.0, 0.5
 _FULL_SWING = 0.35
 # A usual fit below the first is too poor to blame one slice, and below the second to say anything.
 _CLEAR_RHYTHM, _FAINT_RHYTHM = 0.7, 0.5
-# Shares of the usual fit: what a sound slice reaches, and what none of ACDC's training slices falls below.
-_SOUND_SHARE, _MISFIT_SHARE = 0.7, 0.4
+# Shares of the usual fit: what a sound slice reaches, and half of the least of ACDC's training slices.
+_SOUND_SHARE, _MISFIT_SHARE = 0.7, 0.22
 # Shares of the beat: by the first sound slices differ, and by the second a part of a sick heart may lag.
 _USUAL_DELAY, _LONGEST_LAG = 0.09, 0.14
 _LEAST_GAIN, _AREA_DOUBT = 0.25, 0.35
