@@ -84,6 +84,11 @@ def showPlayBar(browser: Any) -> None:
     slicer.modules.sequences.showSequenceBrowser(browser)
 
 
+def takeOffPlayBar(browser: Any) -> None:
+    if slicer.modules.sequences.toolBar().activeBrowserNode() is browser:
+        slicer.modules.sequences.setToolBarActiveBrowserNode(None)
+
+
 def onLayoutChanged(callback: Callable[[], None]) -> None:
     if layoutManager := slicer.app.layoutManager():
         layoutManager.connect("layoutChanged(int)", callback)

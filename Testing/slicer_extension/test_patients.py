@@ -25,7 +25,7 @@ def test_the_next_patient_gets_nothing_of_the_last_who_keeps_their_result(app):
     assert app.ui.inputSelector.currentText == "Second" and app.logic.choices().pathology == "auto"
     assert not (app.ui.figuresLabel.visible or app.ui.statusLabel.text or first.browser.GetPlaybackActive())
     assert all(is_grey_below_the_mark(app.view(name).picture()) for name in ("Red", "Green", "Yellow", "3D"))
-    assert app.view("chart").mrmlPlotViewNode().GetPlotChartNode() is None
+    assert app.view("chart").mrmlPlotViewNode().GetPlotChartNode() is None and app.play_bar is None
     assert Nodes.nodesOfClass("vtkMRMLTableViewNode")[0].GetTableNode() is None
 
     second = scenes.synthesize(app)

@@ -59,6 +59,7 @@ def bringOn(result: Result) -> None:
 def putAside(result: Result) -> None:
     """Stop it, and take all but its images out of the views."""
     result.browser.SetPlaybackActive(False)
+    Application.takeOffPlayBar(result.browser)  # a single stack brings no browser to take its place
     for display in (*_surfaces(result), *_labels(result)):
         display.SetVisibility(False)
     showMotion(result, "none")

@@ -205,7 +205,10 @@ class Slicer:
 
     def _stand_in(self, work_folder):
         slicer.app = pythonqt.wrap(_App(self.application_logic, LayoutManager(self.scene, self.application_logic)))
-        slicer.modules.sequences.showSequenceBrowser = lambda browser: setattr(self, "play_bar", browser)
+        sequences = slicer.modules.sequences
+        sequences.showSequenceBrowser = lambda browser: setattr(self, "play_bar", browser)
+        sequences.setToolBarActiveBrowserNode = sequences.showSequenceBrowser
+        sequences.toolBar = lambda: SimpleNamespace(activeBrowserNode=lambda: self.play_bar)
         slicer.util.selectModule = lambda name: setattr(self, "module_shown", name)
         self.editor, self._editor_window = SegmentEditor(), QtWidgets.QWidget()
         QtWidgets.QVBoxLayout(self._editor_window).addWidget(self.editor)
