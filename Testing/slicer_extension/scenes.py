@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import slicer
-from PhaseFlowSlicerLib import Arrays, Nodes
+from PhaseFlowSlicerLib import Application, Arrays, Nodes
 from PhaseFlowSlicerLib.Input.Loading import addImage
 from PhaseFlowSlicerLib.Output.Chart import seriesOf
 from PhaseFlowSlicerLib.Output.Segments import STRUCTURES, labelsOf
@@ -147,7 +147,10 @@ def reopen(app, path):
     assert app.scene.WriteToMRB(str(path))
     worker, app.logic._worker = app.logic._worker, None
     app.scene.Clear()
+    # The application's progress dialog runs the event loop while a long scene is half read.
+    progress = app.scene.AddObserver(app.scene.NodeAddedEvent, lambda *_event: Application.processEvents(), -100)
     assert app.scene.ReadFromMRB(str(path), False)  # as Add Data does, and a file dropped on the window
+    app.scene.RemoveObserver(progress)
     app.logic._worker = worker
     app.settle()
 

@@ -77,6 +77,8 @@ class Watcher(slicer.util.VTKObservationMixin):
         self._following.onViewsChanged()
 
     def _adoptNodes(self) -> None:
+        if Application.scene().IsImporting():  # its progress dialog runs our timers before the frames are read
+            return
         added, self._added = self._added, []
         for node in filter(Nodes.isInScene, added):
             if node.IsA("vtkMRMLStorableNode"):
