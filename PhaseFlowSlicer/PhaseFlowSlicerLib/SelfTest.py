@@ -75,6 +75,7 @@ def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> No
     measurement = Result.all()[-1]
     test.assertEqual(measurement.summary["sources"]["ef_percent"], "measured")
     test.assertNotIn("predicted", ui.figuresLabel.text)
+    test.assertIn("blank", ui.warningsLabel.text, "the checks of the input should be heard")
     click(ui.esButton)
     _checkFrame(test, measurement, Captions.REAL_MARK)
 
@@ -95,14 +96,12 @@ def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> No
 
 
 def _playWithAnEsStack(test: unittest.TestCase, panel: Panel) -> None:
-    """Taken for ED, then known as ES, then beside its ED."""
+    """Alone, and then beside its ED."""
     ui, click, logic, cine = panel.ui, partial(_click, test, panel), panel.logic, Samples.cine()
     ed, es = addImage(cine.frame(0), "Phantom ED"), addImage(cine.frame(_ES_FRAME), "Phantom ES")
     logic.choose(input=es, frames=6)
-    panel.refresher.now()
-    click(ui.synthesizeButton)
-    test.assertIn("far from end-diastole", ui.warningsLabel.text, "the checks of the input should be heard")
     logic.choose(phase="es")
+    panel.refresher.now()
     click(ui.synthesizeButton)
     test.assertEqual(Result.all()[-1].summary["sources"]["edv_ml"], "predicted")
     click(ui.removeButton)
