@@ -20,6 +20,7 @@ CONDITIONS = 6
 FIELD_STRIDE = 2
 # These are shares of the view's width.
 _OUTPUT_SCALE, _NOISE_SCALE, _NOISE_GRAIN = 0.04, 0.012, 0.06
+_BROAD_GRAIN = 0.125
 _REACH, _SLIDING_REACH = 0.07, 0.03
 _CONTEXT_CHANNELS = 8
 
@@ -36,7 +37,7 @@ class Expectation(NamedTuple):
 
 class SpatialFlow(nn.Module):
     spread: Tensor
-    """Scales a draw's departure from the likeliest beat. It is set on patients that the network has not seen."""
+    """Scales the broad part of a draw's departure from the likeliest beat. It is set on patients not learned from."""
 
     def __init__(self, config: SpatialConfig) -> None:
         super().__init__()
@@ -81,6 +82,13 @@ class SpatialFlow(nn.Module):
         grain = _NOISE_GRAIN * size
         smooth = blurred(white, grain) * 3.2 * grain + blurred(white, grain / 3) * 0.4 * grain
         return smooth * expected.gate * (_NOISE_SCALE * size)
+
+    def departure(self, expected: Expectation, drawn: Tensor) -> Tensor:
+        """Of one stack's `drawn` field from the expected one. Widening its fine part too would twist the wall."""
+        own = drawn - expected.field
+        broad = blurred(torch.cat([own[:1], own, own[-1:]]), _BROAD_GRAIN * own.shape[-1])
+        broad = (broad[:-2] + 2 * broad[1:-1] + broad[2:]) / 4
+        return own * (2 * expected.gate).clamp_max(1) + (self.spread - 1) * broad * expected.gate
 
     def gate(self, scene: Tensor, ends: Tensor) -> Tensor:
         """The chest stays still. Motion through the plane ends near the heart's surface, along which it slides."""

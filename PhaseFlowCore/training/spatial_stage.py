@@ -24,7 +24,8 @@ from PhaseFlowCore.vocabulary import LV, RV
 
 _SLICES_A_STACK = 10
 _DRAWS, _FEWEST_PATIENTS, _MOST_PATIENTS = 6, 3, 40
-_SPREAD_RANGE = (0.5, 4.0)
+# Wider draws than this no longer look like hearts.
+_SPREAD_RANGE = (0.5, 5.0)
 
 
 def fit_spatial(run: Run, flow: SpatialFlow) -> int:
@@ -47,9 +48,9 @@ def train_spatial(run: Run) -> bytes:
 
 @torch.no_grad()
 def calibrate(flow: SpatialFlow, patients: list[Patient]) -> None:
-    """The network knows its own patients too well, and so draws too timidly for others. Scale its departures from
+    """The network knows its own patients too well, and so draws too timidly for others. Widen its departures from
     the likeliest beat until they are as large as these hearts' own."""
-    for _ in range(2):  # sectors do not answer quite in proportion
+    for _ in range(3):  # sectors do not answer in proportion
         real, drawn = np.sum([_departures(flow, one) for one in tracked(patients, "calibrating", len(patients))], 0)
         flow.spread.mul_(float(real / max(drawn, 1e-6))).clamp_(*_SPREAD_RANGE)
 

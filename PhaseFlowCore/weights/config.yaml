@@ -67,7 +67,7 @@ training:
 groups: {cohort: acdc, all_five: true}
 sha256:
   locator.safetensors: 0e1e5b76d66a7e01dddfbf84e31d804bb722a64066aa8189c0ee31572528d575
-  motion.safetensors: 380d5c30a70d492d87bbfdc0487cf532e89cd5acb892c6e134765043f3a822f0
+  motion.safetensors: 7a114430561240c1be61cb3699e42afe5e4fcebfb806f7f1be849fa20f5fbef7
   prior.json: 8b84105b5148e67a7ce052326548d6d4350a65f09df3f96c93d1d9eab603021a
   rhythm.json: 198a0414b9d6c432ac96f368c4e34f5450a975462bc3ed3d977dbc52e460a446
   segmenter.safetensors: cca1a928ca6403851199351580929f8a5fa7c1c3555c5dadeca026b426d13111

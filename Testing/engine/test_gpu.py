@@ -129,6 +129,7 @@ def test_a_gpu_that_is_visible_but_unusable_gives_way_to_the_cpu(monkeypatch):
 def test_the_networks_in_mixed_precision_give_the_same_beat(small_cine, engine, monkeypatch):
     """In a coarser type than a GPU's."""
     stack, autocast = small_cine.cine.frame(0), torch.autocast
+    monkeypatch.setattr("PhaseFlowCore.heart.segmenting.cpu_has_bfloat16", lambda: False)
     plain = engine.synthesize(stack, Options(frames=2))
     monkeypatch.setattr(torch, "autocast", lambda *given, **options: autocast("cpu", torch.bfloat16, len(given) > 1))
     mixed = engine.synthesize(stack, Options(frames=2))

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from PhaseFlowCore.model.config import SpatialConfig
+from PhaseFlowCore.model.spatial_flow import Expectation, SpatialFlow
 from PhaseFlowCore.motion.path import point_on_path, velocity_towards
 from PhaseFlowCore.motion.solver import follow
 
@@ -37,3 +39,13 @@ def test_one_step_lands_on_the_mean_from_any_start():
 def test_many_steps_land_on_draws_in_their_true_shares():
     drawn = follow(towards_two_ends, NOISE, 100).numpy()
     assert [np.mean(np.abs(drawn - end) < 0.01) for end in ENDS.tolist()] == pytest.approx(SHARES.tolist(), abs=0.03)
+
+
+def test_the_spread_widens_the_broad_part_of_a_draw_and_leaves_its_fine_part():
+    flow = SpatialFlow(SpatialConfig(96, (8, 8), (8, 8), through_plane=True))
+    flow.spread.fill_(4)
+    still = torch.zeros(3, 3, 48, 48)
+    expected = Expectation(still, still, still + 1, torch.tensor([[0, 2]] * 3))
+    ripples = still + torch.arange(48) % 2 - 0.5
+    torch.testing.assert_close(flow.departure(expected, still + 1), still + 4)
+    torch.testing.assert_close(flow.departure(expected, ripples), ripples, atol=0.1, rtol=0)

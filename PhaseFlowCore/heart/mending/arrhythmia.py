@@ -6,9 +6,9 @@ from scipy import ndimage
 from PhaseFlowCore.heart.mending.comparing import average, middle, of_neighbours, ratio
 from PhaseFlowCore.heart.mending.views import Views
 
-# Each limit lies well past the worst of ACDC's training slices, in the comment: a sick heart's slice must not be remade.
+# A sick heart's slice must not be remade, so each limit lies well past ACDC's worst training slice, in its comment.
 _MOST_ECHO = 0.26  # 0.19 above the neighbours'
-_MOST_SPILL, _MOST_SPILL_RATIO = 0.21, 1.8  # never over 0.86 of both
+_MOST_SPILL, _MOST_SPILL_RATIO = 0.2, 1.8  # never both
 _MOST_JUMP = 0.85  # 0.57
 _MOST_MISFIT = 0.2
 _MOST_RUNS, _MOST_WRONG_SHARE = 5, 0.2

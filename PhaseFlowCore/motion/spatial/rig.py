@@ -77,7 +77,7 @@ class Rig:
     def departure(self, expected: Expectation, generator: torch.Generator) -> Field:
         """How one beat drawn from the flow differs from the likeliest."""
         drawn = follow(partial(self._velocity, expected), self.flow.noise(expected, generator), _DRAW_STEPS)
-        return self._placed(((drawn - expected.field) * self.flow.spread * (2 * expected.gate).clamp_max(1))[None])
+        return self._placed(self.flow.departure(expected, drawn)[None])
 
     def track(self, targets: Tensor, known: np.ndarray, ratios: np.ndarray) -> Field:
         """Towards (t, slices, 4, size, size) `targets`, as `seen` gives them, of which (t, all slices) are `known`.
