@@ -18,10 +18,13 @@ from PhaseFlowCore.geometry.kernels import lanczos, tent
 from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.morphing import halfway
 from PhaseFlowCore.geometry.smoothing import blurred
+from PhaseFlowCore.vocabulary import RV
 
 # The kernel is applied once, to make the slices this much finer. Each frame then needs only a bilinear look-up.
 _FINER = 3
 _SURE_LEAD = 0.5
+# The RV ends in a dome. Its middle descends the most, and would otherwise leave a slice first, as a hole.
+_RV_LEADS, _DOME_WIDTH = (0.3, 5.0), 0.07
 # Only the heart and this share of its width around it move through the plane, and need the costly parts.
 _HEART_MARGIN = 0.1
 PARTS = 8
@@ -60,7 +63,9 @@ class FineStack:
         # Between two slices a label gives way to the next where their leads over the other labels balance.
         lead = self.image.new_full((slices + 3, height, width), _SURE_LEAD)
         own_lead = 2 * torch.maximum(masks.amax(1), 1 - masks.sum(1)) - 1
-        lead[1:-2, *heart] = blurred(own_lead.clamp(0.02, _SURE_LEAD), 0.7)
+        depth = (2 * blurred(masks[:, 0], _DOME_WIDTH * max(masks.shape[2:])) - 1).clamp_min(0)
+        dome = torch.where(self.labels[:, *heart] == RV, _RV_LEADS[0] + _RV_LEADS[1] * depth, 1)
+        lead[1:-2, *heart] = blurred(own_lead.clamp(0.02, _SURE_LEAD) * dome, 0.7)
         self._changeover = (lead[:-1] / (lead[:-1] + lead[1:])).clamp(0.1, 0.9).flatten()
 
     def image_at(self, places: Places) -> Tensor:
