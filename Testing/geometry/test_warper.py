@@ -99,3 +99,11 @@ def test_frames_warped_together_are_those_warped_alone_with_or_without_the_image
     images, labels = warper.warp(joined(frames))
     torch.testing.assert_close(images, torch.cat([warper.warp(frame)[0] for frame in frames]), atol=1e-3, rtol=0)
     assert torch.equal(labels, torch.cat([warper.labels(frame) for frame in frames]))
+
+
+def test_an_rv_whose_middle_descends_the_most_leaves_its_slice_from_the_rim_and_not_as_a_ring():
+    warper = Warper(torch.zeros(4, 1, *GRID.shape), np.uint8(RADIUS < 13), GRID, FIELD_GRID.plane, torch.device("cpu"))
+    rows, columns = np.indices(FIELD_GRID.plane.shape)
+    descent = shift(0, 0, -5.5).scaled(torch.tensor(1 - np.hypot(rows - 11, columns - 10) / 20).float())
+    top = warper.labels(descent)[0, 0].numpy()
+    assert top[20, 24] == 1 and 0.3 < top.sum() / (RADIUS[0] < 13).sum() < 0.95
