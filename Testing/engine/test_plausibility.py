@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -6,8 +7,13 @@ from scipy import ndimage
 
 from PhaseFlowCore import InputError, NoHeartError, Stack
 from PhaseFlowCore.cohorts.acdc import read_patient
+from PhaseFlowCore.heart.anatomy import Anatomy
+from PhaseFlowCore.heart.checks.closeup import Closeup
+from PhaseFlowCore.heart.checks.presence import require_short_axis
+from PhaseFlowCore.heart.layout import Layout
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.options import Options
+from PhaseFlowCore.vocabulary import MYOCARDIUM, RV
 
 QUICK = Options(frames=2)
 AFFINE = np.diag([1.5, 1.5, 10, 1])
@@ -31,6 +37,17 @@ def test_a_pelvis_with_a_full_bladder_is_refused(engine):
     voxels = ndimage.gaussian_filter(0.9 * body - 0.6 * muscle - 0.15 * wall + 0.85 * urine, (0.7, 0.7, 0))
     with pytest.raises(NoHeartError):
         engine.synthesize(Stack(np.abs(voxels + np.random.default_rng(0).normal(0, 0.02, x.shape)), AFFINE), QUICK)
+
+
+@pytest.mark.parametrize("dark_share", [0.6, 1])
+def test_an_rv_in_shade_is_blood_and_one_that_is_all_dark_is_not(dark_share):
+    phantom = make_phantom()
+    layout = Layout.of(phantom.stack)
+    labels, image = layout.to_slices(phantom.labels), layout.to_slices(phantom.stack.voxels).astype(np.float32)
+    rv = np.argwhere(labels == RV)
+    image[*rv[: round(dark_share * len(rv))].T] = np.median(image[labels == MYOCARDIUM])
+    with pytest.raises(NoHeartError) if dark_share == 1 else nullcontext():
+        require_short_axis(Closeup.of(Anatomy(labels, layout.grid, layout.gap_mm), image), confidence=1)
 
 
 @pytest.mark.parametrize("value", [0, 7, np.nan])

@@ -18,7 +18,7 @@ from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 _LEAST_CONFIDENCE, _LEAST_WITHOUT_RV = 0.84, 0.9
 _LEAST_CAVITY_MM2 = 150
-# Of the LV's contrast to its wall. Real RVs have a third or more, trabeculae included.
+# Of the LV's contrast to its wall, in the RV's upper quartile: trabeculae and a coil's shading darken the rest.
 _LEAST_RV_CONTRAST = 0.15
 _LEAST_ENCLOSURE = 0.85
 _MOST_ELONGATION = 1.7
@@ -62,7 +62,8 @@ def _rv_is_dark(heart: Closeup) -> bool:
     rv, muscle, lv = (heart.image[heart.labels == label] for label in (RV, MYOCARDIUM, LV))
     if rv.size < lv.size / 2 or not muscle.size:  # a field cropped to the LV shows too little of it to judge
         return False
-    return bool(np.median(rv) - np.median(muscle) < _LEAST_RV_CONTRAST * (np.median(lv) - np.median(muscle)))
+    wall = np.median(muscle)
+    return bool(np.percentile(rv, 75) - wall < _LEAST_RV_CONTRAST * (np.median(lv) - wall))
 
 
 def with_slice_axis(image: Stack | Cine, segmenter: HeartSegmenter) -> Stack | Cine:
