@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import qt
 
+from PhaseFlowCore.results.preview.style import Colour, Point
 from PhaseFlowCore.results.report.markup import INK, PAPER
-
-Colour = tuple[int, int, int]
-Point = tuple[float, float]
 
 
 class Shape(NamedTuple):

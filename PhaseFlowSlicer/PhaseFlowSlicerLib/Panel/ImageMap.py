@@ -10,11 +10,12 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from PhaseFlowCore.figures.headlines import discards, reason_words
+from PhaseFlowCore.results.preview.style import Colour
 from PhaseFlowCore.results.report.image_map import image_states
 from PhaseFlowCore.results.report.markup import FAINT, GRID, INK, PAPER, hexadecimal
 from PhaseFlowSlicerLib.Discards import Discards
 from PhaseFlowSlicerLib.Output.Result import Result
-from PhaseFlowSlicerLib.Panel.Canvas import Canvas, Colour, Drawing, Shape, Words, box
+from PhaseFlowSlicerLib.Panel.Canvas import Canvas, Drawing, Shape, Words, box
 
 _LEFT, _TOP, _BOTTOM, _RIGHT, _ROW = 38, 16, 16, 6, 13
 _MOST_HEIGHT = 260

@@ -11,6 +11,7 @@ from PhaseFlowCore import selections
 from PhaseFlowCore.aha import SEGMENT_NAMES, TERRITORIES
 from PhaseFlowCore.figures.headlines import RESEARCH_AID, spans
 from PhaseFlowCore.results.report.markup import number
+from PhaseFlowCore.results.report.segment_plot import SegmentPlot
 from PhaseFlowSlicerLib.Display import Pointer
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Bullseye, Report
@@ -78,10 +79,10 @@ class WallWidgets:
         ui.weakenSlider.enabled, ui.restoreButton.enabled = canRetune and bool(picked), canRetune and bool(self._lost)
 
 
-def _valueSentence(plot: Bullseye.Plot, segment: int, expected: Any) -> str:
-    if not np.isfinite(plot.values[segment - 1]):
+def _valueSentence(plot: SegmentPlot, segment: int, expected: Any) -> str:
+    if not plot.is_known(segment):
         return str(_("This stack does not show it."))
-    value = f"{plot.valueOf(segment)} {plot.unit}"
+    value = f"{plot.text(segment)} {plot.unit}"
     if expected is None or not np.isfinite(low := expected.expected_low_percent[segment - 1]):
         return f"{value}."
     high = number(expected.expected_high_percent[segment - 1])
