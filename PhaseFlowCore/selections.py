@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from PhaseFlowCore.aha import SEGMENT_NAMES, TERRITORIES, WALLS
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.limits import MAX_AXIS_LENGTH
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES, TERRITORIES, WALLS
 
 MOST_DELAY_MS = 400
 _DECIMAL = r"(\d*[.,]?\d+)"

@@ -17,8 +17,7 @@ from PhaseFlowCore.cli.runner import EngineError, Finish, Outcome, Runner
 from PhaseFlowCore.cli.status import BAD_INPUT, DONE, FAILED
 from PhaseFlowCore.cohorts.case_names import case_names
 from PhaseFlowCore.cohorts.cases import Case
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.mishaps import is_disk_full
+from PhaseFlowCore.errors import InputError, is_disk_full
 
 
 class _Ledger:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from PhaseFlowCore.cli.cohort_rows import COLUMNS, Row, earlier_columns, merged, refreshed
 from PhaseFlowCore.cohorts.case_names import TABLE_NAME
-from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.errors import InputError, is_disk_full
 from PhaseFlowCore.locks import LOCK, locked
-from PhaseFlowCore.mishaps import is_disk_full
 from PhaseFlowCore.results.folder import SUMMARY, saved_summary
 from PhaseFlowCore.spreadsheet import cell
 from PhaseFlowCore.whole_files import check_writable, write_whole

@@ -12,9 +12,7 @@ import PhaseFlowCore
 from PhaseFlowCore.cli.loading import loading
 from PhaseFlowCore.cli.mishaps import out_of_memory
 from PhaseFlowCore.cli.status import BAD_INPUT, FAILED
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.extras import EXTRA_OF_MODULE, missing_extra
-from PhaseFlowCore.mishaps import is_disk_full, is_out_of_memory
+from PhaseFlowCore.errors import EXTRA_OF_MODULE, InputError, is_disk_full, is_out_of_memory, missing_extra
 
 COMMANDS = ("demo", "synthesize", "complete", "measure", "train", "evaluate", "experiment", "check-gpu")
 

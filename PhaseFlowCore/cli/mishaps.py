@@ -4,7 +4,7 @@ import os
 import traceback
 from pathlib import Path
 
-from PhaseFlowCore.mishaps import is_out_of_memory
+from PhaseFlowCore.errors import is_out_of_memory
 
 
 def out_of_memory(error: BaseException, training: bool = False) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from PhaseFlowCore.cohorts.patient import NO_DISEASE, Patient
 from PhaseFlowCore.cohorts.scans import Scan, nifti_in
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 
 def acdc_folders(root: Path) -> list[Path]:
@@ -18,7 +19,7 @@ def read_patient(folder: Path) -> Patient:
     path = folder / "Info.cfg"
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     entries: dict[str, str] = {}
-    for key, written in re.findall(r"^\s*(ed|es|group)[^\S\n]*[:=]([^\n#]*)", text, re.I | re.M):
+    for key, written in re.findall(r"^\s*(ed|es|group|labelled)[^\S\n]*[:=]([^\n#]*)", text, re.I | re.M):
         value = " ".join(written.split()).strip("\"'").upper()
         if entries.setdefault(key.lower(), value) != value:
             raise InputError(f"{path} has two values for {key}; remove one.")
@@ -31,5 +32,21 @@ def read_patient(folder: Path) -> Patient:
     images, labels = (
         {frame: Scan(nifti_in(folder, f"frame{frame + 1:02d}{kind}")) for frame in frames} for kind in ("", "_gt")
     )
-    cine = nifti_in(folder, "4d")
-    return Patient(folder, disease, *frames, images, labels, cine if cine.exists() else None)
+    cine, drawn = nifti_in(folder, "4d"), _drawn_labels(entries.get("labelled") or "RV, MYOCARDIUM, LV", path)
+    return Patient(folder, disease, *frames, images, labels, cine if cine.exists() else None, drawn=drawn)
+
+
+def _drawn_labels(text: str, path: Path) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Parse a list such as "LV, MYOCARDIUM AT ED" into the labels that were drawn at ED, and at ES."""
+    items = [re.fullmatch(r"(RV|MYOCARDIUM|LV)(?: AT (ED|ES))?", item.strip()) for item in re.split("[,;]", text)]
+    labels = {"RV": RV, "MYOCARDIUM": MYOCARDIUM, "LV": LV}
+    ed, es = (
+        tuple(sorted({labels[item[1]] for item in items if item and item[2] in (None, phase)}))
+        for phase in ("ED", "ES")
+    )
+    if not all(items) or LV not in ed or LV not in es:
+        raise InputError(
+            f"{path} must list the LV under Labelled, with the RV or the myocardium if they were drawn, as in "
+            "`Labelled: LV, myocardium at ED`."
+        )
+    return ed, es

@@ -15,6 +15,7 @@ from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
 
 NO_DISEASE = "UNKNOWN"
+_ALL = (RV, MYOCARDIUM, LV)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Patient:
     """One of GROUPS, where its cohort's names are those of the five groups."""
     made_from: str | None = None
     """For one that a model labelled, for want of an expert: a hash of the cine and that model."""
+
+    drawn: tuple[tuple[int, ...], tuple[int, ...]] = (_ALL, _ALL)
+    """The labels that were drawn at ED, and at ES. The other structures lie somewhere within label 0."""
+
+    @property
+    def is_fully_labelled(self) -> bool:
+        return self.drawn == (_ALL, _ALL)
 
     @property
     def name(self) -> str:

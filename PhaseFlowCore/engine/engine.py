@@ -10,10 +10,10 @@ from PhaseFlowCore.engine import following, synthesizing
 from PhaseFlowCore.engine.isolation import isolated
 from PhaseFlowCore.engine.preparation import Prepared, prepare
 from PhaseFlowCore.engine.room import check_job
+from PhaseFlowCore.errors import is_out_of_memory
 from PhaseFlowCore.figures.summary import Provenance
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.inputs import Inputs
-from PhaseFlowCore.mishaps import is_out_of_memory
 from PhaseFlowCore.model.device import choose_device
 from PhaseFlowCore.model.folder import ModelPath
 from PhaseFlowCore.model.loaded import Model

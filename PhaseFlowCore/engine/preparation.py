@@ -18,7 +18,7 @@ from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.motion.method import Animator, Method
-from PhaseFlowCore.notices import Notice, codes_of
+from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.vocabulary import Progress
 

@@ -10,7 +10,6 @@ from PhaseFlowCore.figures.curves import Curves
 from PhaseFlowCore.figures.function import body_surface_m2, function_of, sources_of
 from PhaseFlowCore.figures.summary import Provenance, Summary
 from PhaseFlowCore.motion.method import Frames
-from PhaseFlowCore.notices import codes_of
 from PhaseFlowCore.options import ASSUMED_HEART_RATE, Job, Options
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, NOTICES, RV
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchmetrics.image.fid import FrechetInceptionDistance
 
-from PhaseFlowCore.extras import missing_extra
+from PhaseFlowCore.errors import missing_extra
 
 BACKBONE_FILES = ("alexnet-owt-7be5be79.pth", "weights-inception-2015-12-05-6726825d.pth")
 NOT_ASKED = "They were not asked for; add --perceptual or --backbones."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from PhaseFlowCore.aha import SEGMENT_NAMES
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 
 class Pooled(NamedTuple):

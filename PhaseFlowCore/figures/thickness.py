@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from PhaseFlowCore.aha import SEGMENT_NAMES, segment_at
 from PhaseFlowCore.geometry.points import transformed
 from PhaseFlowCore.heart.wall import Wall
-from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, SEGMENT_NAMES, segment_at
 
 # No ray lies on a border between segments.
 RAY_ANGLES = 2 * np.pi * (np.arange(48) + 0.5) / 48

@@ -34,6 +34,10 @@ class Pose:
         radius = max(np.percentile(np.linalg.norm(outline - centre, axis=1), 99.5), _RADIUS_PER_LV_RADIUS * lv_radius)
         return cls(centre, angle, float(radius))
 
+    def neighbour_step(self, gap_mm: float) -> int:
+        """Return how many slices make about 9 mm, or as much less as this heart is smaller than an adult's."""
+        return max(1, round(9 * self.radius_mm / USUAL_RADIUS_MM / gap_mm - 0.15))
+
     def view(self, spacing_mm: float, size: int) -> Grid:
         """A square grid around the heart with the RV on the left, so that the networks need not learn every turn."""
         return Grid.square(self.centre, spacing_mm, size, self.angle)

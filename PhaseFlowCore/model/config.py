@@ -15,6 +15,10 @@ class SegmenterConfig:
     widths: tuple[int, ...]
     any_size: bool = False
     """The locator also learns small hearts. The segmenter's view follows the heart's size, from an adult's."""
+    neighbours: bool = False
+    """The network also sees the slices on either side."""
+    artefacts: bool = False
+    """The network also learns to recognise artefacts."""
 
     def __post_init__(self) -> None:
         require_positive(self, "spacing_mm", "size", "widths")

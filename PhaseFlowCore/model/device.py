@@ -6,8 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.mishaps import is_out_of_memory
+from PhaseFlowCore.errors import InputError, is_out_of_memory
 from PhaseFlowCore.options import DEVICES
 
 Part = TypeVar("Part")

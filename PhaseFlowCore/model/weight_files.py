@@ -7,8 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.mishaps import is_out_of_memory
+from PhaseFlowCore.errors import InputError, is_out_of_memory
 
 Network = TypeVar("Network", bound=nn.Module)
 # Half a disk sector, so that any lost sector holds a whole run.

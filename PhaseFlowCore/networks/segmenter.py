@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from PhaseFlowCore.vocabulary import LABEL_COUNT
+from PhaseFlowCore.vocabulary import ARTEFACTS, LABEL_COUNT
+
+_POOLS = (torch.mean, torch.amax)
 
 
 def _convolution(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -28,10 +30,12 @@ class _Residual(nn.Module):
 class Segmenter(nn.Module):
     """Its finest level is at half resolution: few wide channels cost a CPU far less than many narrow pixels."""
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self, widths: Sequence[int], neighbours: bool = False, artefacts: bool = False) -> None:
         super().__init__()
         self.stride = 2 ** len(widths)
-        self.stem = nn.Sequential(_convolution(1, widths[0], kernel=4, stride=2), _Residual(widths[0], 1))
+        self.stem = nn.Sequential(
+            _convolution(3 if neighbours else 1, widths[0], kernel=4, stride=2), _Residual(widths[0], 1)
+        )
         self.down = nn.ModuleList(
             nn.Sequential(_convolution(fine, coarse, stride=2), _Residual(coarse, 2))
             for fine, coarse in pairwise(widths)
@@ -39,6 +43,7 @@ class Segmenter(nn.Module):
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.merge = nn.ModuleList(_Residual(width, 1) for width in widths[:-1])
         self.head = nn.ConvTranspose2d(widths[0], LABEL_COUNT, 4, 2, 1)
+        self.artefacts = nn.Linear(2 * (widths[0] + widths[-1]), len(ARTEFACTS)) if artefacts else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def fused(self) -> "Segmenter":
@@ -48,14 +53,22 @@ class Segmenter(nn.Module):
                 layers[0], layers[1] = fuse_conv_bn_eval(layers[0], layers[1]), nn.Identity()  # type: ignore[arg-type]
         return self
 
-    def forward(self, images: Tensor) -> Tensor:
-        """(n, 1, rows, columns) in about [0, 1] to (n, 4, rows, columns) logits."""
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits of the labels, (n, 4, rows, columns), and of the ARTEFACTS, (n, 6) or (n, 0).
+
+        `images` is (n, 1, rows, columns) in about [0, 1] or, with neighbours, (n, 3, rows, columns): each slice, and
+        then the slices on either side of it.
+        """
         rows, columns = images.shape[-2:]
         images = functional.pad(images, (0, -columns % self.stride, 0, -rows % self.stride))
         skips = [self.stem((2 * images - 1).contiguous(memory_format=torch.channels_last))]
         for down in self.down:
             skips.append(down(skips[-1]))
+        artefacts = images.new_zeros(len(images), 0)
+        if self.artefacts is not None:
+            levels = functional.avg_pool2d(skips[0], 8), skips[-1]
+            artefacts = self.artefacts(torch.cat([pool(level, (2, 3)) for level in levels for pool in _POOLS], 1))
         features = skips.pop()
         for up, merge in zip(reversed(self.up), reversed(self.merge), strict=True):
             features = merge(up(features).add_(skips.pop()))
-        return self.head(features)[..., :rows, :columns].contiguous()
+        return self.head(features)[..., :rows, :columns].contiguous(), artefacts

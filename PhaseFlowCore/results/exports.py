@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from importlib.util import find_spec
 
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.extras import missing_extra
+from PhaseFlowCore.errors import InputError, missing_extra
 
 EXPORTS = ("seq.nrrd", "mp4", "dicom")
 

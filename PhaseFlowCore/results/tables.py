@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from PhaseFlowCore.aha import SEGMENT_NAMES
 from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 
 def write_volumes(path: Path, result: Result) -> None:

@@ -32,19 +32,24 @@ def recontrasted(images: Tensor, random: Generator, strength: float) -> Tensor:
     return images.clamp_max(BRIGHTEST)
 
 
-def degraded(images: Tensor, random: Generator) -> Tensor:
-    """(n, 1, rows, columns) made blurrier, sharper or noisier."""
-    if random.random() < 0.35:
-        coarse = functional.interpolate(images, scale_factor=random.uniform(0.45, 0.9), mode="bilinear")
-        blurred = functional.interpolate(coarse, images.shape[-2:], mode="bilinear")
-        images = blurred if random.random() < 0.6 else 2 * images - blurred
-    if random.random() < 0.4:
-        cells = int(images.shape[-1] * random.uniform(0.5, 1))
-        images = (
-            images
-            + random.uniform(0, 0.07) * smooth_noise(random, len(images), cells, images.shape[-2:]).transpose(0, 1)
-        ).abs()
-    return images
+def blurred_or_sharpened(images: Tensor, random: Generator) -> Tensor:
+    """Imitate coarser pixels, or a scanner's edge enhancement, in (n, 1, rows, columns) `images`."""
+    coarse = functional.interpolate(images, scale_factor=random.uniform(0.38, 0.9), mode="bilinear", antialias=True)
+    blurred = functional.interpolate(coarse, images.shape[-2:], mode="bilinear")
+    return blurred if random.random() < 0.7 else 2 * images - blurred
+
+
+def with_rician_noise(images: Tensor, random: Generator, sigma: float) -> Tensor:
+    """Add complex noise of a random grain to (n, 1, rows, columns) `images`, and return the magnitude."""
+    cells = int(images.shape[-1] * random.uniform(0.55, 1))
+    noise = sigma * smooth_noise(random, 2 * len(images), cells, images.shape[-2:]).view(2, *images.shape)
+    return torch.hypot(images + noise[0], noise[1])
+
+
+def with_tone_curve(images: Tensor, random: Generator) -> Tensor:
+    """Apply a random rising curve, since tissues have other relative greys on other sequences."""
+    bends = random.uniform(-0.09, 0.09, 2)
+    return images + sum(bend * torch.sin((2 + order) * np.pi * images) for order, bend in enumerate(bends))
 
 
 def partial_field(view: Grid, centre: np.ndarray, random: Generator) -> Tensor:

@@ -8,8 +8,7 @@ from typing import Any, Protocol
 
 import torch
 
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.mishaps import is_out_of_memory
+from PhaseFlowCore.errors import InputError, is_out_of_memory
 from PhaseFlowCore.whole_files import write_whole
 
 

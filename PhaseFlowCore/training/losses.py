@@ -6,6 +6,8 @@ from torch.nn import functional
 
 # Local variances below this, on images in [0, 1], are noise: flat regions then neither match nor mismatch.
 _FLAT_VARIANCE = 1e-4
+# In pixels. It keeps a slice with a few stray pixels from ruling the loss.
+_DICE_SMOOTHING = 40.0
 _MOST_MAGNIFICATION = 1.8
 _MOST_ANISOTROPY = 2.5
 
@@ -69,11 +71,17 @@ def dice_loss(predicted: Tensor, target: Tensor, weights: Tensor | float = 1.0) 
     return (1 - (2 * overlap + 1) / (size + 1)).mean()
 
 
-def segmentation_losses(logits: Tensor, masks: Tensor) -> dict[str, Tensor]:
-    """For (n, 4, rows, columns) `logits` and (n, 3, rows, columns) soft `masks`."""
-    log_probabilities = functional.log_softmax(logits.float(), 1)
-    target = torch.cat([1 - masks.sum(1, keepdim=True), masks], 1)
-    return {
-        "cross_entropy": -(target * log_probabilities).sum(1).mean(),
-        "dice": dice_loss(log_probabilities[:, 1:].exp(), masks),
-    }
+def segmentation_losses(logits: Tensor, masks: Tensor, drawn: Tensor) -> dict[str, Tensor]:
+    """Compare (n, 4, rows, columns) `logits` with (n, 3, rows, columns) soft `masks`.
+
+    `drawn` (n, 3) is 0 for a structure that was not drawn. It is merged with the background, which gives the marginal
+    loss of Shi et al., Medical Image Analysis 70:101979, 2021.
+    """
+    probabilities, drawn = logits.float().softmax(1), drawn[..., None, None]
+    structures = probabilities[:, 1:] * drawn
+    rest = probabilities[:, :1] + (probabilities[:, 1:] - structures).sum(1, keepdim=True)
+    likelihood = (masks * (structures + 1e-7).log()).sum(1) + (1 - masks.sum(1)) * (rest[:, 0] + 1e-7).log()
+    # Dice slice by slice, so that the small cavity of a thick-walled heart counts as much as a dilated one.
+    overlap, size = (structures * masks).sum((2, 3)), (structures.square() + masks.square()).sum((2, 3))
+    by_slice = 1 - (2 * overlap + _DICE_SMOOTHING) / (size + _DICE_SMOOTHING)
+    return {"cross_entropy": -likelihood.mean(), "dice": dice_loss(structures, masks) + 0.3 * by_slice.mean()}

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from PhaseFlowCore.model.device import cpu_has_bfloat16
+
 # A quintic iteration that drives every singular value to about 1 in five steps.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _MOMENTUM = 0.9
@@ -18,10 +20,12 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
+    if matrix.is_cpu and cpu_has_bfloat16():  # the iteration is insensitive to rounding
+        matrix = matrix.bfloat16()
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+    return matrix.float()
 
 
 class Muon(torch.optim.AdamW):

@@ -23,7 +23,7 @@ from PhaseFlowCore.training.prior_stage import train_prior
 from PhaseFlowCore.training.records import finished_with, inputs_of, migrate_records, needs_of, record, recorded
 from PhaseFlowCore.training.rhythm_stage import train_rhythm
 from PhaseFlowCore.training.run import Run
-from PhaseFlowCore.training.segmentation_stage import train_segmentation
+from PhaseFlowCore.training.segmentation import train_segmentation
 from PhaseFlowCore.training.settings import Recipe
 from PhaseFlowCore.training.spatial_stage import train_spatial
 from PhaseFlowCore.training.strength_stage import train_strength

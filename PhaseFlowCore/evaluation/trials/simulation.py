@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from PhaseFlowCore.aha import WALLS
 from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.evaluation.controls import true_efs
 from PhaseFlowCore.evaluation.scoring import Scores
@@ -14,6 +13,7 @@ from PhaseFlowCore.geometry.tracks import tracks
 from PhaseFlowCore.imaging.stack import Cine
 from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.vocabulary import WALLS
 
 _FRAMES = 6
 _LATERAL, _SEPTAL = (np.isin(np.arange(1, 17), WALLS[name]) for name in ("LATERAL", "SEPTAL"))

@@ -28,7 +28,7 @@ from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_VOXELS
 from PhaseFlowCore.imaging.nifti import nifti_shape, read_nifti
 from PhaseFlowCore.imaging.sidecars import read_sidecar, stem_of
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.notices import Notice, codes_of
+from PhaseFlowCore.notices import Notice
 
 _COPIED = (
     *("PatientID", "PatientName", "StudyInstanceUID", "Modality", "Manufacturer", "BodyPartExamined", "SeriesNumber"),

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import ndimage
 
-from PhaseFlowCore.aha import segment_at
 from PhaseFlowCore.geometry.field import StackGrid
 from PhaseFlowCore.geometry.points import transformed
 from PhaseFlowCore.heart.layout import Layout
 from PhaseFlowCore.heart.wall import Wall
 from PhaseFlowCore.selections import Region
+from PhaseFlowCore.vocabulary import segment_at
 
 _ANGLES = 2 * np.pi * (np.arange(120) + 0.5) / 120
 _BORDER_RADIANS, _BORDER_MM = 0.2, 4.0

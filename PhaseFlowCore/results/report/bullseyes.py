@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from PhaseFlowCore.aha import SEGMENT_NAMES
 from PhaseFlowCore.figures.segments import Segments
 from PhaseFlowCore.results.preview.style import Point
 from PhaseFlowCore.results.report.markup import (
@@ -26,6 +25,7 @@ from PhaseFlowCore.results.report.segment_plot import (
     SegmentPlot,
 )
 from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 _SIZE, _CENTRE = (208, 222), (104.0, 102.0)
 _RINGS = ((64, 88, 6), (40, 64, 6), (12, 40, 4))

@@ -1,0 +1,74 @@
+format_version: 2
+model:
+  name: standard
+  locator:
+    spacing_mm: 3.0
+    size: 96
+    widths: [16, 32, 48, 64]
+    any_size: true
+  segmenter:
+    spacing_mm: 1.35
+    size: 128
+    widths: [32, 48, 80, 128]
+    any_size: true
+  view: {crop_spacing_mm: 2.0, size: 96, frames: 6, frame_spacing: phase, edge_fade: true}
+  phase: {kind: closed, template: mean_curve}
+  vae:
+    widths: [16, 32]
+    blocks: 1
+    latent_channels: 4
+    patch: 4
+    cyclic_time: true
+  flow:
+    widths: [32, 48]
+    blocks: 1
+    heads: 2
+    phase_tokens: 4
+    anchor_noise: 0.1
+    query_tau: 0.0
+    cyclic_time: true
+    noise_at_inference: false
+  decoder:
+    widths: [64, 32, 16]
+    initial_scale: 10.0
+    squaring_steps: 6
+    sees_flow_features: true
+    periodic: true
+  anatomy_widths: [32, 48, 64, 96]
+  ef_control: true
+  unfold: true
+  spatial:
+    size: 96
+    widths: [32, 48, 64, 96]
+    draw_widths: [24, 32, 48]
+    through_plane: true
+  pooled_priors: true
+training:
+  seed: 42
+  precision: auto
+  network_splits: [train]
+  image_loss_tau: query
+  losses: {kl: 1.0e-06, flow: 0.35, image: 1.0, bending: 1.0, volume: 1.0, intensity: 15.0,
+    labels: 6.0, stretch: 20.0, path: 1.0, between_slices: 0.03, pinching: 3.0, folds: 20.0,
+    wall_volume: 0.3}
+  locator: {optimizer: muon, learning_rate: 0.006, weight_decay: 0.02, batch_size: 16,
+    steps: 1800, epochs: null, warmup: 0.03, augment: true, minutes: null}
+  segmenter: {optimizer: muon, learning_rate: 0.006, weight_decay: 0.04, batch_size: 12,
+    steps: 6000, epochs: null, warmup: 0.03, augment: true, minutes: null}
+  vae: {optimizer: muon, learning_rate: 0.003, weight_decay: 0.02, batch_size: 4,
+    steps: 800, epochs: null, warmup: 0.03, augment: true, minutes: null}
+  motion: {optimizer: muon, learning_rate: 0.003, weight_decay: 0.05, batch_size: 20,
+    steps: 2100, epochs: null, warmup: 0.03, augment: true, minutes: null}
+  expert_masks: true
+  model_label_weight: 0.4
+  template_splits: [train, val]
+  template_curves: heart
+  score_size: null
+groups: {cohort: acdc, all_five: true}
+sha256:
+  locator.safetensors: 0e1e5b76d66a7e01dddfbf84e31d804bb722a64066aa8189c0ee31572528d575
+  motion.safetensors: 7a114430561240c1be61cb3699e42afe5e4fcebfb806f7f1be849fa20f5fbef7
+  prior.json: 8b84105b5148e67a7ce052326548d6d4350a65f09df3f96c93d1d9eab603021a
+  rhythm.json: 198a0414b9d6c432ac96f368c4e34f5450a975462bc3ed3d977dbc52e460a446
+  segmenter.safetensors: cca1a928ca6403851199351580929f8a5fa7c1c3555c5dadeca026b426d13111
+  strength.json: 4fb1f5a3b8d5ec741364a748962f279c2fdfe5828a30df03f3e9d0e8b68460eb
