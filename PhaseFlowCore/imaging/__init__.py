@@ -1,1 +1,1 @@
-"""Images with their geometry, and the files that hold them. No torch."""
+"""Images with their geometry, and the files that hold them. Nothing here imports torch."""

@@ -1,26 +1,36 @@
-"""A user's own labels: read them, lay them on the image, and find out which label is which."""
+"""Read a user's mask, and bring it onto the image's grid with the standard label values."""
 
-from itertools import product
+from dataclasses import replace
+from functools import reduce
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import decoding, naming
-from PhaseFlowCore.imaging.limits import sizes_text
-from PhaseFlowCore.imaging.meanings import MOST_LABELS, meanings, too_many_labels
+from PhaseFlowCore.imaging.labels import MOST_LABELS, Segmentation, interpret_labels, merge_segments, too_many_labels
 from PhaseFlowCore.imaging.nifti import read_nifti
-from PhaseFlowCore.imaging.nrrd_reading import read_nrrd
+from PhaseFlowCore.imaging.nrrd import read_nrrd
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, check_present
-from PhaseFlowCore.imaging.segments import Segmentation, merge_segments
-from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.imaging.stack import Cine, Stack, grid_text, placed
+from PhaseFlowCore.notices import Notice
 
-_VOXEL_TOLERANCE = 0.25
+
+class FittedMasks(NamedTuple):
+    """A user's mask on the grid of an image."""
+
+    labels: dict[int, np.ndarray]
+    """For each frame of the mask that is drawn on, (x, y, z) uint8: 1 RV, 2 myocardium, 3 LV. Any may be absent."""
+    frame_count: int
+    """The number of frames in the mask's file, including the empty ones."""
+    notices: tuple[Notice, ...]
+    """The mask's own notices, and those about labels that were joined to others or left out."""
 
 
 def read_mask(path: str | PathLike[str]) -> Stack | Cine:
-    """Read a NIfTI or NRRD label map, or a Slicer .seg.nrrd. `fitted_mask` gives its values their meaning."""
+    """Read a NIfTI or NRRD label map, or a Slicer .seg.nrrd. `fitted_masks` gives its values their meaning."""
     path = Path(path)
     with naming(path):
         check_present(path)
@@ -33,70 +43,84 @@ def read_mask(path: str | PathLike[str]) -> Stack | Cine:
                     mask = merge_segments(mask, header)
         else:
             raise InputError("a mask must be a NIfTI or NRRD file; save it as .nii.gz or .seg.nrrd.")
+        # A fault that needs no image to be seen is reported here, with the file's name.
         if len(_label_values(mask.voxels)) > 3 and isinstance(mask, Stack):
-            meanings(_numbered(mask.voxels), mask.slice_axis)
+            fitted_masks(mask, mask)
     return mask
 
 
-def labelled_frames(mask: Cine) -> list[int]:
-    """The frames that hold any label: often only ED and ES do."""
-    return [index for index in range(mask.frame_count) if (np.abs(mask.voxels[..., index]) > 0.5).any()]
+def fitted_masks(mask: Stack | Cine, image: Stack) -> FittedMasks:
+    """Return the mask's frames on the grid of `image`, with the standard label values.
 
-
-def fitted_mask(mask: Stack, image: Stack) -> Stack:
-    """uint8 on the image's grid: 1 RV, 2 myocardium, 3 LV, whatever values the mask gave them. The RV may be absent.
-
-    Its warnings are the mask's, and those about labels that were joined to others or left out.
-    Raises InputError if the mask is on another grid or shows no LV inside a myocardium.
+    The values are interpreted once for the whole mask, so a frame that lacks some structures keeps the others.
+    Raises InputError if the mask is empty, is on another grid, or shows no LV inside a myocardium in any frame.
     """
-    numbered = _numbered(mask.voxels)
-    # Scripts often save a mask with no geometry at all; its shape is then all there is to go by.
-    if mask.voxels.shape != image.voxels.shape or not np.allclose(mask.spacing, 1) or np.allclose(image.spacing, 1):
-        numbered = _onto_grid(numbered, mask, image)
-    table, notices = meanings(numbered, image.slice_axis)
-    return Stack(table[numbered], image.affine, warnings=(*mask.warnings, *notices), synthetic=mask.synthetic)
+    voxels, box = _on_grid(mask, image)
+    drawn = _drawn_frames(voxels)
+    if not drawn:
+        raise InputError("The mask is empty; label the LV, or leave the mask out.")
+    extent = _extent(list(drawn.values()))
+    values, axis = _label_values(voxels[extent]), image.slice_axis
+    numbered = {index: np.moveaxis(_numbered(frame[extent], values), axis, 0) for index, frame in drawn.items()}
+    frames, notices = interpret_labels(numbered)
+
+    labels = {index: np.zeros(image.voxels.shape, np.uint8) for index, frame in frames.items() if frame.any()}
+    for index, whole in labels.items():
+        whole[box][extent] = np.moveaxis(frames[index], 0, axis)
+    first = box[axis].start + extent[axis].start
+    notices = [replace(one, slices=tuple(first + index for index in one.slices)) for one in notices]
+    if isinstance(mask, Stack):
+        return FittedMasks(labels, 1, (*mask.notices, *(replace(one, frames=()) for one in notices)))
+    return FittedMasks(labels, mask.frame_count, (*mask.notices, *notices))
+
+
+def _on_grid(mask: Stack | Cine, image: Stack) -> tuple[np.ndarray, tuple[slice, ...]]:
+    """Return a view of the mask's voxels with their axes as in `image`, and the box of the image that they fill."""
+    own, wanted = grid_text(mask), grid_text(image)
+    cause = "it lies elsewhere in the patient" if own == wanted else f"it has {own}, the image {wanted}"
+    misfit = InputError(f"The mask does not fit the image: {cause}; give the mask drawn on this image, on its grid.")
+    if isinstance(mask, Segmentation) and mask.voxels.any() and mask.voxels.shape != image.voxels.shape:
+        # Its empty margin may reach beyond the image.
+        extent, shift = _extent([mask.voxels]), np.eye(4)
+        shift[:3, 3] = [side.start for side in extent]
+        mask = replace(mask, voxels=mask.voxels[extent], affine=mask.affine @ shift)
+    try:
+        voxels, box = placed(mask, image)
+    except InputError:
+        raise misfit from None
+    if voxels.shape[:3] != image.voxels.shape and not isinstance(mask, Segmentation):
+        raise misfit
+    return voxels, box
+
+
+def _is_labelled(voxels: np.ndarray) -> np.ndarray:
+    return np.isfinite(voxels) & (np.abs(voxels) > 0.5) if voxels.dtype.kind == "f" else voxels != 0
+
+
+def _drawn_frames(voxels: np.ndarray) -> dict[int, np.ndarray]:
+    frames = np.moveaxis(voxels, 3, 0) if voxels.ndim == 4 else [voxels]
+    return {index: frame for index, frame in enumerate(frames) if _is_labelled(frame).any()}
+
+
+def _extent(frames: list[np.ndarray]) -> tuple[slice, ...]:
+    """Return the smallest box that holds every label of these (x, y, z) frames."""
+    anywhere = reduce(np.logical_or, map(_is_labelled, frames))
+    spans = (np.flatnonzero(anywhere.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
 
 
 def _label_values(voxels: np.ndarray) -> np.ndarray:
-    values = np.unique(np.rint(np.unique(voxels[voxels != 0])))
-    values = values[np.isfinite(values) & (values != 0)]
+    """Return the distinct labels in ascending order, rounded to whole numbers. Raises InputError on too few or many."""
+    found = [np.unique(frame.T[_is_labelled(frame.T)]) for frame in _drawn_frames(voxels).values()]
+    values = np.unique(np.rint(np.concatenate([[], *found])))
     if not 2 <= len(values) <= MOST_LABELS:
         raise too_many_labels(len(values))
     return values
 
 
-def _numbered(voxels: np.ndarray) -> np.ndarray:
-    numbered, rounded = np.zeros(voxels.shape, np.uint8), np.rint(voxels)
-    for number, value in enumerate(_label_values(voxels), start=1):
+def _numbered(frame: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return uint8 in which the labels are numbered from 1, in the order of `values`."""
+    numbered, rounded = np.zeros_like(frame, np.uint8), np.rint(frame) if frame.dtype.kind == "f" else frame
+    for number, value in enumerate(values, start=1):
         numbered[rounded == value] = number
     return numbered
-
-
-def _onto_grid(labels: np.ndarray, mask: Stack, image: Stack) -> np.ndarray:
-    """Move `labels` from the mask's grid to the image's, which may order and direct its axes differently."""
-    to_image = (np.linalg.inv(image.affine) @ mask.affine)[:3]
-    shape = np.array(image.voxels.shape)
-    corners = np.array(list(product(*[(0, length - 1) for length in labels.shape], [1]))).T
-    steps = np.rint(to_image).astype(int) * [*(np.array(labels.shape) > 1), 1]
-    indices = steps @ np.vstack([np.nonzero(labels), np.ones(np.count_nonzero(labels), int)])
-    reached = (steps @ corners).T
-
-    is_aligned = np.abs((to_image - steps) @ corners).max() <= _VOXEL_TOLERANCE
-    is_aligned &= np.abs(steps[:, :3]).sum(axis=0).max() <= 1
-    if isinstance(mask, Segmentation):
-        is_covered = ((indices.T >= 0) & (shape > indices.T)).all()
-    else:
-        is_covered = (reached.min(axis=0) == 0).all() and (reached.max(axis=0) == shape - 1).all()
-    if not (is_aligned and is_covered):
-        mask_grid, image_grid = (
-            f"{sizes_text(i.voxels.shape)} voxels of {sizes_text(i.spacing)} mm" for i in (mask, image)
-        )
-        cause = (
-            "it lies elsewhere in the patient"
-            if mask_grid == image_grid
-            else f"it has {mask_grid}, the image {image_grid}"
-        )
-        raise InputError(f"The mask does not fit the image: {cause}; give the mask drawn on this image, on its grid.")
-    placed = np.zeros(image.voxels.shape, np.uint8)
-    placed[tuple(indices)] = labels[labels != 0]
-    return placed

@@ -1,4 +1,4 @@
-"""Open an image, whatever its format."""
+"""Read an image in any supported format."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, decoding, naming
-from PhaseFlowCore.imaging.beats import SEVERAL_BEATS, holds_several_beats
-from PhaseFlowCore.imaging.marks import shows_mark
-from PhaseFlowCore.imaging.nifti import read_nifti
-from PhaseFlowCore.imaging.nrrd_reading import read_nrrd
-from PhaseFlowCore.imaging.sidecars import read_sidecar
+from PhaseFlowCore.imaging.assembly import ALREADY_SYNTHETIC, decoding, naming, shows_mark
+from PhaseFlowCore.imaging.nifti import read_nifti, read_sidecar
+from PhaseFlowCore.imaging.nrrd import read_nrrd
+from PhaseFlowCore.imaging.similarity import SEVERAL_BEATS, holds_several_beats
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.notices import Notice
 
@@ -32,23 +30,19 @@ def read_stack(
 
     DICOM may be a file, a folder, a zip or a list of files. A folder may also hold the NIfTI files of one cine.
     `series` chooses among series: a number, a list or range such as "5-9,12", a UID or part of a description.
-    Raises InputError with the file, the cause and the mend.
+    Raises InputError with the file, the cause and what to do.
     """
     wanted = "" if series is None else str(series).strip()
     with naming(Path(path) if isinstance(path, str | PathLike) else "these files"):
-        image = (
-            _read(Path(path), wanted)
-            if isinstance(path, str | PathLike)
-            else _read_dicom(list(map(Path, path)), wanted)
-        )
-        # fmin and fmax pass over NaNs.
+        image = _read(Path(path), wanted) if isinstance(path, str | PathLike) else _read_dicom(path, wanted)
+        # fmin and fmax ignore NaNs.
         if not np.fmin.reduce(image.voxels, axis=None) < np.fmax.reduce(image.voxels, axis=None):
             raise InputError("the image is blank, with the same value in every voxel; export it again.")
     if not image.synthetic and shows_mark(image.voxels):
-        image = replace(image, synthetic=True, warnings=(*image.warnings, ALREADY_SYNTHETIC))
+        image = replace(image, synthetic=True).with_notices(ALREADY_SYNTHETIC)
     if np.allclose(image.spacing, 1) and min(image.voxels.shape[:3]) < _FEWEST_MILLIMETRE_SLICES:
         lost = "The voxel spacing is exactly 1 x 1 x 1 mm, so it was probably lost on saving and the sizes are wrong."
-        image = replace(image, warnings=(*image.warnings, Notice("spacing_lost", lost)))
+        image = image.with_notices(Notice("spacing_lost", lost))
     return image
 
 
@@ -60,38 +54,39 @@ def _read(path: Path, series: str) -> Stack | Cine:
     if name.endswith(NIFTI_SUFFIXES):
         image = read_nifti(path)
         if read_sidecar(path):
-            from PhaseFlowCore.imaging.dicom.converted import sidecar_warnings
+            pass
 
-            image = replace(image, warnings=(*image.warnings, *sidecar_warnings(path)))
+            image = image.with_notices(*sidecar_notices(path))
     elif name.endswith(NRRD_SUFFIXES):
         image, header = read_nrrd(path)
         if "Segment0_ID" in header:
             raise InputError("it is a segmentation, not an image; give it as the mask, beside the MRI.")
     else:
         return _read_dicom([path], series)
-    # These formats state no rate: it is only the frames' span.
+    # These formats state no heart rate, so it was derived from the span of the frames.
     if (
         isinstance(image, Cine)
         and image.frame_interval_s
         and holds_several_beats(np.moveaxis(image.voxels, image.slice_axis, 2))
     ):
-        return replace(image, heart_rate=None, warnings=(*image.warnings, SEVERAL_BEATS))
+        return replace(image, heart_rate=None).with_notices(SEVERAL_BEATS)
     return image
 
 
-def _read_dicom(paths: list[Path], series: str) -> Stack | Cine:
-    # Here, because pydicom is slow to import.
+def _read_dicom(names: Sequence[str | PathLike[str]], series: str) -> Stack | Cine:
+    # pydicom is slow to import.
     from PhaseFlowCore.imaging.dicom.converted import read_converted
-    from PhaseFlowCore.imaging.dicom.files import NoDicomError, is_macos_litter
+    from PhaseFlowCore.imaging.dicom.planes import NoDicomError
     from PhaseFlowCore.imaging.dicom.reading import read_dicom
 
+    paths = [Path(name) for name in names]
     try:
         return read_dicom(paths, series)
     except NoDicomError:
         with decoding("readable"):
             files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
         files = [
-            file for file in files if file.name.lower().endswith(NIFTI_SUFFIXES) and not is_macos_litter(file.name)
+            file for file in files if file.name.lower().endswith(NIFTI_SUFFIXES) and not is_macos_metadata(file.name)
         ]
         if len(files) < 2:
             raise
@@ -99,6 +94,7 @@ def _read_dicom(paths: list[Path], series: str) -> Stack | Cine:
 
 
 def check_present(path: Path) -> None:
+    """Raise InputError if the path does not exist or is an empty file."""
     with decoding("readable"):
         if not path.exists():
             raise InputError("there is no such file or folder; check the path.")

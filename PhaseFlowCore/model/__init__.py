@@ -1,1 +1,1 @@
-"""A model folder: its configuration, networks, prior and timing."""
+"""What every network shares: settings, devices and weight files."""

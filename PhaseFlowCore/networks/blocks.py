@@ -1,4 +1,4 @@
-"""Layers that the VAE, the velocity U-Net and the decoder share.
+"""Layers that several networks share.
 
 A clip is (n * t, channels, rows, columns): the t frames of each slice lie together along the first axis.
 """
@@ -11,16 +11,19 @@ from torch.nn import functional
 
 
 def group_norm(width: int) -> nn.GroupNorm:
+    """Return a group normalisation with up to four groups."""
     return nn.GroupNorm(math.gcd(4, width), width)
 
 
 def zeroed(layer: nn.Conv2d | nn.Linear) -> nn.Module:
+    """Return the layer with its parameters set to zero, so that it starts by adding nothing."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
 def channels_last(planes: Tensor) -> Tensor:
+    """Return the planes in the memory layout that convolutions run fastest on."""
     return planes.contiguous(memory_format=torch.channels_last)
 
 
@@ -49,7 +52,7 @@ class ResidualBlock(nn.Module):
         self.second = zeroed(nn.Conv2d(width, width, 3, padding=1))
 
     def forward(self, clip: Tensor, frames: int = 1, embedding: Tensor | None = None) -> Tensor:
-        """`embedding` is (n * t, size)."""
+        """Run the block on a clip. `embedding` is (n * t, size)."""
         hidden = functional.silu(self.first_norm(clip))
         hidden = self.first(hidden, frames) if isinstance(self.first, TimeConv3d) else self.first(hidden)
         hidden = self.second_norm(hidden)
@@ -59,6 +62,7 @@ class ResidualBlock(nn.Module):
 
 
 def modulated(features: Tensor, scale_and_shift: Tensor) -> Tensor:
+    """Scale and shift features by the two halves of `scale_and_shift` (FiLM)."""
     scale, shift = scale_and_shift.chunk(2, 1)
     return torch.addcmul(shift, features, 1 + scale)
 
@@ -83,9 +87,15 @@ class Attention(nn.Module):
 
 
 def to_tokens(clip: Tensor) -> Tensor:
-    """(n * t, channels, rows, columns) to (n * t, pixels, channels)."""
+    """Rearrange (n * t, channels, rows, columns) to (n * t, pixels, channels)."""
     return clip.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 def from_tokens(tokens: Tensor, like: Tensor) -> Tensor:
+    """Undo `to_tokens`."""
     return tokens.unflatten(1, like.shape[2:]).permute(0, 3, 1, 2)
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """Return a perceptron with one hidden layer."""
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))

@@ -32,10 +32,8 @@ class Segmenter(nn.Module):
 
     def __init__(self, widths: Sequence[int], neighbours: bool = False, artefacts: bool = False) -> None:
         super().__init__()
-        self.stride = 2 ** len(widths)
-        self.stem = nn.Sequential(
-            _convolution(3 if neighbours else 1, widths[0], kernel=4, stride=2), _Residual(widths[0], 1)
-        )
+        self.inputs, self.stride = 3 if neighbours else 1, 2 ** len(widths)
+        self.stem = nn.Sequential(_convolution(self.inputs, widths[0], kernel=4, stride=2), _Residual(widths[0], 1))
         self.down = nn.ModuleList(
             nn.Sequential(_convolution(fine, coarse, stride=2), _Residual(coarse, 2))
             for fine, coarse in pairwise(widths)
@@ -47,7 +45,7 @@ class Segmenter(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def fused(self) -> "Segmenter":
-        """For inference only: the same function, with each batch norm folded into its convolution."""
+        """Fold each batch normalisation into its convolution, for inference only."""
         for layers in list(self.eval().modules()):
             if isinstance(layers, nn.Sequential) and isinstance(layers[0], nn.Conv2d):
                 layers[0], layers[1] = fuse_conv_bn_eval(layers[0], layers[1]), nn.Identity()  # type: ignore[arg-type]

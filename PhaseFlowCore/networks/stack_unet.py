@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from PhaseFlowCore.networks.blocks import ResidualBlock, channels_last, zeroed
-from PhaseFlowCore.networks.velocity_unet import mlp
+from PhaseFlowCore.networks.blocks import ResidualBlock, channels_last, mlp, zeroed
 
 _EMBEDDING = 64
 
@@ -28,6 +27,8 @@ class _Linked(nn.Module):
 
 
 class StackUNet(nn.Module):
+    """A 2D U-Net whose coarser levels also see the slices on either side."""
+
     def __init__(self, inputs: int, outputs: int, conditions: int, widths: Sequence[int], stride: int) -> None:
         super().__init__()
         self.embed = nn.Sequential(mlp(conditions, _EMBEDDING, _EMBEDDING), nn.SiLU())
@@ -40,10 +41,10 @@ class StackUNet(nn.Module):
         self.head = zeroed(nn.Conv2d(widths[0], outputs, 3, padding=1))
 
     def forward(self, planes: Tensor, conditions: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
-        """The output at 1 / stride of the size, and the second level's features at half of that.
+        """Return the output at 1 / stride of the size, and the second level's features at half of that.
 
-        `planes` are (slices, inputs, size, size), `conditions` (slices, c), and `ends` (slices, 2) the first and
-        last slice of each slice's own stack.
+        `planes` is (slices, inputs, size, size), `conditions` (slices, c), and `ends` (slices, 2) holds the first and
+        the last slice of each slice's own stack.
         """
         given = self.embed(conditions), ends != torch.arange(len(ends), device=ends.device)[:, None]
         skips = [self.stem(channels_last(planes))]

@@ -12,7 +12,6 @@ from PhaseFlowCore.imaging.axes import checked_axes
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.notices import codes_of
 from Testing.imaging.made_images import assert_image, reoriented
 
 SLICES, FRAMES = 6, 12

@@ -6,7 +6,6 @@ import pytest
 from PhaseFlowCore.imaging.dicom.reading import list_stacks
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.notices import codes_of
 from Testing.imaging.made_dicom import AFFINE, VOXELS, enhanced, images_of, make_series, save, series_per_slice
 from Testing.imaging.made_images import assert_image, assert_refused, warns
 

@@ -7,8 +7,8 @@ import pydicom
 import pytest
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.dicom.source import source_of_files
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Stack
 from Testing.imaging.made_dicom import AFFINE, enhanced, images_of, make_series, save

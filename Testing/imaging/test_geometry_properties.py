@@ -7,7 +7,7 @@ import SimpleITK
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
+from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_volume_sequence
 from PhaseFlowCore.imaging.reading import read_stack

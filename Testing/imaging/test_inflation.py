@@ -9,7 +9,6 @@ import nrrd
 import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from PhaseFlowCore.imaging.dicom import datasets
 from PhaseFlowCore.imaging.reading import read_stack
 from Testing.imaging.made_dicom import AFFINE, VOXELS, make_series
 from Testing.imaging.made_images import assert_image, assert_refused, save_nifti

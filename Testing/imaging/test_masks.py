@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.labels import label_named
 from PhaseFlowCore.imaging.masks import fitted_mask, labelled_frames, read_mask
 from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.imaging.segments import label_named
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.notices import codes_of
 from Testing.imaging.made_images import (
     assert_refused,
     make_affine,

@@ -10,9 +10,8 @@ import pytest
 from pydicom.uid import generate_uid
 
 from PhaseFlowCore.imaging.dicom import files
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
+from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.notices import codes_of
 from Testing.imaging.made_dicom import AFFINE, VOXELS, images_of, make_series, save
 from Testing.imaging.made_images import assert_image, assert_refused, make_affine, save_nifti, shifted
 

@@ -7,12 +7,11 @@ import pydicom
 import pytest
 import SimpleITK
 
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
+from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_displacement_sequence, write_volume_sequence
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
-from PhaseFlowCore.notices import codes_of
 from Testing.imaging.made_dicom import AFFINE
 from Testing.imaging.made_images import save_nifti
 

@@ -1,1 +1,1 @@
-"""From DICOM files to a Stack or a Cine: headers, slices, the choice of a stack, its phases, its grid."""
+"""DICOM input and output. Import these modules only when they are needed, because pydicom is slow to import."""

@@ -1,4 +1,4 @@
-"""Choose the short-axis stack of a study, and say which it was.
+"""Choose the short-axis stack of a study, and report the choice.
 
 Messages name series by number only, because descriptions are free text and may hold a patient's name.
 """
@@ -8,13 +8,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
+
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.planes import Plane
-from PhaseFlowCore.imaging.dicom.ranking import is_whole, ranked, shows_tags
-from PhaseFlowCore.imaging.dicom.series import UNKNOWN_STUDY, with_true_studies
-from PhaseFlowCore.imaging.dicom.slices import find_stacks, phase_count
-from PhaseFlowCore.imaging.dicom.takes import Slice
-from PhaseFlowCore.imaging.dicom.views import looks_short_axis, objection
+from PhaseFlowCore.imaging.dicom.contrast import words
+from PhaseFlowCore.imaging.dicom.planes import Plane, read_pixels
+from PhaseFlowCore.imaging.dicom.stacks import (
+    STRESS_RATE_RATIO,
+    UNKNOWN_STUDY,
+    Slice,
+    find_stacks,
+    heart_rate_of,
+    phase_count,
+    with_true_studies,
+)
+from PhaseFlowCore.imaging.dicom.triggers import stated_cycle_ms, trigger_times
+from PhaseFlowCore.imaging.similarity import is_striped
 from PhaseFlowCore.notices import Notice
 
 _MOST_STACKS_LISTED = 5
@@ -25,6 +34,24 @@ _LEFT_OUT = {
     "later_echoes": "Slices with several echoes were taken from the first",
     "twin_images": "Slices with several images for each moment, such as magnitude and phase, were taken from the first",
 }
+
+_FEWEST_STACK_SLICES = 4
+_WHOLE_BEAT_SHARE = 0.6
+
+# From base to apex in LPS: to the left, forwards and down. Hearts lie within about 30 degrees of it.
+_USUAL_LV_AXIS = np.array([0.66, -0.62, -0.42])
+_MOST_LONG_AXIS_SLICES = 3
+
+
+_SHORT_AXIS = words(r"sax?|short.?axis|shortax|ka|kurze.?achse|petit.?axe|eje.?corto")
+_LONG_AXIS = words(
+    r"(?<!\d)[234][ _-]?(ch|cv|c|kb|chambers?)|(two|three|four).?chambers?|lax|hla|vla|[lr]vot|long.?axis"
+)
+_SCOUT = words(r"scouts?|locali[sz]ers?|loc|survey|3.?plane")
+# CHEST, ABDOMEN and the like are left out: heart protocols often inherit them.
+_OTHER_BODY_PARTS = re.compile(
+    r"HEAD|BRAIN|SKULL|NECK|.?SPINE|KNEE|ANKLE|FOOT|HAND|WRIST|ELBOW|SHOULDER|HIP|PELVIS|PROSTATE|EXTREMITY|LEG|ARM"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,3 +146,88 @@ def _numbers(planes: Iterable[Plane]) -> str:
     numbers = sorted({plane.series_number for plane in planes if plane.series_number is not None})
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "without a number"
+
+
+def ranked(stacks: list[list[Slice]]) -> list[list[Slice]]:
+    """The best first."""
+    rivals = [stack for stack in stacks if is_whole(stack) and not objection(stack[0].first, len(stack))]
+    tagged = [stack for stack in rivals if len(rivals) > 1 and shows_tags(stack)]
+    slowest = min((rate for stack in rivals if (rate := _rate(stack)) > 0), default=np.inf)
+
+    def merit(stack: list[Slice]) -> tuple[int, ...]:
+        plane, is_cine = stack[0].first, phase_count(stack) > 1
+        is_plain = not (plane.contrast or plane.is_synthetic or stack in tagged)
+        kind = is_plain, is_whole(stack) and is_cine, looks_short_axis(plane), is_whole(stack), is_cine
+        beat = not plane.is_stress, not _is_fragment(stack), not _rate(stack) > STRESS_RATE_RATIO * slowest
+        return (
+            *kind,
+            *beat,
+            len(stack),
+            not plane.is_real_time,
+            "DERIVED" not in plane.image_type,
+            plane.series_number or 0,
+        )
+
+    return sorted(stacks, key=merit, reverse=True)
+
+
+def is_whole(stack: list[Slice]) -> bool:
+    return len(stack) >= _FEWEST_STACK_SLICES
+
+
+def shows_tags(stack: list[Slice]) -> bool:
+    """Headers often say nothing of tagging. Tags fade, so the first phase is looked at, in up to three slices."""
+    earliest = [min(one.planes, key=lambda plane: (plane.trigger_ms or 0, plane.order)) for one in stack]
+    try:
+        return all(
+            is_striped(read_pixels([plane])[plane], np.linalg.norm(plane.steps, axis=1))
+            for plane in earliest[:: -(-len(stack) // 3)]
+        )
+    except InputError:  # It is refused if it is chosen.
+        return False
+
+
+def _rate(stack: list[Slice]) -> float:
+    """NaN if unknown."""
+    rates = [rate for rate in map(heart_rate_of, stack) if rate > 0]
+    return float(np.median(rates)) if rates else np.nan
+
+
+def _is_fragment(stack: list[Slice]) -> bool:
+    """Whether most slices hold only a part of their beat."""
+
+    def is_short(one: Slice) -> bool:
+        count, span = len(one.planes), np.ptp(trigger_times(one.planes))
+        is_brief = count > 1 and 0 < span * count / (count - 1) < _WHOLE_BEAT_SHARE * (
+            stated_cycle_ms(one.planes) or 500
+        )
+        return is_brief or count < _WHOLE_BEAT_SHARE * one.first.stated_phases
+
+    return 2 * sum(map(is_short, stack)) > len(stack)
+
+
+def looks_short_axis(plane: Plane) -> bool:
+    return bool(_SHORT_AXIS.search(plane.description)) or (_is_oblique(plane) and _alignment(plane) > 0.75)
+
+
+def objection(plane: Plane, slice_count: int) -> str | None:
+    """What the series is, if it cannot be a short-axis cine or one phase of it."""
+    if _OTHER_BODY_PARTS.fullmatch(plane.body_part):
+        return f"another body part ({plane.body_part.lower()})"
+    if plane.contrast:
+        return f"{plane.contrast} images"
+    if "LOCALIZER" in plane.image_type or _SCOUT.search(plane.description):
+        return "scout images"
+    if _SHORT_AXIS.search(plane.description):
+        return None
+    # Direction alone never rules out a whole stack: the heart may lie on the right, or the direction be made up.
+    runs_along_the_heart = slice_count <= _MOST_LONG_AXIS_SLICES and _is_oblique(plane) and _alignment(plane) < 0.45
+    return "long-axis views" if runs_along_the_heart or _LONG_AXIS.search(plane.description) else None
+
+
+def _alignment(plane: Plane) -> float:
+    return abs(float(plane.normal @ _USUAL_LV_AXIS))
+
+
+def _is_oblique(plane: Plane) -> bool:
+    return bool(np.abs(plane.normal).max() < 0.995)

@@ -2,8 +2,8 @@
 
 import re
 
-from PhaseFlowCore.imaging.dicom.header import Header
-from PhaseFlowCore.imaging.marks import has_mark
+from PhaseFlowCore.imaging.assembly import has_mark
+from PhaseFlowCore.imaging.dicom.files import Header
 from PhaseFlowCore.vocabulary import REAL_MARK
 
 LATE_ENHANCEMENT, PERFUSION, TAGGING, MAPPING = "late enhancement", "perfusion", "tagging", "mapping"

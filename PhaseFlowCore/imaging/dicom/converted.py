@@ -15,18 +15,14 @@ from pydicom import Dataset
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
-from PhaseFlowCore.imaging.dicom.choice import Choice, choose_stack, contrast_notice
+from PhaseFlowCore.imaging.dicom.choice import Choice, choose_stack, contrast_notice, is_whole
 from PhaseFlowCore.imaging.dicom.contrast import contrast_of
-from PhaseFlowCore.imaging.dicom.datasets import DicomFile
-from PhaseFlowCore.imaging.dicom.files import lenient
-from PhaseFlowCore.imaging.dicom.header import Header
+from PhaseFlowCore.imaging.dicom.files import DicomFile, Header
 from PhaseFlowCore.imaging.dicom.phases import table_of
-from PhaseFlowCore.imaging.dicom.planes import Plane, planes_of
-from PhaseFlowCore.imaging.dicom.ranking import is_whole
+from PhaseFlowCore.imaging.dicom.planes import Plane, lenient, planes_of
 from PhaseFlowCore.imaging.dicom.reading import image_of
 from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_VOXELS
-from PhaseFlowCore.imaging.nifti import nifti_shape, read_nifti
-from PhaseFlowCore.imaging.sidecars import read_sidecar, stem_of
+from PhaseFlowCore.imaging.nifti import nifti_shape, read_nifti, read_sidecar, stem_of
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.notices import Notice
 

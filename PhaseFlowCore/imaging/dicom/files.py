@@ -1,126 +1,198 @@
-"""Find the DICOM images in folders, zips and lists of files by their content, reading headers only."""
+"""Find and open DICOM files, on disk or in a zip, without inflating any past the size that its header declares."""
 
-import os
-import warnings
-import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import islice
-from pathlib import Path, PurePath
+import io
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile, ZipInfo
 
+import numpy as np
 import pydicom
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.filereader import read_dataset, read_preamble
+from pydicom.tag import Tag
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.assembly import decoding
-from PhaseFlowCore.imaging.dicom.datasets import DicomFile, open_dataset
-from PhaseFlowCore.imaging.dicom.planes import Plane, planes_of
-from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_ZIP_BYTES
-from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_HEADER_BYTES, MAX_VOXELS
+
+_PIXEL_DATA = 0x7FE00010
+_CHUNK = 1 << 16
+
+_FRAME_MACROS = (
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+    "FrameContentSequence",
+    "CardiacSynchronizationSequence",
+    "MRImageFrameTypeSequence",
+    "MREchoSequence",
+    "MRModifierSequence",
+    "MRImagingModifierSequence",
+)
 
 
-class NoDicomError(InputError):
-    """Nothing there is a DICOM file."""
+@dataclass(frozen=True, eq=False, repr=False)
+class DicomFile:
+    """Its name often holds the patient's: never put it in a message."""
+
+    path: Path
+    member: tuple[ZipFile, ZipInfo] | None = None
+    """Where `path` is a zip."""
+
+    @property
+    def size(self) -> int:
+        return self.member[1].file_size if self.member else self.path.stat().st_size
+
+    def open(self) -> IO[bytes]:
+        return self.member[0].open(self.member[1]) if self.member else self.path.open("rb")
 
 
-@contextmanager
-def lenient() -> Iterator[None]:
-    """Scanners and anonymisers break small rules, and pydicom's complaints would print patient identifiers."""
-    with pydicom.config.disable_value_validation(), warnings.catch_warnings(action="ignore"):
-        yield
-
-
-@contextmanager
-def found_planes(paths: Iterable[Path]) -> Iterator[tuple[list[Plane], list[Notice]]]:
-    """Every image in these files, zips and folders, and warnings. The images can be read until the context ends."""
-    paths = [path.parent if path.name.upper() == "DICOMDIR" else path for path in paths]
-    with lenient(), ExitStack() as zips:
-        files = list(islice((file for path in paths for file in _files_of(path, zips)), MAX_DICOM_FILES + 1))
-        if len(files) > MAX_DICOM_FILES:
-            raise InputError(f"it holds more than the limit of {MAX_DICOM_FILES:,} files; give one study's folder.")
-        planes, faults, has_dicom = _planes_in(files)
-        if not planes:
-            raise faults[0] if faults else _why_empty(paths, files, has_dicom)
-        damaged = Notice("damaged_files", f"Damaged or unreadable files were left out: {len(faults)}.")
-        yield planes, [damaged] if faults else []
-
-
-def is_macos_litter(relative_path: str | Path) -> bool:
-    path = PurePath(relative_path)
-    return path.name.startswith("._") or "__MACOSX" in path.parts
-
-
-def _planes_in(files: list[DicomFile]) -> tuple[list[Plane], list[InputError], bool]:
-    planes: list[Plane] = []
-    faults, has_dicom = [], False
-    for file in files:
-        try:
-            with decoding("DICOM"):
-                if not _is_dicom(file):
-                    continue
-                dataset = open_dataset(file)
-                if "Rows" not in dataset and _should_hold_an_image(dataset):
-                    raise EOFError
-                has_dicom = True
-                planes += planes_of(dataset, file)
-        except InputError as fault:
-            faults.append(InputError(str(fault)))  # Without its cause, which may name the file.
-    return planes, faults, has_dicom
-
-
-def _why_empty(paths: list[Path], files: list[DicomFile], has_dicom: bool) -> InputError:
-    if has_dicom:
-        return InputError("it holds no MR image with a position and pixel spacing; give the scanner's original cine.")
-    if any(file.member for file in files):
-        return NoDicomError("the zip holds no DICOM images; unpack it, and give the image itself.")
-    if any(map(Path.is_dir, paths)):
-        return NoDicomError("the folder holds no DICOM images; name NIfTI, NRRD and zip files one by one.")
-    return NoDicomError("it is not NIfTI (.nii, .nii.gz), NRRD (.nrrd, .nhdr) or DICOM; convert or unpack it first.")
-
-
-def _files_of(path: Path, zips: ExitStack) -> Iterator[DicomFile]:
-    if path.is_dir():
-        yield from map(DicomFile, _files_in(path))
-    elif path.suffix.lower() == ".zip":
-        with decoding("a zip"):
-            archive = zips.enter_context(zipfile.ZipFile(path))
-        yield from (DicomFile(path, (archive, member)) for member in _members(archive))
-    else:
-        yield DicomFile(path)
-
-
-def _files_in(folder: Path) -> Iterator[Path]:
-    # Linked folders are followed, each once: cohorts are often put together from links.
-    seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders.sort()
-        files = (Path(parent, name) for name in sorted(names))
-        yield from (file for file in files if file.is_file() and not is_macos_litter(file.relative_to(folder)))
-
-
-def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    """They are read in memory, so their names decide nothing and nothing reaches the disk."""
-    members = [one for one in archive.infolist() if not one.is_dir() and not is_macos_litter(one.filename)]
-    if sum(member.file_size for member in members) > MAX_ZIP_BYTES:
-        raise InputError(f"it unpacks to more than the limit of {MAX_ZIP_BYTES / 1e9:g} GB; give the cine stack alone.")
-    if any(member.flag_bits & 1 for member in members):
-        raise InputError("the zip has a password; unpack it, and give the folder.")
-    # Python bounds what it inflates at a time only for these.
-    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
-        raise InputError("the zip is compressed in an unusual way; unpack it, and give the folder.")
-    return members
-
-
-def _is_dicom(file: DicomFile) -> bool:
+def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Dataset:
     with file.open() as stream:
-        start = stream.read(132)
-    # Old archives have no preamble and begin with an element of group 2 or 8.
-    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+        source: Any = _Limited(stream.read)
+        read_preamble(source, force=True)
+        meta = FileMetaDataset(read_dataset(source, False, True, stop_when=lambda tag, *_: tag.group != 2))
+        syntax = meta.get("TransferSyntaxUID")
+        if syntax == DeflatedExplicitVRLittleEndian:  # pydicom would inflate all of it at once.
+            source, syntax = _Limited(_inflating(source)), ExplicitVRLittleEndian
+            dataset = read_dataset(source, False, True, stop_when=_ends_header)
+        else:
+            source = source if file.member else stream  # A plain file needs no limit, and is faster without.
+            source.seek(0)
+            dataset = pydicom.filereader.read_partial(source, stop_when=_ends_header, force=True)
+        syntax = syntax or (ImplicitVRLittleEndian if dataset.original_encoding[0] else ExplicitVRLittleEndian)
+        is_implicit, is_little_endian = syntax == ImplicitVRLittleEndian, syntax != ExplicitVRBigEndian
+        if with_pixels:
+            declared = frame_count_of(dataset) * dataset.Rows * dataset.Columns * min(dataset.BitsAllocated, 64) // 8
+            # Compression can make noise larger, and gives each frame a header.
+            if isinstance(source, _Limited):
+                source.limit = source.tell() + 2 * declared + _CHUNK * (frame_count_of(dataset) + 1)
+            dataset.update(read_dataset(source, is_implicit, is_little_endian, stop_when=_is_past_pixels))
+            if file.member:
+                source.read(_CHUNK // 2)  # A zip verifies its checksum only on reaching the end.
+    meta.TransferSyntaxUID = syntax
+    dataset.file_meta = meta
+    return dataset
 
 
-def _should_hold_an_image(dataset: pydicom.Dataset) -> bool:
-    sop_class = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
-    return not sop_class or "Image Storage" in sop_class.name
+def frame_count_of(dataset: pydicom.Dataset) -> int:
+    count = int(dataset.get("NumberOfFrames") or 1)
+    if count > MAX_DICOM_FILES or count * dataset.Rows * dataset.Columns > MAX_VOXELS:
+        raise InputError(
+            f"it is past the limit of {MAX_DICOM_FILES:,} images or {MAX_VOXELS:,} voxels; export the cine stack alone."
+        )
+    return count
+
+
+def _ends_header(tag: pydicom.tag.BaseTag, *_: object) -> bool:
+    return tag.group in (0, 0x7FE0)  # Zeros would be read as millions of empty elements.
+
+
+def _is_past_pixels(tag: pydicom.tag.BaseTag, *_: object) -> bool:
+    return tag.group != 0x7FE0 or tag > _PIXEL_DATA
+
+
+def _inflating(deflated: "_Limited") -> Callable[[int], bytes]:
+    inflater, deflated.limit = zlib.decompressobj(-zlib.MAX_WBITS), math.inf
+
+    def read(size: int) -> bytes:
+        data = b""
+        while not data and not inflater.eof:
+            chunk = inflater.unconsumed_tail or deflated.read(_CHUNK)
+            data = inflater.decompress(chunk, size)
+            if not chunk:
+                break
+        return data
+
+    return read
+
+
+class _Limited:
+    """A seekable view of a stream, which is read only as far as it is asked for and never past `limit`."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self.limit: float = MAX_HEADER_BYTES
+        self._read, self._buffer, self._length = read, io.BytesIO(), 0
+        self.tell, self.seek = self._buffer.tell, self._buffer.seek
+
+    def read(self, size: int) -> bytes:
+        start = self.tell()
+        if start + size > self._length:
+            self.seek(self._length)
+            while self._length < start + size and (chunk := self._read(_CHUNK)):
+                if self._length > self.limit:
+                    raise InputError("it holds more data than its header declares; export it again, uncompressed.")
+                self._length += self._buffer.write(chunk)
+            self.seek(start)
+        return self._buffer.read(size)
+
+
+def macros(groups: list[Dataset]) -> list[Dataset]:
+    return [item for group in groups for name in _FRAME_MACROS for item in group.get(name) or []]
+
+
+@dataclass(frozen=True)
+class Header:
+    """Looks an attribute up from the most specific dataset to the most general. A malformed value counts as absent."""
+
+    datasets: list[Dataset]
+
+    @cached_property
+    def _tags(self) -> list[tuple[Dataset, set[int]]]:
+        # As plain numbers, which are looked up several times faster.
+        return [(dataset, set(map(int, dataset.keys()))) for dataset in self.datasets]
+
+    def value(self, *keywords: str) -> Any:
+        tags = [_tag(keyword) for keyword in keywords]
+        values = (dataset[tag].value for dataset, present in self._tags for tag in tags if tag in present)
+        return next((value for value in values if value is not None and value != ""), None)
+
+    def text(self, *keywords: str) -> str:
+        return str(self.value(*keywords) or "").strip()
+
+    def words(self, *keywords: str) -> tuple[str, ...]:
+        return tuple(str(word).strip().upper() for word in np.atleast_1d(self.value(*keywords) or []))
+
+    def numbers(self, *keywords: str) -> np.ndarray:
+        try:
+            numbers = np.array(self.value(*keywords), float).ravel()
+        except (ValueError, TypeError, OverflowError):
+            return np.empty(0)
+        return numbers[np.isfinite(numbers)]
+
+    def number(self, *keywords: str) -> float | None:
+        return next(iter(self.numbers(*keywords).tolist()), None)
+
+    def private(self, maker: str, creator: str, group: int, offset: int) -> Any:
+        """Anonymisers may keep a private element and drop its creator: it is then in its maker's usual place."""
+        dataset = self.datasets[-1]
+        try:
+            return dataset.get_private_item(group, offset, creator).value
+        except KeyError:
+            usual = Tag(group, 0x1000 + offset)
+            is_orphan = usual in dataset and Tag(group, 0x10) not in dataset
+            return dataset[usual].value if is_orphan and self.text("Manufacturer").upper().startswith(maker) else None
+
+    def private_number(self, maker: str, creator: str, group: int, offset: int) -> int | None:
+        value = self.private(maker, creator, group, offset)
+        # An archive that does not know the element's type passes its bytes on.
+        return (
+            int.from_bytes(value, "little") if isinstance(value, bytes) else value if isinstance(value, int) else None
+        )
+
+
+@cache
+def _tag(keyword: str) -> int:
+    return int(Tag(keyword))

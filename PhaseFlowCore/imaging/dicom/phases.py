@@ -1,18 +1,29 @@
-"""Lay a stack's images out as a table, slices by frames, and say which cells hold their own image."""
+"""Arrange a stack's images as a table of slices by frames, and find its heart rate."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.by_number import number_stride, place_by_number
-from PhaseFlowCore.imaging.dicom.by_time import Timed, place_by_time, timed
-from PhaseFlowCore.imaging.dicom.planes import Plane
-from PhaseFlowCore.imaging.dicom.slices import phase_count
-from PhaseFlowCore.imaging.dicom.takes import Slice
-from PhaseFlowCore.imaging.dicom.triggers import LONGEST_CYCLE_MS, clock_of, stated_cycle_ms, trigger_times
-from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowCore.imaging.dicom.planes import Plane, commonest
+from PhaseFlowCore.imaging.dicom.stacks import Slice, phase_count
+from PhaseFlowCore.imaging.dicom.triggers import (
+    LONGEST_CYCLE_MS,
+    Timed,
+    clock_of,
+    place_by_time,
+    stated_cycle_ms,
+    timed,
+    trigger_times,
+)
+from PhaseFlowCore.imaging.limits import check_size, heart_rate_of_cycle
+from PhaseFlowCore.imaging.similarity import SEVERAL_BEATS, holds_several_beats
 from PhaseFlowCore.notices import Notice
+
+# A stated rate may be this stale, so a shorter shortfall proves nothing unless the header names prospective gating.
+_CLEARLY_SHORT, _SHORT_IF_PROSPECTIVE, _CLEARLY_LONG = 0.9, 0.97, 1.1
+_NEARLY_TWO_BEATS, _FASTEST_AT_REST = 1.75, 150
+_VARIED = 0.02
 
 Row = tuple[list[Plane], np.ndarray]
 
@@ -121,3 +132,118 @@ def _missing(rows: list[Row]) -> list[Notice]:
         "each slice's nearest image stands in for them."
     )
     return [] if own.all() else [Notice("images_missing", sentence)]
+
+
+def number_stride(slices: list[list[Plane]]) -> int:
+    """By how much the image number rises from one phase to the next; 0 if it does not."""
+    gaps = [np.diff(np.sort([int(plane.order[1]) for plane in planes])) for planes in slices]
+    return int(np.gcd.reduce(np.concatenate(gaps).astype(int)))
+
+
+def place_by_number(slices: list[list[Plane]]) -> tuple[int, list[np.ndarray | None]]:
+    """For slices in order of number: the number of frames, and each image's frame. None where that is ambiguous."""
+    lengths = [len(planes) for planes in slices]
+    stated = commonest(planes[0].stated_phases for planes in slices)
+    positions = [np.array([int(plane.order[0]) for plane in planes]) for planes in slices]
+    if all((np.diff(own) > 0).all() for own in positions):
+        stride = max(int(np.gcd.reduce(np.concatenate([np.diff(own) for own in positions]))), 1)
+        first = min(own[0] for own in positions)
+        frames = [(own - first) // stride for own in positions]
+        count = max(int(own[-1]) for own in frames) + 1
+        if count <= max(2 * max(lengths), stated):
+            usual = commonest(length for length in lengths if length > 1)
+            # Slices numbered from the start without a gap may have fewer phases, or have lost their last.
+            is_sure = [own[-1] >= len(own) or len(own) in (1, count) or stated == count for own in frames]
+            if 2 * sum(is_sure) > len(slices) or usual == count:
+                return count, [own if sure else None for own, sure in zip(frames, is_sure, strict=True)]
+    elif (stride := number_stride(slices)) and (placed := _by_image_number(slices, stride, stated)):
+        return placed
+    count = commonest(length for length in lengths if length > 1)
+    return count, [np.arange(count) if length == count else None for length in lengths]
+
+
+def _has_a_block_each(ranks: list[np.ndarray], count: int) -> bool:
+    firsts, lasts = (np.array([own[end] for own in ranks]) // count for end in (0, -1))
+    return bool((firsts == lasts).all()) and len(set(firsts)) in (1, len(ranks))
+
+
+def _by_image_number(slices: list[list[Plane]], stride: int, stated: int) -> tuple[int, list[np.ndarray | None]] | None:
+    """Scanners count on from slice to slice, or afresh in each, or through all slices of one phase after another."""
+    numbers = [np.array([int(plane.order[1]) for plane in planes]) for planes in slices]
+    if not all((np.diff(own) > 0).all() for own in numbers):
+        return None
+    ranks = [(own - min(1, *(own[0] for own in numbers))) // stride for own in numbers]
+    widest = max(ranks, key=np.ptp)
+    count, start = int(np.ptp(widest)) + 1, widest[0]
+    if stride == 1 and stated > count:
+        count, start = stated, 0
+    elif any((own[0] - start) // count != (own[-1] - start) // count for own in ranks):
+        # No slice has kept both its ends.
+        count, start = next((n for n in range(count, 2 * count) if _has_a_block_each(ranks, n)), count), 0
+    frames = [(own - start) % count for own in ranks]
+    if count > max(3 * max(map(len, slices)), stated) or any((np.diff(own) < 0).any() for own in frames):
+        return None
+
+    def is_sure(index: int) -> bool:
+        """Else it may have fewer phases, or have lost its last."""
+        series, own = slices[index][0].series_uid, frames[index]
+        is_followed = any(one[0].series_uid == series and one[0].order[1] > numbers[index][-1] for one in slices)
+        return own[-1] >= len(own) or len(own) in (1, count) or slices[index][0].stated_phases == count or is_followed
+
+    placed = [own if is_sure(index) else None for index, own in enumerate(frames)]
+    return (count, placed) if 2 * sum(own is not None for own in placed) > len(slices) else None
+
+
+_FREE_RUNNING = Notice(
+    "free_running", "The frames were taken in real time, with no regard to the beat, and are in order of acquisition."
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Fields of a Stack or a Cine."""
+
+    heart_rate: float | None
+    frame_interval_s: float | None = None
+    covers: float | None = None
+    trigger_ms: float | None = None
+    warnings: tuple[Notice, ...] = ()
+
+
+def timing_of(table: Table, voxels: np.ndarray) -> Timing:
+    """`voxels`, (x, y, z, t), settle what the headers leave open."""
+    firsts, count = [planes[0] for planes, _ in table.rows], voxels.shape[3]
+    rates = [plane.heart_rate for plane in firsts if plane.heart_rate]
+    stated = round(float(np.median(rates)), 2) if rates else None
+    if count == 1:
+        times = trigger_times(firsts)
+        times = times[(times >= 0) & (times < LONGEST_CYCLE_MS)]
+        return Timing(stated, trigger_ms=float(np.median(times)) if 2 * len(times) > len(firsts) else None)
+    interval = table.step_ms and table.step_ms / 1000
+    if table.is_free_running:
+        return Timing(stated, interval, warnings=(_FREE_RUNNING,))
+    if not table.models or not interval:
+        return Timing(stated, interval)
+
+    spanned = heart_rate_of_cycle(count * interval) if count > 2 else None
+    steps, cycles = np.array([(one.step, one.cycle) for one in table.models], float).T
+    beats = (
+        float(np.median(count * steps / cycles)) if np.isfinite(cycles).all() else count * interval * (stated or 0) / 60
+    )
+    if stated is None or beats > _CLEARLY_LONG:
+        # A rate that was measured differs from slice to slice; one typed in at the console does not.
+        is_true = stated and (_varies(cycles) or (beats > _NEARLY_TWO_BEATS and stated <= _FASTEST_AT_REST))
+        if (is_true and not _varies(steps)) or holds_several_beats(voxels):
+            return Timing(stated, interval, warnings=(SEVERAL_BEATS,))
+        return Timing(spanned or stated, interval)
+
+    gating = firsts[0].gating
+    is_retrospective = gating == "RETROSPECTIVE" or (_varies(steps) and not _varies(cycles))
+    if is_retrospective or beats > (_SHORT_IF_PROSPECTIVE if gating == "PROSPECTIVE" else _CLEARLY_SHORT) + 1e-3:
+        return Timing(stated, interval)
+    short = f"The trigger times stop short of the R-R interval, so the frames cover only {beats:.0%} of the cycle."
+    return Timing(stated, interval, round(beats, 3), warnings=(Notice("cycle_cut_short", short),))
+
+
+def _varies(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) > _VARIED * np.median(values))

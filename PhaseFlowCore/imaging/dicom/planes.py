@@ -1,23 +1,40 @@
-"""What the headers say about each 2D image."""
+"""The 2D images of a DICOM study: what their headers state, their pixels, and which of them lie in one place."""
 
+import os
 import re
-from collections.abc import Iterator
+import tempfile
+import warnings
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 import numpy as np
+import pydicom
 from pydicom import Dataset
+from pydicom.uid import MRImageStorage, RLELossless, generate_uid
 
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import decoding
 from PhaseFlowCore.imaging.dicom.contrast import contrast_of, is_real_time, is_stress, is_synthetic
-from PhaseFlowCore.imaging.dicom.datasets import DicomFile, frame_count_of
-from PhaseFlowCore.imaging.dicom.header import Header, macros
-from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
+from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, frame_count_of, macros, open_dataset
+from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_ZIP_BYTES, heart_rate_of_cycle
+from PhaseFlowCore.notices import Notice
 
 SAME_PLACE_MM = 0.5
 
 _PATIENT = ("PatientID", "PatientName")
 _VISIT = ("FrameOfReferenceUID", "StudyDate", "StudyTime", "PatientBirthDate", "PatientSex", "PatientAge")
 _CYCLE_LENGTH = ("NominalInterval", "RRIntervalTimeNominal", "CardiacRRIntervalSpecified")
+
+_PARALLEL = np.cos(np.radians(2))
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,3 +159,207 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
                 frame,
             ),
         )
+
+
+def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def cluster(items: Iterable[T], match: Callable[[T, T], bool]) -> list[list[T]]:
+    clusters: list[list[T]] = []
+    for item in items:
+        if found := next((one for one in clusters if match(one[0], item)), None):
+            found.append(item)
+        else:
+            clusters.append([item])
+    return clusters
+
+
+def commonest(counts: Iterable[int]) -> int:
+    """Of two equally common, the larger."""
+    votes = Counter(counts)
+    return max(votes, key=lambda count: (votes[count], count))
+
+
+def are_parallel(a: Plane, b: Plane) -> bool:
+    return bool(abs(a.normal @ b.normal) > _PARALLEL)
+
+
+def distance(a: Plane, b: Plane) -> float:
+    return abs(float((a.centre - b.centre) @ a.normal))
+
+
+def places_of(parallel: Iterable[Plane]) -> list[list[Plane]]:
+    return cluster(parallel, lambda a, b: distance(a, b) < SAME_PLACE_MM)
+
+
+class NoDicomError(InputError):
+    """Nothing there is a DICOM file."""
+
+
+@contextmanager
+def lenient() -> Iterator[None]:
+    """Scanners and anonymisers break small rules, and pydicom's complaints would print patient identifiers."""
+    with pydicom.config.disable_value_validation(), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+@contextmanager
+def found_planes(paths: Iterable[Path]) -> Iterator[tuple[list[Plane], list[Notice]]]:
+    """Every image in these files, zips and folders, and warnings. The images can be read until the context ends."""
+    paths = [path.parent if path.name.upper() == "DICOMDIR" else path for path in paths]
+    with lenient(), ExitStack() as zips:
+        files = list(islice((file for path in paths for file in _files_of(path, zips)), MAX_DICOM_FILES + 1))
+        if len(files) > MAX_DICOM_FILES:
+            raise InputError(f"it holds more than the limit of {MAX_DICOM_FILES:,} files; give one study's folder.")
+        planes, faults, has_dicom = _planes_in(files)
+        if not planes:
+            raise faults[0] if faults else _why_empty(paths, files, has_dicom)
+        damaged = Notice("damaged_files", f"Damaged or unreadable files were left out: {len(faults)}.")
+        yield planes, [damaged] if faults else []
+
+
+def is_macos_litter(relative_path: str | Path) -> bool:
+    path = PurePath(relative_path)
+    return path.name.startswith("._") or "__MACOSX" in path.parts
+
+
+def _planes_in(files: list[DicomFile]) -> tuple[list[Plane], list[InputError], bool]:
+    planes: list[Plane] = []
+    faults, has_dicom = [], False
+    for file in files:
+        try:
+            with decoding("DICOM"):
+                if not _is_dicom(file):
+                    continue
+                dataset = open_dataset(file)
+                if "Rows" not in dataset and _should_hold_an_image(dataset):
+                    raise EOFError
+                has_dicom = True
+                planes += planes_of(dataset, file)
+        except InputError as fault:
+            faults.append(InputError(str(fault)))  # Without its cause, which may name the file.
+    return planes, faults, has_dicom
+
+
+def _why_empty(paths: list[Path], files: list[DicomFile], has_dicom: bool) -> InputError:
+    if has_dicom:
+        return InputError("it holds no MR image with a position and pixel spacing; give the scanner's original cine.")
+    if any(file.member for file in files):
+        return NoDicomError("the zip holds no DICOM images; unpack it, and give the image itself.")
+    if any(map(Path.is_dir, paths)):
+        return NoDicomError("the folder holds no DICOM images; name NIfTI, NRRD and zip files one by one.")
+    return NoDicomError("it is not NIfTI (.nii, .nii.gz), NRRD (.nrrd, .nhdr) or DICOM; convert or unpack it first.")
+
+
+def _files_of(path: Path, zips: ExitStack) -> Iterator[DicomFile]:
+    if path.is_dir():
+        yield from map(DicomFile, _files_in(path))
+    elif path.suffix.lower() == ".zip":
+        with decoding("a zip"):
+            archive = zips.enter_context(zipfile.ZipFile(path))
+        yield from (DicomFile(path, (archive, member)) for member in _members(archive))
+    else:
+        yield DicomFile(path)
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    # Linked folders are followed, each once: cohorts are often put together from links.
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        files = (Path(parent, name) for name in sorted(names))
+        yield from (file for file in files if file.is_file() and not is_macos_litter(file.relative_to(folder)))
+
+
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """They are read in memory, so their names decide nothing and nothing reaches the disk."""
+    members = [one for one in archive.infolist() if not one.is_dir() and not is_macos_litter(one.filename)]
+    if sum(member.file_size for member in members) > MAX_ZIP_BYTES:
+        raise InputError(f"it unpacks to more than the limit of {MAX_ZIP_BYTES / 1e9:g} GB; give the cine stack alone.")
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError("the zip has a password; unpack it, and give the folder.")
+    # Python bounds what it inflates at a time only for these.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise InputError("the zip is compressed in an unusual way; unpack it, and give the folder.")
+    return members
+
+
+def _is_dicom(file: DicomFile) -> bool:
+    with file.open() as stream:
+        start = stream.read(132)
+    # Old archives have no preamble and begin with an element of group 2 or 8.
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+def _should_hold_an_image(dataset: pydicom.Dataset) -> bool:
+    sop_class = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+    return not sop_class or "Image Storage" in sop_class.name
+
+
+def read_pixels(planes: Iterable[Plane]) -> dict[Plane, np.ndarray]:
+    """(columns, rows) for each plane. Each file is decoded once."""
+    files: dict[DicomFile, np.ndarray] = {}
+    images = {}
+    for plane in planes:
+        if plane.pixels is not None:
+            images[plane] = plane.pixels
+            continue
+        try:
+            if plane.file not in files:
+                files[plane.file] = _stored_values(plane.file).reshape(-1, *plane.size[::-1])
+            stored = files[plane.file][plane.frame or 0].T
+        except (InputError, MemoryError):
+            raise
+        except Exception:
+            # Neither the file's name nor the error, which may hold it: it often holds the patient's.
+            raise InputError(
+                f"the pixels of image {plane.order[1]:.0f} of series {plane.series_number or 0} are truncated, damaged "
+                "or compressed in an unknown way; export the series again, uncompressed."
+            ) from None
+        slope, intercept = plane.rescale
+        images[plane] = stored if plane.rescale == (1, 0) else stored * slope + intercept
+    return images
+
+
+def _stored_values(file: DicomFile) -> np.ndarray:
+    dataset = open_dataset(file, with_pixels=True)
+    syntax = dataset.file_meta.TransferSyntaxUID
+    values = _decompress(dataset) if syntax.is_compressed and syntax != RLELossless else dataset.pixel_array
+    if dataset.get("PhotometricInterpretation") == "MONOCHROME1":  # Low values are white.
+        return ~values if dataset.PixelRepresentation else (2**dataset.BitsStored - 1) - values
+    return values
+
+
+def _decompress(dataset: Dataset) -> np.ndarray:
+    """pydicom alone has no decoder for lossless JPEG and JPEG-LS, which archives favour; SimpleITK has."""
+    import SimpleITK
+
+    # A file with the pixels alone, so that ITK applies no rescaling and no identifier reaches the disk.
+    bare = Dataset()
+    for keyword in (
+        "Rows",
+        "Columns",
+        "SamplesPerPixel",
+        "BitsAllocated",
+        "BitsStored",
+        "HighBit",
+        "PixelRepresentation",
+    ):
+        bare.add(dataset[keyword])
+    bare.add(dataset["PixelData"])
+    bare.NumberOfFrames = dataset.get("NumberOfFrames") or 1
+    bare.PhotometricInterpretation = "MONOCHROME2"
+    bare.SOPClassUID, bare.SOPInstanceUID = MRImageStorage, generate_uid()
+    bare.ensure_file_meta()
+    bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    with tempfile.TemporaryDirectory() as folder:
+        bare.save_as(file := Path(folder, "pixels.dcm"), enforce_file_format=True)
+        return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(file), imageIO="GDCMImageIO"))

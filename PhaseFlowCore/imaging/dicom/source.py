@@ -12,14 +12,10 @@ from pydicom.uid import JPEGBaseline8Bit, JPEGExtended12Bit, JPEGLSNearLossless
 from pydicom.valuerep import DA, TM
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.datasets import DicomFile, open_dataset
-from PhaseFlowCore.imaging.dicom.files import found_planes
-from PhaseFlowCore.imaging.dicom.grouping import are_parallel, cluster, places_of
-from PhaseFlowCore.imaging.dicom.header import Header
+from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, open_dataset
 from PhaseFlowCore.imaging.dicom.phases import Row, table_of
-from PhaseFlowCore.imaging.dicom.planes import Plane
-from PhaseFlowCore.imaging.dicom.series import with_true_studies
-from PhaseFlowCore.imaging.dicom.slices import find_stacks
+from PhaseFlowCore.imaging.dicom.planes import Plane, are_parallel, cluster, found_planes, places_of
+from PhaseFlowCore.imaging.dicom.stacks import find_stacks, with_true_studies
 
 # With these a PACS files the new series under the same patient and study.
 _INHERITED = (

@@ -1,0 +1,314 @@
+"""Find the heart in the whole field, and label every image of a study in a view around it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
+
+from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, Anatomy, Pose
+from PhaseFlowCore.errors import NoHeartError
+from PhaseFlowCore.geometry.grids import Grid, few, resample
+from PhaseFlowCore.geometry.masks import to_labels
+from PhaseFlowCore.model.device import in_batches
+from PhaseFlowCore.model.settings import SegmenterConfig
+from PhaseFlowCore.model.weights import load_weights
+from PhaseFlowCore.networks.segmenter import Segmenter
+from PhaseFlowCore.study.labels import box_around, dilated, largest_pieces, without_holes
+from PhaseFlowCore.study.layout import Layout, intensity_window, look, to_planes, window_within
+from PhaseFlowCore.study.record import Record
+from PhaseFlowCore.study.study import Study
+from PhaseFlowCore.vocabulary import ARTEFACTS, LV, MYOCARDIUM, RV, Progress, quietly
+
+NO_HEART = (
+    "No heart was found in the image; give a short-axis cardiac MRI stack that shows the left ventricle, or your own "
+    "labels with --mask."
+)
+
+_BATCH_SLICES = 10
+# A pose further than this from the last guess is outside what the segmenter mostly saw, and earns another look.
+_POSE_TOLERANCE, _POSE_TOLERANCE_RADIANS, _SIZE_TOLERANCE = 0.2, 0.45, 0.18
+# Where no heart is found with confidence, a child's is looked for, magnified.
+_ZOOMS, _CONFIDENT = (1.0, 1.8), 0.88
+_SCALE_RANGE = (0.35, 1.6)
+# With fewer frames than this, the heart itself changes too much from one to the next to average over them.
+_FEWEST_SMOOTHED = 12
+# A basal cavity that changes by this fraction of its largest area in one frame has jumped, and has not moved.
+_ABRUPT_CHANGE = 0.3
+_CLOSED_RING = 0.75
+
+
+class Evidence:
+    """Where each kind of doubt lies along the last axis of `Study.evidence`. Each pair is of the LV and the RV."""
+
+    UNCERTAIN = slice(0, 2)
+    """The millilitres of cavity that the network's probabilities leave open."""
+    DISAGREEMENT = slice(2, 4)
+    """The millilitres by which it differs from a mirrored pass or, in a cine, from the frames on either side."""
+    ARTEFACTS = slice(4, 4 + len(ARTEFACTS))
+    """The probability of each of ARTEFACTS."""
+    SIZE = 4 + len(ARTEFACTS)
+
+
+class Located(NamedTuple):
+    """Where a heart lies in one stack."""
+
+    pose: Pose
+    confidence: float
+    """The segmenter's mean probability for the pixels of the LV and its wall."""
+
+
+class HeartSegmenter:
+    """The locator and the segmenter. Planes are float32 (slices, 1, rows, columns) on the host, in any units."""
+
+    def __init__(self, configs: tuple[SegmenterConfig, SegmenterConfig], networks: tuple[Segmenter, Segmenter]) -> None:
+        (self._locator_config, self._config), (self._locator, self._segmenter) = configs, networks
+
+    @classmethod
+    def load(cls, folder: Path, locator: SegmenterConfig, segmenter: SegmenterConfig, device: Any) -> "HeartSegmenter":
+        """Load both networks from a model folder onto a device."""
+        first, second = (
+            load_weights(make_segmenter(config), folder / f"{stage}.safetensors").fused().to(device)
+            for stage, config in (("locator", locator), ("segmenter", segmenter))
+        )
+        return cls((locator, segmenter), (first, second))
+
+    def locate(self, planes: Tensor, layout: Layout) -> Located:
+        """Find the heart in one stack. Raises NoHeartError if nothing resembles an LV."""
+        found = []
+        for zoom in _ZOOMS:
+            with suppress(NoHeartError):
+                found.append(self._refined(planes, layout, self._rough_pose(planes, layout, zoom)))
+                if found[-1].confidence >= _CONFIDENT:
+                    break
+        if not found:
+            raise NoHeartError(NO_HEART)
+        return max(found, key=lambda attempt: attempt.confidence)
+
+    def label_stack(self, planes: Tensor, layout: Layout, pose: Pose | None = None) -> np.ndarray:
+        """Return the (slices, rows, columns) labels of one stack. Without a `pose`, the heart is located first."""
+        record = Record.empty(layout.numbers, 1).updated(origin="acquired")
+        study = Study(layout, planes.numpy(), layout.empty_table(1, np.uint8), record, np.zeros(1))
+        return self.label(study, pose or self.locate(planes, layout).pose).labels[:, 0]
+
+    def label(self, study: Study, pose: Pose, reference: int = 0, progress: Progress = quietly) -> Study:
+        """Return the study with labels and evidence for every image that it has.
+
+        One pose serves all frames. So does the intensity window of the frame `reference`, unless there are only two.
+        """
+        layout, view, has_image = study.layout, segmenter_view(pose, self._config), study.record.has_image
+        box = layout.grid.covering(view)
+        images = self._views(study, view, box, reference)
+        # A cine's frames are mirrored in turn, so that averaging over time also averages over the two directions.
+        is_cine = study.frame_count >= _FEWEST_SMOOTHED
+        is_mirrored = (np.arange(study.frame_count) - reference) % study.frame_count % 2 == 1
+        neighbours = _neighbours(len(images), pose.neighbour_step(layout.gap_mm))
+        labels = layout.empty_table(study.frame_count, np.uint8)
+        evidence = np.zeros((*has_image.shape, Evidence.SIZE), np.float32)
+        to_ml = view.spacing.prod() * layout.gap_mm / 1000
+        # A short table goes through the network at once, and a cine slice by slice.
+        for slices in np.arange(len(images)).reshape(-1, 1 if is_cine else len(images)):
+            progress("Segmenting the heart", 0.45 * slices[0] / len(images))
+            rows, frames = np.nonzero(has_image[slices])
+            if not rows.size:
+                continue
+            cells = slices[rows], frames
+            slabs = _slabs(images, neighbours[cells[0]], frames)
+            masks, artefacts = self._predict(self._segmenter, slabs, is_mirrored[frames] & is_cine)
+            if is_cine:
+                others = _between_neighbours(masks, slabs[:, 0], frames, study.frame_count)
+            else:
+                others, _ = self._predict(self._segmenter, slabs, np.ones(len(slabs), bool))
+            cavities, apart = ((masks + others) / 2)[:, [LV - 1, RV - 1]], (masks - others)[:, [LV - 1, RV - 1]]
+            doubts = [torch.minimum(cavities, 1 - cavities).sum((2, 3)), apart.sum((2, 3)).abs()]
+            evidence[cells] = torch.cat([to_ml * torch.cat(doubts, 1), artefacts], 1).cpu().numpy()
+            found = to_labels(resample((masks + others) / 2, view, layout.grid.window(*box))).cpu().numpy()
+            labels[*cells, *box] = found
+        heart = box_around(labels[..., *box].max((0, 1)) > 0, 1)
+        _tidy(labels[..., *box][..., *heart])
+        labelled = replace(
+            study, labels=labels, record=study.record.updated(has_image, labels="model"), evidence=evidence
+        )
+        return _with_gradual_base(labelled, pose) if is_cine else labelled
+
+    def _views(self, study: Study, view: Grid, box: tuple[slice, slice], reference: int) -> Tensor:
+        """Return the (slices, t, size, size) images as the network sees them. A missing one is black."""
+        grid, has_image = study.layout.grid, study.record.has_image
+        images, window = torch.zeros(*has_image.shape, *view.shape), window_within(study.planes(reference), grid, view)
+        for frame in np.flatnonzero(has_image.any(0)):
+            if study.frame_count == 2 and frame != reference:  # two stacks may have been scaled apart
+                planes = study.planes(frame)
+                images[:, frame] = look(planes, grid, view, window_within(planes, grid, view))[:, 0]
+            else:
+                planes = to_planes(study.images[:, frame, *box][has_image[:, frame]])
+                images[has_image[:, frame], frame] = look(planes, grid.window(*box), view, window)[:, 0]
+        return images * torch.from_numpy(has_image)[..., None, None]
+
+    def _rough_pose(self, planes: Tensor, layout: Layout, zoom: float) -> Pose:
+        grid, spacing = layout.grid, self._locator_config.spacing_mm / zoom
+        columns, rows = np.ceil(grid.extent * grid.spacing / spacing).astype(int).tolist()
+        whole_field = Grid(grid.centre, spacing * np.eye(2), (rows, columns))
+        images = look(planes, grid, whole_field, intensity_window(planes.numpy()[..., ::2, ::2]))
+        step = Pose(grid.centre, 0.0, USUAL_RADIUS_MM / zoom).neighbour_step(layout.gap_mm)
+        return self._pose_in(self._locator, images, whole_field, step).pose
+
+    def _refined(self, planes: Tensor, layout: Layout, pose: Pose) -> Located:
+        for _ in range(3):
+            view = segmenter_view(pose, self._config)
+            images = look(planes, layout.grid, view, window_within(planes, layout.grid, view))
+            found = self._pose_in(self._segmenter, images, view, pose.neighbour_step(layout.gap_mm))
+            guess, pose = pose, found.pose
+            if (
+                np.linalg.norm(pose.centre - guess.centre) < _POSE_TOLERANCE * guess.radius_mm
+                and abs(np.angle(np.exp(1j * (pose.angle - guess.angle)))) < _POSE_TOLERANCE_RADIANS
+                and abs(np.log(pose.radius_mm / guess.radius_mm)) < _SIZE_TOLERANCE
+            ):
+                break
+        return found
+
+    def _pose_in(self, network: Segmenter, images: Tensor, view: Grid, step: int) -> Located:
+        slabs = _slabs(images, _neighbours(len(images), step), np.zeros(len(images), int))
+        masks, _ = self._predict(network, slabs, np.zeros(len(images), bool))
+        labels, sureness = torch.stack([to_labels(masks).float(), masks[:, 1:].amax(1)]).cpu().numpy()
+        if not ((labels := main_parts(labels.astype(np.uint8))) == LV).any():
+            raise NoHeartError(NO_HEART)
+        return Located(Pose.of(labels, view), float(sureness[labels >= MYOCARDIUM].mean()))
+
+    def _predict(self, network: Segmenter, slabs: Tensor, is_mirrored: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Return the (n, 3, size, size) probabilities of the structures, and the (n, 6) of the artefacts."""
+
+        def mirrored(planes: Tensor) -> Tensor:
+            flags = few(is_mirrored, planes).bool().view(-1, 1, 1, 1)
+            return torch.where(flags, planes.flip(2), planes) if is_mirrored.any() else planes
+
+        def probabilities(batch: Tensor) -> Tensor:
+            logits, artefacts = network(batch[:, : network.inputs])
+            artefacts = functional.pad(artefacts.float().sigmoid(), (0, len(ARTEFACTS) - artefacts.shape[1]))
+            return torch.cat([logits.float().softmax(1)[:, 1:].flatten(1), artefacts], 1)
+
+        slabs = mirrored(slabs.to(next(network.parameters()).device))
+        flat = in_batches(probabilities, _BATCH_SLICES, slabs, bfloat16=True)
+        return mirrored(flat[:, : -len(ARTEFACTS)].unflatten(1, (3, *slabs.shape[2:]))), flat[:, -len(ARTEFACTS) :]
+
+
+def make_segmenter(config: SegmenterConfig) -> Segmenter:
+    """Build an untrained locator or segmenter."""
+    return Segmenter(config.widths, config.neighbours, config.artefacts)
+
+
+def segmenter_view(pose: Pose, config: SegmenterConfig) -> Grid:
+    """Return the grid on which the segmenter sees a heart, which fills it alike whatever its size."""
+    return pose.view(config.spacing_mm * float(np.clip(pose.radius_mm / USUAL_RADIUS_MM, *_SCALE_RANGE)), config.size)
+
+
+def _neighbours(count: int, step: int) -> np.ndarray:
+    """Return (slices, 3): each slice and those on either side, or -1 where the stack has ended."""
+    indices = np.arange(count)[:, None] + [0, -step, step]
+    return np.where((indices >= 0) & (indices < count), indices, -1)
+
+
+def _slabs(images: Tensor, neighbours: np.ndarray, frames: np.ndarray) -> Tensor:
+    """Gather (n, 3, size, size) from (slices, t, size, size) `images`, for (n, 3) `neighbours` and (n,) `frames`."""
+    return images[neighbours, frames[:, None]] * torch.from_numpy(neighbours >= 0)[..., None, None]
+
+
+def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count: int) -> Tensor:
+    """Return the mean of the masks before and after each of one slice's `frames`, or its own where they lack.
+
+    A neighbour counts only if its image is close, so that nothing is averaged across a seam or an irregular beat.
+    """
+    coarse = functional.avg_pool2d(images[:, None], 8).flatten(1)
+    distances, own = torch.cdist(coarse, coarse).numpy(), np.arange(len(frames))
+    before, after = np.roll(own, 1), np.roll(own, -1)
+    is_linked = ((frames[after] - frames) % count == 1) & (distances[own, after] <= 0.6 * distances.max(1))
+    has_both = is_linked & is_linked[before]
+    return (masks[np.where(has_both, before, own)] + masks[np.where(has_both, after, own)]) / 2
+
+
+def _tidy(labels: np.ndarray) -> None:
+    """Make each structure of (slices, t, rows, columns) `labels` one piece with no holes, in place."""
+    planes = np.stack([main_parts(frame) for frame in np.ascontiguousarray(labels.swapaxes(0, 1))], 1)
+    labels[...] = in_one_piece(planes.reshape(-1, *planes.shape[2:])).reshape(planes.shape)
+
+
+def in_one_piece(labels: np.ndarray) -> np.ndarray:
+    """Return (n, rows, columns) labels in which each structure is one piece with no holes, in every plane.
+
+    A wall that nearly encloses its cavity is closed, since a thin infarcted wall is narrower than a pixel.
+    """
+    cavity, wall = without_holes(largest_pieces(labels == LV)), labels == MYOCARDIUM
+    rim = dilated(cavity) & ~cavity
+    is_ring = np.count_nonzero(rim & wall, axis=(1, 2)) >= _CLOSED_RING * np.count_nonzero(rim, axis=(1, 2))
+    # The rim touches itself only at corners, so it is thickened where it closes a gap.
+    gaps = rim & ~wall & is_ring[:, None, None]
+    wall = largest_pieces((wall | dilated(gaps) | cavity) & ~(cavity & ~is_ring[:, None, None]))
+    left = without_holes(largest_pieces(wall | cavity))
+    right = without_holes(largest_pieces((labels == RV) & ~left)) & ~left
+    return (RV * right + MYOCARDIUM * left + (LV - MYOCARDIUM) * (cavity & left)).astype(np.uint8)
+
+
+def main_parts(labels: np.ndarray) -> np.ndarray:
+    """Return (slices, rows, columns) labels without the islands that lie apart from each ventricle."""
+    left = _main_part(labels >= MYOCARDIUM, favoured=labels == LV, weight=3)
+    heart = _main_part(left | (labels == RV), favoured=left, weight=100)
+    return labels * (left | _main_part(heart & (labels == RV)))
+
+
+def _main_part(mask: np.ndarray, favoured: np.ndarray | None = None, weight: int = 0) -> np.ndarray:
+    """Keep the heaviest connected part, and any sizeable one in line with it that a missing slice has cut off."""
+    parts, count = ndimage.label(mask)
+    if count < 2:
+        return mask
+    sizes = np.bincount(parts[mask], None if favoured is None else 1 + weight * favoured[mask])
+    in_line = np.zeros(count + 1, bool)
+    in_line[parts[:, (parts == sizes.argmax()).any(0)]] = True
+    return (in_line & (sizes > 0.15 * sizes.max()))[parts]
+
+
+def _with_gradual_base(study: Study, pose: Pose) -> Study:
+    """Let each ventricle leave and enter its basal slices gradually, as the valve plane moves through them.
+
+    The network tends to label such a slice wholly or not at all. Where its area jumps, the area is smoothed over time,
+    and the outline of a nearby frame is cut to that area from the side on which the outflow tract and the atria enter.
+    """
+    if study.evidence is None or not study.areas[LV].any():
+        return study
+    labels, has_image, grid = (
+        study.labels[..., *study.box],
+        study.record.has_image,
+        study.layout.grid.window(*study.box),
+    )
+    anatomy = Anatomy(labels[:, study.areas[LV].sum(0).argmax()], grid, study.layout.gap_mm)
+    lateral = grid.to_mm(np.indices(grid.shape)[::-1].transpose(1, 2, 0)) @ [np.cos(pose.angle), np.sin(pose.angle)]
+    for index in np.flatnonzero((anatomy.depth_mm < 0.4 * anatomy.length_mm) & has_image.all(1)):
+        for place, (cavity, members) in enumerate(((LV, (MYOCARDIUM, LV)), (RV, (RV,)))):
+            areas = study.areas[cavity, index].astype(float)
+            if np.abs(np.diff(areas)).max() <= _ABRUPT_CHANGE * areas.max():
+                continue
+            # The ends of a cine that stops short of the cycle are no neighbours.
+            totals = study.areas[LV].sum(0)
+            ends: Any = "wrap" if abs(totals[0] - totals[-1]) < 0.5 * np.ptp(totals) else "nearest"
+            reach = study.frame_count / 25
+            smooth = ndimage.median_filter(areas, 1 + 2 * round(2 * reach), mode=ends)
+            smooth = ndimage.gaussian_filter1d(smooth, 1.2 * reach, mode=ends)
+            own = labels[index].copy()
+            for frame in np.flatnonzero(np.abs(smooth - areas) > 0.08 * areas.max()):
+                apart = np.abs(np.arange(len(areas)) - frame)
+                donor = own[
+                    np.where(areas >= smooth[frame] - 1, np.minimum(apart, len(areas) - apart), np.inf).argmin()
+                ]
+                ranks = np.sort(lateral[donor == cavity])
+                is_kept = smooth[frame] > 0.08 * areas.max() and ranks.size
+                kept = np.isin(donor, members) & (
+                    lateral >= (ranks[-min(round(smooth[frame]), ranks.size)] if is_kept else np.inf)
+                )
+                plane = np.where(np.isin(labels[index, frame], members), 0, labels[index, frame])
+                labels[index, frame] = np.where(largest_pieces((kept & (plane == 0))[None])[0], donor, plane)
+            pixel_ml = grid.spacing.prod() * study.layout.gap_mm / 1000
+            study.evidence[index, :, Evidence.DISAGREEMENT.start + place] += pixel_ml * np.abs(smooth - areas)
+    return replace(study)  # without the areas that were cached before the change

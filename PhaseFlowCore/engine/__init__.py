@@ -1,1 +1,0 @@
-"""The one way from images to a heartbeat, and the public functions."""

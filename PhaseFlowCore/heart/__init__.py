@@ -1,1 +1,0 @@
-"""What was acquired of one heart: the study, its labels, its anatomy, and the checks on it."""

@@ -1,1 +1,0 @@
-"""Is this one whole short-axis heart, in a cine's contrast, at the size and phase that are claimed?"""

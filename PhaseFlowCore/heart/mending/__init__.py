@@ -1,1 +1,0 @@
-"""Find a cine's bad images, put right what real images can, and bring a cine without an ECG into step."""

@@ -1,0 +1,154 @@
+"""Statistics of the five diagnostic groups: how much each one's hearts contract, and with what timing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, softmax
+
+from PhaseFlowCore.anatomy.anatomy import MEASURES
+from PhaseFlowCore.methods.config import PhaseConfig
+from PhaseFlowCore.metrics.phase import closed_phase, contraction, linear_phase
+from PhaseFlowCore.vocabulary import GROUPS
+
+_EF_GRID = np.linspace(-50, 150, 801)
+PLAUSIBLE_EF = (5.0, 90.0)
+# Mahalanobis distances over which a heart comes to resemble no group.
+_UNLIKE_ANY, _LEAST_DOUBT = (2.5, 6.0), 0.15
+
+TEMPLATE_FRAMES = 60
+_NARROWING_POWERS = np.linspace(1, 2, 201)
+
+
+@dataclass(frozen=True, eq=False)
+class EfForecast:
+    """A mixture of normal distributions of the LV's EF in percent, one for each group."""
+
+    probabilities: np.ndarray
+    means: np.ndarray
+    spreads: np.ndarray
+
+    @property
+    def mean(self) -> float:
+        """Return the expected EF."""
+        return float(np.clip(self.probabilities @ self.means, *PLAUSIBLE_EF))
+
+    def fraction_below(self, ef: np.ndarray) -> np.ndarray:
+        """Return the cumulative probability at each `ef`."""
+        return ndtr((ef[..., None] - self.means) / self.spreads) @ self.probabilities
+
+    def interval(self, tail: float) -> tuple[float, float]:
+        """Return the interval that leaves out `tail` on either side. It always holds the mean."""
+        low, high = np.interp([tail, 1 - tail], self.fraction_below(_EF_GRID), _EF_GRID).clip(1, 99)
+        return min(float(low), self.mean), max(float(high), self.mean)
+
+    def sample(self, group: int, random: np.random.Generator) -> float:
+        """Draw an EF of one group."""
+        return float(np.clip(random.normal(self.means[group], self.spreads[group]), *PLAUSIBLE_EF))
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPrior:
+    """A Gaussian of each group's anatomy measures, and each group's EFs.
+
+    Measures are NaN where they are unknown. The first axis of the tables follows GROUPS.
+    """
+
+    ed_means: np.ndarray
+    ed_covariance: np.ndarray
+    es_means: np.ndarray
+    """The same measures at ES, by which a frame of another phase is given its group."""
+    es_covariance: np.ndarray
+    ef_means: np.ndarray
+    ef_spreads: np.ndarray
+    ef_slopes: np.ndarray
+    """(measures,): how the EF varies within a group."""
+    rv_ef_means: np.ndarray
+    interval_tails: np.ndarray
+    """The tails that gave 90% coverage of left-out patients: with the group guessed, and with it given."""
+
+    def __post_init__(self) -> None:
+        groups, measures = len(GROUPS), len(MEASURES)
+        tables = [(groups, measures), (measures, measures)]
+        if [array.shape for array in vars(self).values()] != [
+            *tables * 2,
+            (groups,),
+            (groups,),
+            (measures,),
+            (groups,),
+            (2,),
+        ]:
+            raise ValueError("the tables have the wrong shape")
+
+    def group_probabilities(self, measures: np.ndarray) -> np.ndarray:
+        """Return the (groups,) probabilities of a heart at ED."""
+        return softmax(_log_densities(measures, self.ed_means, self.ed_covariance))
+
+    def resemblance(self, measures: np.ndarray, contraction: float) -> np.ndarray:
+        """Return (groups,) probabilities for a frame between ED (0) and ES (1), with room for a heart of no group."""
+        means = self.ed_means + contraction * (self.es_means - self.ed_means)
+        covariance = self.ed_covariance + contraction * (self.es_covariance - self.ed_covariance)
+        distance = _squared_distances(measures, means, covariance).min() ** 0.5
+        of_none = np.interp(distance, _UNLIKE_ANY, (_LEAST_DOUBT, 0.9))
+        return (1 - of_none) * softmax(_log_densities(measures, means, covariance)) + of_none / len(GROUPS)
+
+    def forecast(self, measures: np.ndarray, group: int | None) -> EfForecast:
+        """Forecast the LV's EF. `group` is an index into GROUPS, or None to guess it."""
+        probabilities = self.group_probabilities(measures) if group is None else np.eye(len(GROUPS))[group]
+        # Bounded, since a given group may be far from what the anatomy suggests.
+        shifts = (np.nan_to_num(measures - self.ed_means) @ self.ef_slopes).clip(-self.ef_spreads, self.ef_spreads)
+        return EfForecast(probabilities, self.ef_means + shifts, self.ef_spreads)
+
+    def strangeness(self, measures: np.ndarray) -> float:
+        """Return the Mahalanobis distance to the nearest group."""
+        return float(_squared_distances(measures, self.ed_means, self.ed_covariance).min() ** 0.5)
+
+
+def _squared_distances(measures: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    known = np.isfinite(measures)
+    offsets = (measures - means)[:, known]
+    return (offsets * np.linalg.solve(covariance[np.ix_(known, known)], offsets.T).T).sum(1)
+
+
+def _log_densities(measures: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    known = np.isfinite(measures)
+    spread = np.linalg.slogdet(covariance[np.ix_(known, known)])[1]
+    return -(_squared_distances(measures, means, covariance) + spread) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Templates:
+    """Each group's timing. All curves are (TEMPLATE_FRAMES,) phases in radians at evenly spaced times from ED on."""
+
+    phases: np.ndarray
+    """(groups, t), in the order of GROUPS."""
+    examples: np.ndarray
+    """(n, t): single hearts' curves, which sampling draws from."""
+    example_groups: np.ndarray
+    """(n,) indices into GROUPS, or -1 for none."""
+
+    def __post_init__(self) -> None:
+        expected = (len(GROUPS), TEMPLATE_FRAMES), (len(self.example_groups), TEMPLATE_FRAMES)
+        if (self.phases.shape, self.examples.shape) != expected:
+            raise ValueError("the curves have the wrong shape")
+
+    def expected(self, probabilities: np.ndarray, config: PhaseConfig) -> np.ndarray:
+        """Return the template of a heart with these (groups,) probabilities."""
+        return mean_phase(self.phases, probabilities, config)
+
+    def sample(self, group: int, config: PhaseConfig, random: np.random.Generator) -> np.ndarray:
+        """Blend two hearts of the group with its template, which evens out one segmentation's flaws."""
+        alike = self.examples[self.example_groups == group]
+        drawn = random.choice(alike if len(alike) else self.examples, 2)
+        return mean_phase(np.vstack([drawn, self.phases[group]]), random.dirichlet([3, 1, 1]), config)
+
+
+def mean_phase(phases: np.ndarray, weights: np.ndarray, config: PhaseConfig) -> np.ndarray:
+    """Return the (t,) weighted mean of (n, t) `phases`."""
+    if config.kind == "linear":
+        return linear_phase(phases.shape[1])
+    if config.template == "mean_phase":
+        return np.average(phases, axis=0, weights=weights)
+    curve = np.average(contraction(phases), axis=0, weights=weights)
+    # Peaks at different times average to a low, broad one. Raised to full height it is narrowed to keep its area.
+    candidates = (curve.clip(0) / curve.max()) ** _NARROWING_POWERS[:, None]
+    return closed_phase(-candidates[np.abs(candidates.sum(1) - curve.sum()).argmin()], int(curve.argmax()))

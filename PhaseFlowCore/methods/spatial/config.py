@@ -1,0 +1,57 @@
+"""The settings of the spatial method. The preset standard fills them in."""
+
+from dataclasses import dataclass
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.methods.config import ModelConfig
+from PhaseFlowCore.model.settings import require_positive
+
+
+@dataclass(frozen=True)
+class SpatialFlowConfig:
+    """The network that tracks and predicts a whole stack's motion."""
+
+    size: int
+    """The pixels across its view, which the heart always fills alike. Its field has half as many."""
+    widths: tuple[int, ...]
+    draw_widths: tuple[int, ...] | None
+    """The widths of the part of the flow that follows the path to a sample. None leaves a plain regression."""
+    through_plane: bool
+    long_axis_prior: bool
+    """Take the descent of the base and the LV's twist, which short-axis images hide, from normal physiology."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "size", "widths", "draw_widths")
+        if min(len(self.widths), len(self.draw_widths or self.widths)) < 2:
+            raise InputError("The settings model.spatial.widths and draw_widths each need 2 or more levels.")
+        multiple = 2 ** max(len(self.widths), len(self.draw_widths or self.widths[1:]) + 1)
+        if self.size % multiple:
+            raise InputError(f"The setting model.spatial.size must be a multiple of {multiple} for these widths.")
+
+
+@dataclass(frozen=True)
+class AppearanceConfig:
+    """The rectified flow that repaints what the warp has damaged."""
+
+    widths: tuple[int, ...]
+    steps: int
+    """The Euler steps from the warp to the generated image."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "widths", "steps")
+
+
+@dataclass(frozen=True)
+class SpatialConfig(ModelConfig):
+    """A model of the spatial method."""
+
+    spatial: SpatialFlowConfig
+    appearance: AppearanceConfig | None
+    """None leaves the stage out, and the model then warps."""
+    calibration: bool
+    """Fit the estimate of contour quality and the normal ranges to this model. Otherwise the shipped model's serve."""
+
+    @property
+    def own_stages(self) -> set[str]:
+        """Return the pooled priors, and the optional stages that are switched on."""
+        return {"strength", "rhythm", *(stage for stage in ("calibration", "appearance") if getattr(self, stage))}

@@ -1,0 +1,241 @@
+"""Track and predict one stack's motion with the spatial network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from PhaseFlowCore.anatomy.anatomy import LabelledStack
+from PhaseFlowCore.anatomy.wall import Wall
+from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, ends_of, joined
+from PhaseFlowCore.geometry.grids import Grid, few, resample
+from PhaseFlowCore.geometry.masks import to_masks
+from PhaseFlowCore.methods.folder import ModelFolder
+from PhaseFlowCore.methods.interface import BeatPlan, Method, Motion, Predictor, Priors
+from PhaseFlowCore.methods.priors import PooledPriors
+from PhaseFlowCore.methods.spatial.config import SpatialConfig
+from PhaseFlowCore.methods.spatial.network import (
+    FIELD_STRIDE,
+    Expectation,
+    HeartView,
+    SpatialFlow,
+    relative_stroke,
+    scene,
+)
+from PhaseFlowCore.methods.spatial.trajectory import Trajectory, Twist, late_contractions, region_map
+from PhaseFlowCore.metrics.phase import contraction
+from PhaseFlowCore.model.device import in_batches
+from PhaseFlowCore.model.weights import load_weights
+from PhaseFlowCore.networks.rectified_flow import follow, velocity_towards
+from PhaseFlowCore.options import Region
+from PhaseFlowCore.study.labels import box_around, label_counts
+from PhaseFlowCore.study.layout import Window, apply_window, window_within
+from PhaseFlowCore.study.study import Study
+from PhaseFlowCore.vocabulary import LV, RV, Progress
+
+_DRAW_STEPS = 5
+_STACKS_AT_ONCE, _FRAMES_AT_ONCE = 2, 32
+# A frame is tracked if the slices that it has held this fraction of the LV at ED.
+_LEAST_KNOWN = 0.2
+# Frames that reach less of the stroke than this say too little of how the heart will go on.
+_LEAST_STROKE_SEEN = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class SpatialMethod(Method):
+    """The shipped method."""
+
+    flow: SpatialFlow
+    priors: Priors
+    meets_efs: bool
+    tracks = True
+
+    @classmethod
+    def load(cls, folder: ModelFolder, device: str) -> "SpatialMethod":
+        """Load the network and the priors of a model folder."""
+        assert isinstance(config := folder.config, SpatialConfig)
+        flow = load_weights(SpatialFlow(config.spatial), folder.file("motion")).to(device)
+        return cls(flow, PooledPriors.load(folder), config.ef_control)
+
+    @property
+    def long_axis_motion(self) -> str | None:  # type: ignore[override]
+        """Return where the descent of the base and the twist come from."""
+        return "prior" if self.flow.has_long_axis_prior else "learned" if self.flow.through_plane else None
+
+    def predictor(self, stack: LabelledStack, wall: Wall) -> "SpatialPredictor":
+        """Prepare to move one stack."""
+        return SpatialPredictor(self.flow, stack, wall, meets_efs=self.meets_efs)
+
+
+class SpatialPredictor(Predictor):
+    """One stack as the spatial network sees it. Its velocities lie on `grid`, and pull this stack back."""
+
+    def __init__(self, flow: SpatialFlow, stack: LabelledStack, wall: Wall, *, meets_efs: bool = True) -> None:
+        super().__init__(stack, wall, flow.spread.device)
+        anatomy, self._flow, self._meets_efs = stack.anatomy, flow, meets_efs
+        self._view = view = HeartView.of(anatomy, flow.size)
+        self._window = window_within(stack.planes, anatomy.grid, view.grid)
+        self._source = self._seen(stack.planes, anatomy.labels, self._window).to(self.device)
+        self._ends = ends_of(len(view.slices), 1, self.device)
+        self._gate = flow.gate(scene(self._source), self._ends)
+        coarse = view.grid.resized((flow.size // FIELD_STRIDE,) * 2)
+        gap_mm = view.gap_mm * anatomy.apex_direction
+        self._network_grid = StackGrid(coarse, len(view.slices), gap_mm, view.slices[0] * anatomy.gap_mm)
+        # Where the slices do not hold the LV from end to end, nothing tells what would enter from beyond them.
+        self._to_voxels = few([1, 1, anatomy.is_covered * coarse.spacing[0] / view.gap_mm], self._source)
+        upright = Grid(coarse.centre, np.diag(coarse.spacing), (coarse.shape[0] + 4, coarse.shape[1] + 4))
+        self.grid = StackGrid(upright, len(anatomy.labels), anatomy.gap_mm)
+        reach = self._placed(self._gate[None]).vectors.abs().amax((0, 1, 2)).cpu().numpy()
+        self.grid = replace(self.grid, plane=upright.window(*box_around(reach > 0, 1)))
+
+    def predict(self, plan: BeatPlan, count: int) -> Motion:
+        """Close the heart from the stack's phase to ES and, if that phase is not ED, open it to ED."""
+        phases, input_frame = plan.schedule(count)
+        contractions, efs = contraction(phases), np.array([plan.lv_ef, plan.rv_ef]) / 100
+        own, closing = contractions[input_frame], None
+        if own < 1:
+            fractions = ((contractions - own) / (1 - own)).clip(0)
+            closing = self._simulated(self._velocity((1 - efs) / (1 - efs * own), plan), fractions, 1 - efs, plan)
+        if own == 0 and closing is not None:
+            pulls, velocities = closing
+            pulls = from_ed = pulls.unfolded()
+        else:
+            opening = self._velocity(1 / (1 - efs * own), plan)
+            pulls, velocities = self._paced(opening, (1 - contractions / own).clip(0))
+            for fields_of, closed in zip((pulls, velocities), closing or (), strict=False):
+                fields_of.vectors[contractions >= own] = closed.vectors[contractions >= own]
+            pulls = pulls.unfolded()
+            from_ed = joined([pulls[:1].scaled(0), pulls[1:].then(opening.scaled(-1).integrated())]).unfolded()
+        return Motion(from_ed, velocities, contractions * efs[0], phases, pulls, input_frame)
+
+    def track(self, study: Study, emptied: np.ndarray, progress: Progress) -> Motion:
+        """Track every frame that shows enough of the LV, and lead the others along the heart's own way of emptying."""
+        ed, has_image = study.keys.ed, study.record.has_image
+        at_ed = self.stack.anatomy.areas[[LV, RV], :, None] / self.stack.anatomy.grid.spacing.prod() * has_image
+        ratios = ((study.areas[[LV, RV]] * has_image).sum(1) + 1) / (at_ed.sum(1) + 1)
+        is_known = at_ed[0].sum(0) >= _LEAST_KNOWN * at_ed[0].sum(0).max()
+        frames, parts = np.flatnonzero(is_known | (np.arange(study.frame_count) == ed)), []
+        for chunk in np.array_split(frames, -(-len(frames) // _FRAMES_AT_ONCE)):
+            progress("Tracking the motion", 0.5 + 0.2 * chunk[0] / study.frame_count)
+            parts.append(self._tracked(study, chunk, ratios))
+        velocities, seen = joined(parts), emptied[frames]
+        velocities.vectors[np.flatnonzero(frames == ed)] = 0
+        if len(frames) < study.frame_count:
+            vectors, times = velocities.vectors.flatten(1), (study.times - study.times[ed]) % 1
+            if seen.max() > _LEAST_STROKE_SEEN * emptied.max():
+                per_stroke = vectors.new_tensor(seen / (seen @ seen)) @ vectors
+            else:
+                stroke = max(emptied.max(), 0.05)
+                per_stroke = self.likeliest(self.expect(1 - stroke, 1 - 0.85 * stroke)).vectors.flatten() / stroke
+            # A frame between is the interpolation of its neighbours, plus the emptying that this leaves unexplained.
+            weights = np.array([np.interp(times, times[frames], unit, period=1) for unit in np.eye(len(frames))]).T
+            unexplained = vectors.new_tensor(emptied - weights @ seen)[:, None] * per_stroke
+            vectors = vectors.new_tensor(weights) @ vectors + unexplained
+            velocities = velocities.holding(vectors.unflatten(1, velocities.vectors.shape[1:]))
+        # Gaps are filled along the motion that the images show, and so without the twist.
+        twisted = self._twisted(velocities, 1 - emptied)
+        pulls = joined(
+            [twisted[start : start + _FRAMES_AT_ONCE].integrated() for start in range(0, len(twisted), _FRAMES_AT_ONCE)]
+        )
+        return Motion(pulls.unfolded(), velocities, emptied)
+
+    def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
+        """Return the flow's expectation of a frame of which nothing is known but each cavity's size over its size here."""
+        conditions = self._source.new_tensor(self._view.conditions(lv_ratio, rv_ratio))
+        return self._flow.expect(scene(self._source), conditions, self._ends, self._gate)
+
+    def likeliest(self, expected: Expectation) -> Field:
+        """Return the most likely velocity: one step of the flow, from the mean of its noise."""
+        return self._placed(expected.field[None])
+
+    def departure(self, expected: Expectation, generator: torch.Generator) -> Field:
+        """Return how one velocity that is sampled from the flow differs from the most likely one."""
+
+        def velocity(point: Tensor, tau: float) -> Tensor:
+            taus = point.new_full((len(point), 1, 1, 1), tau)
+            return velocity_towards(self._flow.refine(expected, point, taus) if tau else expected.field, point, tau)
+
+        drawn = follow(velocity, self._flow.noise(expected, generator), _DRAW_STEPS)
+        return self._placed(self._flow.departure(expected, drawn)[None])
+
+    def _velocity(self, ratios: np.ndarray, plan: BeatPlan) -> Field:
+        """Return the velocity towards the frame in which the LV and the RV have these `ratios` of their present sizes."""
+        expected = self.expect(*ratios)
+        velocity = self._twisted(self.likeliest(expected), ratios[:1])
+        if plan.seed is not None:
+            departure = self.departure(expected, torch.Generator().manual_seed(plan.seed))
+            # A heart that hardly moves has little room to differ.
+            velocity = velocity + departure.scaled(min(1.0, 5 * abs(ratios[0] - 1)))
+        if self._meets_efs or plan.ef_source == "user":
+            return velocity.scaled(self.ef_control.gains(velocity, ratios))
+        return velocity
+
+    def _simulated(
+        self, velocity: Field, fractions: np.ndarray, ratios: np.ndarray, plan: BeatPlan
+    ) -> tuple[Field, Field]:
+        """Return what `_paced` does, with the plan's weak and late regions."""
+        if not (plan.weak or plan.late):
+            return self._paced(velocity, fractions)
+        if plan.weak:
+            velocity = velocity.scaled(1 - self._region_map(plan.weak))
+        trajectory = Trajectory.of(velocity)
+        if plan.late:
+            fractions = late_contractions(plan.template, len(fractions), self._region_map(plan.late).cpu().numpy())
+        amplitudes = np.interp(fractions, *trajectory.pacing(self.warper))
+        if plan.ef_source == "user":
+            es = int(label_counts(self.warper.labels(trajectory.at(amplitudes)).cpu().numpy())[LV].argmin())
+            gains = self.ef_control.gains(velocity, ratios, lambda trial: Trajectory.of(trial).at(amplitudes[[es]]))
+            trajectory = Trajectory.of(velocity.scaled(gains))
+        return trajectory.at(amplitudes), trajectory.velocities_at(amplitudes)
+
+    def _paced(self, velocity: Field, fractions: np.ndarray) -> tuple[Field, Field]:
+        """Return the pull-backs and the velocities that make the (t,) `fractions` of the LV's whole change of size."""
+        trajectory = Trajectory.of(velocity)
+        amplitudes = np.interp(fractions, *trajectory.pacing(self.warper))
+        return trajectory.at(amplitudes), trajectory.velocities_at(amplitudes)
+
+    def _region_map(self, regions: Sequence[Region]) -> Tensor:
+        near_lv = self.ef_control.near_lv
+        return near_lv * near_lv.new_tensor(region_map(regions, self.wall, self.stack.layout, self.grid))
+
+    @cached_property
+    def _twist(self) -> Twist | None:
+        has_prior = self._flow.has_long_axis_prior and self.stack.anatomy.is_covered
+        return Twist(self.stack, self.wall, self.grid, self.device) if has_prior else None
+
+    def _twisted(self, velocities: Field, lv_ratios: np.ndarray) -> Field:
+        return self._twist.applied(velocities, relative_stroke(lv_ratios)) if self._twist else velocities
+
+    def _tracked(self, study: Study, frames: np.ndarray, ratios: np.ndarray) -> Field:
+        """Return the velocities towards `frames`. Their missing slices are predicted, from the (2, t) `ratios` too."""
+
+        def velocities(targets: Tensor, known: Tensor, conditions: Tensor) -> Tensor:
+            count, slices = known.shape
+            scenes = scene(self._source.repeat(count, 1, 1, 1), targets.flatten(0, 1), known.view(-1, 1, 1, 1))
+            ends, gate = ends_of(slices, count, known.device), self._gate.repeat(count, 1, 1, 1)
+            return self._flow.expect(scenes, conditions.flatten(0, 1), ends, gate).field.unflatten(0, known.shape)
+
+        views, has_image = [], study.record.has_image
+        for frame in frames:
+            planes, window = study.planes(frame), self._window
+            if has_image.any(0).sum() == 2:  # two stacks may have been scaled apart
+                window = window_within(planes, study.layout.grid, self._view.grid)
+            views.append(self._seen(planes, study.labels[:, frame], window))
+        targets = torch.stack(views).to(self.device)
+        conditions = targets.new_tensor(np.array([self._view.conditions(*ratios[:, frame]) for frame in frames]))
+        known = targets.new_tensor(has_image[self._view.slices][:, frames].T.copy())
+        return self._placed(in_batches(velocities, _STACKS_AT_ONCE, targets, known, conditions, bfloat16=True))
+
+    def _seen(self, planes: Tensor, labels: np.ndarray, window: Window) -> Tensor:
+        """Return the (slices, 4, size, size) image and masks that the network sees of a stack, on the host."""
+        grid, view = self.stack.anatomy.grid, self._view
+        box = grid.covering(view.grid)
+        image = apply_window(planes[..., *box][view.slices], window)
+        return resample(torch.cat([image, to_masks(labels[view.slices, *box])], 1), grid.window(*box), view.grid)
+
+    def _placed(self, vectors: Tensor) -> Field:
+        on_network_grid = Field(vectors * self._to_voxels.view(3, 1, 1), self._network_grid, Unit.VOXELS, Kind.VELOCITY)
+        return on_network_grid.on(self.grid)

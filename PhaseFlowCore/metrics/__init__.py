@@ -1,0 +1,1 @@
+"""Volumes, mass, thickening and strain. It needs no torch."""

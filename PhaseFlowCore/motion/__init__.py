@@ -1,1 +1,0 @@
-"""From what was acquired to the motion of the whole beat."""

@@ -1,0 +1,1 @@
+"""The one pipeline that every job runs, and the public functions."""

@@ -1,0 +1,1 @@
+"""The checks on an input, the estimate of contour quality, and the repairs that a user can accept."""

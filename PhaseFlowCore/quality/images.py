@@ -1,0 +1,279 @@
+"""Find images of a cine that are blank, ghosted, misplaced or shifted."""
+
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import numpy as np
+from scipy import fft, ndimage
+from scipy.sparse.csgraph import connected_components
+
+from PhaseFlowCore.quality.views import (
+    Views,
+    cropped,
+    distances,
+    nan_quantile,
+    of_neighbours,
+    offset_correlation,
+    peak_offset,
+)
+from PhaseFlowCore.study.layout import Layout
+from PhaseFlowCore.study.study import Study
+
+_SAMPLES_ACROSS = 48
+_LEAST_FINITE_FRACTION = 0.1
+# Of the variance, the fraction that pixels two samples apart have in common. Noise has none.
+_LEAST_STRUCTURE = 0.15
+_LEAST_CONTRAST = 0.08
+
+_FEWEST_FRAMES = 3
+_STILL_FRACTION = 0.5
+_DETAIL_WEIGHT = 0.4
+# A stray lies further from all sound images than both of these: a distance, and a number of the slice's usual steps.
+_LEAST_GAP, _LEAST_GAPS = 0.15, 4.4
+_SAME_IMAGE = 1e-3
+_LEAST_MOVE_MM = 4
+# Another slice, or a move, explains a stray if it leaves no more than this fraction of the difference.
+_UNEXPLAINED = 0.6
+
+_SAMPLED_FRAMES = 3
+_NEAREST_ECHO_MM = 12
+# Each limit lies well past the worst of ACDC's training slices, whose value is in the comment.
+_LEAST_SHARPNESS = 0.55  # 0.68 of the neighbours'
+_MOST_ECHO = 0.1  # 0.04 above the neighbours'
+_MOST_STRIPES, _MOST_STRIPES_RATIO = 0.18, 3.0  # 2.5 times the neighbours'
+_MOST_FLICKER, _MOST_FLICKER_RATIO = 0.2, 3.0  # 2.6 times the neighbours'
+
+# In ACDC's training cines, 99 slices in 100 lie closer to the line than this.
+_LEAST_SHIFT_MM = 12.5
+# Once one slice shows that the breath was held unevenly, less is asked of another.
+_FURTHER_SHIFT_MM = 9.5
+# The tip of the apex bends away by itself, so slices with less of the LV's largest outline are not judged.
+_LEAST_LV_FRACTION = 0.15
+_WIDEST_GAP_MM = 25
+_SAME_PLACE_MM = 8
+_WINDOW_MM, _SHADING_MM = 30, 12
+_LABEL_WEIGHT = 4
+# What sound stacks show from one slice to the next: a ragged step, a step that says nothing of the lean, a lean.
+_RAGGED_MM, _STRAY_MM, _LEAN_MM = 3, 6, 6
+_PRICE_OF_A_SLICE = 1.0
+
+
+def blank_images(images: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Return which of the (slices, t) cells `among` of a table are constant, NaN, pure noise or nearly black."""
+    down, across = (max(1, length // _SAMPLES_ACROSS) for length in images.shape[2:])
+    contrast, structure = np.stack([_measures(frames[:, ::down, ::across]) for frames in images], axis=1)
+    blank = ~among | ~(contrast > 0) | (structure < _LEAST_STRUCTURE)
+    usual = nan_quantile(np.where(blank, np.nan, contrast), axis=1)
+    # The brightest of the slices nearby, so that two black slices do not vouch for each other.
+    nearby = [np.fmax.reduce(usual[max(0, index - 2) : index + 3]) for index in range(len(usual))]
+    return among & (blank | (contrast < _LEAST_CONTRAST * np.fmin(nearby, _brighter(contrast, blank))[:, None]))
+
+
+def _brighter(contrast: np.ndarray, blank: np.ndarray) -> float:
+    """The contrast of the brighter images, which one slice that was scaled up does not set."""
+    return np.nan if blank.all() else float(np.quantile(contrast[~blank], 0.75, method="lower"))
+
+
+def _measures(frames: np.ndarray) -> np.ndarray:
+    """(2, t): each image's standard deviation and its structure, both without its most extreme pixels."""
+    values = frames.astype(np.float64, order="C")
+    real = np.isfinite(values)
+    counts = real.sum((1, 2))
+    ranked = np.sort(np.where(real, values, np.inf).reshape(len(values), -1))
+    ends = np.take_along_axis(ranked, np.stack([counts // 100, counts - 1 - counts // 100], axis=1), axis=1)
+    ends[counts < _LEAST_FINITE_FRACTION * values[0].size] = 0
+    low, high = ends.T[..., None, None]
+    values = np.where(real, values.clip(low, high) - low, 0)
+    values = real * (values - (values.sum((1, 2)) / counts.clip(1))[:, None, None])
+    energy = np.einsum("tij,tij->t", values, values)
+    shared = np.einsum("tij,tij->t", values[:, 2:], values[:, :-2])
+    shared += np.einsum("tij,tij->t", values[:, :, 2:], values[:, :, :-2])
+    return np.stack([np.sqrt(energy / counts.clip(1)), shared / (2 * energy).clip(1e-300)])
+
+
+@dataclass(frozen=True, eq=False)
+class Strays:
+    """The images that do not belong with the rest of their slice, told by the tissue that the beat leaves still."""
+
+    groups: np.ndarray
+    """(slices, t): 0 for the largest group of like images in a slice, and a number for each other group."""
+    flicker: np.ndarray
+    """(slices,): how far an image usually lies from the one most like it; NaN with too few frames."""
+
+    @classmethod
+    def of(cls, views: Views) -> "Strays":
+        """Group each slice's images through their nearest, so that neither their order nor a slow drift matters."""
+        groups, flicker = np.zeros(views.usable.shape, int), np.full(len(views.usable), np.nan)
+        for index in np.flatnonzero(views.usable.sum(1) >= _FEWEST_FRAMES).tolist():
+            gaps = _gaps(views, index)
+            flicker[index] = nan_quantile(np.sort(gaps, axis=1)[:, 1])
+            steps = np.diagonal(gaps, 1)
+            # A reader may show one image in several frames, to give all slices the same count.
+            steps = steps[steps > _SAME_IMAGE] if (steps > _SAME_IMAGE).sum() > _FEWEST_FRAMES + 1 else steps
+            step = nan_quantile(steps, fraction=0.4)
+            _, found = connected_components(gaps <= max(_LEAST_GAP, _LEAST_GAPS * step), directed=False)
+            groups[index, views.usable[index]] = np.where(found == np.bincount(found).argmax(), 0, found + 1)
+        return cls(groups, flicker)
+
+    def explained(self, study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
+        """Return (slices, t) reasons to doubt an image, and the (slices, t, 2) pixels that move shifted ones back."""
+        reasons, moves = np.full(self.groups.shape, "", object), np.zeros((*self.groups.shape, 2), int)
+        sound = views.without(self.groups > 0)
+        for index, group in {(index, self.groups[index, frame]) for index, frame in np.argwhere(self.groups)}:
+            frames = self.groups[index] == group
+            apart = np.sqrt(((sound.mean - views.images[index, frames].mean(0)) ** 2).mean((1, 2)))
+            if (move := _move_back(study, sound, index, frames)).any():
+                moves[index, frames] = move
+            else:
+                reasons[index, frames] = "misplaced" if apart.min() < _UNEXPLAINED * apart[index] else "ghosted"
+        return reasons, moves
+
+
+def _gaps(views: Views, index: int) -> np.ndarray:
+    """Between each two usable frames of a slice, in their stiller pixels and in their sharpness."""
+    images = views.images[index, views.usable[index]]
+    pixels = images.reshape(len(images), -1)
+    unrest = nan_quantile(np.abs(np.diff(pixels, axis=0)), fraction=0.7) + 10 * views.heart[index].ravel()
+    still = pixels[:, unrest <= np.quantile(unrest, _STILL_FRACTION)]
+    sharpness = np.log(views.detail[index, views.usable[index]].clip(1e-6))
+    return np.hypot(distances(still), _DETAIL_WEIGHT * (sharpness[:, None] - sharpness))
+
+
+def _move_back(study: Study, sound: Views, index: int, frames: np.ndarray) -> np.ndarray:
+    """(2,) pixels that lay `frames` on the slice's sound images, or zeros if no move does."""
+    pixel_mm = study.layout.grid.spacing[::-1]
+    # Images that follow each other are the most alike, so the two sides of each border are compared.
+    strays, others = np.flatnonzero(frames), np.flatnonzero(sound.usable[index])
+    apart = np.abs(strays[:, None] - others)
+    stray, other = np.nonzero(apart == apart.min())
+    pair = np.stack([cropped(study.images[index, side], sound.box).mean(0) for side in (others[other], strays[stray])])
+    pair = ndimage.gaussian_filter(pair, (0, *1.5 / pixel_mm)) - ndimage.gaussian_filter(pair, (0, *6 / pixel_mm))
+    surface = offset_correlation(pair, pixel_mm)
+    move = -np.rint(peak_offset(surface)).astype(int)
+    unmoved = surface[surface.shape[0] // 2, surface.shape[1] // 2]
+    explains = 1 - surface.max() < _UNEXPLAINED**2 * (1 - unmoved)
+    return move * (explains and np.linalg.norm(move * pixel_mm) >= _LEAST_MOVE_MM)
+
+
+def ghosted_slices(study: Study, views: Views, flicker: np.ndarray) -> np.ndarray:
+    """Return the (slices,) whose every image is ghosted, striped or blurred. A fault that all share is let be."""
+    pixel_mm = study.layout.grid.spacing[::-1]
+    echo, stripes = np.full((2, len(flicker)), np.nan)
+    for index in np.flatnonzero(views.usable.any(1)):
+        frames = np.flatnonzero(views.usable[index])
+        sampled = study.images[index, frames[:: -(-len(frames) // _SAMPLED_FRAMES)]]
+        image = cropped(sampled, (slice(None), slice(None))).mean(0)
+        echo[index], stripes[index] = _echo(image, pixel_mm), _stripes(image[views.box])
+    sharpness = nan_quantile(np.where(views.usable, views.detail, np.nan), axis=1)
+    return views.heart.any((1, 2)) * (sharpness < _LEAST_SHARPNESS * of_neighbours(sharpness)) | (
+        (echo > _MOST_ECHO + of_neighbours(echo))
+        | (stripes > np.maximum(_MOST_STRIPES, _MOST_STRIPES_RATIO * of_neighbours(stripes)))
+        | (flicker > np.maximum(_MOST_FLICKER, _MOST_FLICKER_RATIO * of_neighbours(flicker)))
+    )
+
+
+def _echo(image: np.ndarray, pixel_mm: np.ndarray) -> float:
+    """A ghost repeats the fine detail further along one axis: the highest such correlation."""
+    fine = image - ndimage.uniform_filter(image, 5)
+    power = ndimage.uniform_filter(fine**2, 13).clip(0)
+    fine /= np.sqrt(power + 0.1 * power.mean() + 1e-30)
+    echoes = [0.0]
+    for axis, spacing in enumerate(pixel_mm):
+        steps = np.diff(fine, axis=axis, append=fine.take([0], axis))
+        alike = fft.irfft((np.abs(fft.rfft(steps, axis=axis)) ** 2).sum(1 - axis), image.shape[axis])
+        far = alike[max(8, round(_NEAREST_ECHO_MM / spacing)) : len(alike) // 2 + 1]
+        echoes.append(np.abs(far).max(initial=0) / (alike[0] + 1e-30))
+    return max(echoes)
+
+
+def _stripes(image: np.ndarray) -> float:
+    """The fraction of the edges' energy that one wave holds."""
+    down, across = (fft.fftfreq(length) for length in image.shape)
+    window = np.outer(*(np.hanning(length) for length in image.shape))
+    power = np.abs(fft.fft2(window * (image - image.mean()))) ** 2 * (down[:, None] ** 2 + across**2)
+    return 2 * 9 * ndimage.uniform_filter(power, 3, mode="wrap").max() / (power.sum() + 1e-30)
+
+
+def with_slices_moved_back(layout: Layout, views: Views, moves: np.ndarray) -> np.ndarray:
+    """Add each slice's shift off the line through the others to `moves`, which are (slices, t, 2) pixels."""
+    pixel_mm, moves = layout.grid.spacing[::-1], moves.copy()
+    sizes = views.left.sum((1, 2))
+    held = np.flatnonzero(sizes > _LEAST_LV_FRACTION * sizes.max())
+    for run in np.split(held, 1 + np.flatnonzero(np.diff(held) * layout.gap_mm > _WIDEST_GAP_MM)):
+        if len(run) < 3:
+            continue
+        steps = np.array([_step(views, *pair) for pair in pairwise(run)])
+        # The further a slice is from any other, the more of its shift may be anatomy.
+        leeway = np.sqrt(np.minimum(np.diff(run, prepend=-np.inf), np.diff(run, append=np.inf)))
+        plain = likely = _off_line(run, steps, leeway)
+        # A slice that was taken in two places lies wrong in one of them, so it need only be nearer to the other.
+        if (is_split := moves[run].any((1, 2))).any():
+            likely = _off_line(run, steps, np.where(is_split, leeway / 2, leeway))
+        for index, sure, guess in zip(run, plain, likely, strict=True):
+            misses = np.linalg.norm(moves[index] * pixel_mm - guess, axis=1)
+            if misses.min() < min(_SAME_PLACE_MM, np.linalg.norm(guess)) and moves[index, misses.argmin()].any():
+                moves[index] -= moves[index, misses.argmin()].copy()
+            else:
+                moves[index] -= np.rint(sure / pixel_mm).astype(int)
+    return moves
+
+
+def _step(views: Views, first: int, second: int) -> np.ndarray:
+    """Millimetres from one slice's heart to the next one's, by the LV's outline and by the images."""
+    centre = np.array(ndimage.center_of_mass(views.left[first]))
+    away = (np.indices(views.left.shape[1:]).T - centre) * views.spacing / _WINDOW_MM
+    window = np.exp(-(away**2).sum(-1).T / 2)
+    images = views.mean[[first, second]]
+    images = images - ndimage.gaussian_filter(images, (0, *_SHADING_MM / views.spacing))
+    outlines = ndimage.gaussian_filter(views.left[[first, second]], (0, 1.5, 1.5))
+    both = offset_correlation(images, views.spacing, window) + _LABEL_WEIGHT * offset_correlation(
+        outlines, views.spacing
+    )
+    return peak_offset(both) * views.spacing
+
+
+def _off_line(places: np.ndarray, steps: np.ndarray, leeway: np.ndarray) -> np.ndarray:
+    """(slices, 2) millimetres: the shifts of those few slices without which the stack is straightest. It may lean."""
+    count, positions = len(places), np.cumsum([(0, 0), *steps], axis=0)
+    largest = np.argsort(-np.linalg.norm(steps, axis=1), kind="stable")[:4]
+    suspects = np.intersect1d(largest[:, None] + np.arange(-1, 3), np.arange(count))
+    most = 1 if count < 5 else 2 if count < 8 else 3
+    least_cost, best = np.inf, np.zeros((count, 2))
+    for chosen in (list(some) for size in range(most + 1) for some in combinations(suspects, size)):
+        sound = np.delete(np.arange(count), chosen)
+        cost, shifts = _line(places, positions, sound)
+        cost += _PRICE_OF_A_SLICE * len(chosen)
+        sizes = np.linalg.norm(shifts[chosen], axis=1) / leeway[chosen]
+        beside_sound = np.isin(chosen, [sound - 1, sound + 1])
+        plain = (sizes[beside_sound] >= _LEAST_SHIFT_MM).any() and (sizes >= _FURTHER_SHIFT_MM).all()
+        if cost < least_cost and (plain or not chosen):
+            least_cost, best = cost, shifts
+    return best
+
+
+def _line(places: np.ndarray, positions: np.ndarray, sound: np.ndarray) -> tuple[float, np.ndarray]:
+    """How unlikely a stack the `sound` slices make, and how far the others lie from the line through them."""
+    gaps, steps = np.diff(places[sound]), np.diff(positions[sound], axis=0)
+    lean, misses = np.zeros(2), (steps**2).sum(1)
+    for _ in range(2):
+        weights = 1 / (1 + misses / _STRAY_MM**2)
+        lean = weights @ steps / (weights @ gaps + 1)
+        misses = ((steps - gaps[:, None] * lean) ** 2).sum(1)
+    upright = positions - places[:, None] * lean
+    shifts = upright - np.stack([np.interp(places, places[sound], along[sound]) for along in upright.T], axis=1)
+    shifts[sound] = 0
+    return np.log1p(misses / _RAGGED_MM**2 / np.sqrt(gaps)).sum() + lean @ lean / _LEAN_MM**2, shifts
+
+
+def degraded_images(study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `Strays.explained` does, with the slices that are ghosted throughout."""
+    strays = Strays.of(views)
+    reasons, moves = strays.explained(study, views)
+    ghosted = ghosted_slices(study, views.without(strays.groups > 0), strays.flicker)[:, None]
+    # Where most of a slice is ghosted, it is the sound images that stray.
+    if (sound := ghosted & (reasons == "ghosted")).any():
+        others = views.without(np.where(ghosted, ~sound, strays.groups > 0))
+        sound &= ~ghosted_slices(study, others, strays.flicker)[:, None]
+    reasons[ghosted & views.usable] = "ghosted"
+    reasons[sound] = ""
+    return reasons, moves * ~ghosted[..., None]

@@ -1,0 +1,275 @@
+"""Find slices and images of one beat that do not keep time with the others."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import fft, ndimage
+
+from PhaseFlowCore.quality.views import (
+    FEWEST_TIMED_FRAMES,
+    Views,
+    nan_mean,
+    nan_quantile,
+    nearest_slices,
+    of_neighbours,
+    ratio,
+)
+
+_AREA_WEIGHT, _IMAGE_WEIGHT = 1.0, 0.5
+# An LV that loses this fraction of its area has a curve that can be trusted in full.
+_FULL_SWING = 0.35
+# A usual fit below the first is too poor to blame one slice, and below the second to say anything.
+_CLEAR_RHYTHM, _FAINT_RHYTHM = 0.7, 0.5
+# Fractions of the usual fit: what a sound slice reaches, and half of the least of ACDC's training slices.
+_SOUND_FRACTION, _MISFIT_FRACTION = 0.7, 0.22
+# Fractions of the beat: by the first sound slices differ, and by the second a part of a sick heart may lag.
+_USUAL_DELAY, _LONGEST_LAG = 0.09, 0.14
+_LEAST_GAIN, _AREA_DOUBT = 0.25, 0.35
+
+# A sick heart's slice must not be remade, so each limit lies well past ACDC's worst training slice, in its comment.
+_MOST_ECHO = 0.26  # 0.19 above the neighbours'
+_MOST_SPILL, _MOST_SPILL_RATIO = 0.2, 1.8  # never both
+_MOST_JUMP = 0.85  # 0.57
+_MOST_MISFIT = 0.2
+_MOST_RUNS, _MOST_WRONG_FRACTION = 5, 0.2
+_FEWEST_SLICES = 3
+
+# Fractions of the strongest slice's motion. Real tissue moves even where it does not contract.
+_STILL_FRACTION, _BEATING_FRACTION = 0.1, 0.35
+_LEAST_BEAT = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Synchrony:
+    """How well the slices of one beat keep time with each other.
+
+    Arrays are (slices,). A fit is the agreement with other slices, up to 1, and NaN where timing cannot be judged.
+    """
+
+    delays: np.ndarray
+    """The slices are best in step if frame t of each shows its frame t + delay. Most are 0 in a gated cine."""
+    fit: np.ndarray
+    """As the frames stand."""
+    best_fit: np.ndarray
+    """After the delay."""
+    gain: np.ndarray
+    """What the delay adds to the fit."""
+    phases: np.ndarray
+    """The delays as fractions of the beat."""
+
+    @classmethod
+    def of(cls, views: Views) -> "Synchrony":
+        """Find the delay at which each slice agrees best with the others."""
+        slices, count = views.usable.shape
+        pattern, agreement = _agreements(views.without(views.usable.sum(1, keepdims=True) < FEWEST_TIMED_FRAMES))
+        delays = _best_delays(agreement)
+        fits, overall = (np.where(views.timed[:, None], _fits(each, delays), np.nan) for each in (pattern, agreement))
+        # Of all the ways to start the beat, the one that most slices have already.
+        start = np.nansum((fits + overall).clip(0) ** 4, axis=0).argmax()
+        placed, delays = (np.arange(slices), delays), (delays - start) % count
+        # An aneurysm swells as the rest of the heart shrinks, yet keeps the pattern: the area alone proves nothing.
+        # But an even beat has the same pattern from ES as from ED, and only the area tells them apart.
+        by_pattern, by_all = fits[placed] - fits[:, start], overall[placed] - overall[:, start]
+        gain = np.maximum(np.minimum(by_pattern, by_all), (by_pattern > -0.05) * (by_all - _AREA_DOUBT))
+        lateness = np.minimum(delays, count - delays) / count
+        return cls(delays, fits[:, start], fits[placed], gain * (lateness > _USUAL_DELAY), delays / count)
+
+    @property
+    def usual_fit(self) -> float:
+        """Return the fit that a sound slice of this cine reaches."""
+        return float(nan_quantile(self.best_fit, fraction=0.65))
+
+    @property
+    def out_of_step(self) -> np.ndarray:
+        """Return the slices that fit well, but only after a delay that breaks from their neighbours'.
+
+        A delay that grows smoothly from slice to slice is dyssynchrony, and no fault of the gating.
+        """
+        plain = self._sound & (self.gain > _LEAST_GAIN) & (self.lateness > _LONGEST_LAG)
+        in_step = self._sound & ~plain
+        for order in (np.flatnonzero(self._sound), np.flatnonzero(self._sound)[::-1]):
+            for before, after in pairwise(order):
+                step = abs((self.phases[after] - self.phases[before] + 0.5) % 1 - 0.5)
+                in_step[after] |= in_step[before] and step <= _LONGEST_LAG and abs(after - before) == 1
+        return plain & ~in_step & (self.usual_fit > _CLEAR_RHYTHM)
+
+    @property
+    def misfits(self) -> np.ndarray:
+        """Return the slices that are neither in step nor merely out of step."""
+        explained = self.out_of_step | (self._sound & (self.lateness <= _LONGEST_LAG))
+        return ~explained & (self.fit < _MISFIT_FRACTION * self.usual_fit) & (self.usual_fit > _CLEAR_RHYTHM)
+
+    @property
+    def is_free_running(self) -> bool:
+        """Return whether the delay leaps between so many neighbours that no slices can be said to be in step."""
+        leaps = np.abs((np.diff(self.phases[self._sound]) + 0.5) % 1 - 0.5) > _USUAL_DELAY
+        sound, late = self._sound.sum(), (self._sound & (self.gain > _LEAST_GAIN / 2)).sum()
+        plain = (self._sound & (self.gain > _LEAST_GAIN)).sum()
+        many = plain > 1 and late > 2 and 5 * late > 2 * sound and self.usual_fit > _FAINT_RHYTHM
+        return bool((many or 2 * self.out_of_step.sum() >= max(sound, 1)) and 2 * leaps.sum() > len(leaps))
+
+    @property
+    def lateness(self) -> np.ndarray:
+        """Return the size of each delay, early or late, as a fraction of the beat."""
+        return np.minimum(self.phases, 1 - self.phases)
+
+    @property
+    def is_in_step(self) -> bool:
+        """Return whether nearly all slices are plainly in step."""
+        clear = nan_quantile(self.fit, fraction=0.3) > _FAINT_RHYTHM or np.isnan(self.usual_fit)
+        return clear and not self.is_free_running and 4 * (self.gain > _LEAST_GAIN / 2).sum() <= self._sound.sum()
+
+    @property
+    def _sound(self) -> np.ndarray:
+        return self.best_fit > _SOUND_FRACTION * self.usual_fit
+
+
+def _agreements(views: Views) -> tuple[np.ndarray, np.ndarray]:
+    """Two (slices, slices, t) tables: of the first slice, taken that many frames later, with the second.
+
+    The first compares only the pattern of like and unlike frames, which needs no labels and is much the same from
+    the atria to the apex. The second adds the LV's area, and where the image brightens and darkens.
+    """
+    frames = np.arange(views.usable.shape[1])
+    pattern = _correlations(views.distances[:, frames[:, None], (frames[:, None] + frames[1:]) % len(frames)])
+    pattern[np.diag_indices(len(pattern))] = np.nan
+    areas = np.where(views.usable & views.has_lv[:, None], views.areas, np.nan)
+    swing = np.nan_to_num(1 - ratio(nan_quantile(areas, 1, 0.1), nan_quantile(areas, 1, 0.9)))
+    trust = np.minimum(swing / _FULL_SWING, 1)
+    smooth = ndimage.gaussian_filter(views.motion, (0, 0, 1.5, 1.5), truncate=2)[..., ::2, ::2]
+    smooth = np.where(views.usable[..., None], smooth[:, :, views.region[::2, ::2]], np.nan)
+    parts = np.stack([pattern, _correlations(areas[..., None]), _correlations(smooth)])
+    weights = np.stack(np.broadcast_arrays(1, _AREA_WEIGHT * np.outer(trust, trust), _IMAGE_WEIGHT))
+    return pattern, np.where(np.isnan(pattern), np.nan, nan_mean(parts, weights=weights[..., None]))
+
+
+def _correlations(signatures: np.ndarray) -> np.ndarray:
+    """(slices, t, n), with NaNs, to (slices, slices, t) correlations around the cycle, over what both slices have."""
+    count = signatures.shape[1]
+    centred = np.nan_to_num(signatures - nan_mean(signatures, 1)[:, None])
+    values, squares, known = (
+        fft.rfft(part.swapaxes(0, 1), axis=0) for part in (centred, centred**2, 1.0 * ~np.isnan(signatures))
+    )
+    shared, energy, overlap = (
+        fft.irfft(first @ second.conj().swapaxes(1, 2), count, axis=0).transpose(1, 2, 0)
+        for first, second in ((values, values), (squares, known), (known, known))
+    )
+    size = np.sqrt((energy * energy.swapaxes(0, 1)[..., -np.arange(count)]).clip(0))
+    fewest = np.count_nonzero(~np.isnan(signatures), axis=(1, 2))
+    enough = overlap > 0.5 * np.minimum.outer(fewest, fewest)[..., None] + 0.5
+    return ratio(shared, size * (enough & (size > 1e-9)))
+
+
+def _against(agreement: np.ndarray, index: int, delays: np.ndarray) -> np.ndarray:
+    """(slices, t): the agreement of one slice, at each delay, with the others at their own `delays`."""
+    count = agreement.shape[2]
+    return np.take_along_axis(agreement[index], (np.arange(count) - delays[:, None]) % count, axis=1)
+
+
+def _best_delays(agreement: np.ndarray) -> np.ndarray:
+    """From the slice that agrees best outwards, each joins those already placed; then each is placed again."""
+    votes = np.nan_to_num(agreement)
+    strength = votes.max(2).clip(0)
+    places = np.arange(len(votes))
+    weights = strength**2 / (1 + np.abs(places[:, None] - places) / 2)
+    delays, placed = np.zeros(len(votes), int), np.zeros(len(votes), bool)
+    for index in np.tile(np.argsort(-weights.sum(1), kind="stable"), 3):
+        delays[index] = ((weights[index] * placed) @ _against(votes, index, delays)).argmax()
+        placed[index] = True
+    return delays
+
+
+def _fits(agreement: np.ndarray, delays: np.ndarray) -> np.ndarray:
+    """(slices, t): the second best agreement at each delay, so that two bad slices do not vouch for each other."""
+    fits = []
+    for index in range(len(delays)):
+        others = _against(agreement, index, delays)
+        ranked = -np.sort(-others, axis=0)
+        fits.append(np.where((~np.isnan(others)).sum(0) > 2, ranked[min(1, len(ranked) - 1)], ranked[0]))
+    return np.array(fits)
+
+
+def mixed_slices(views: Views) -> np.ndarray:
+    """Return the (slices,) whose images mix several phases, or that repeat themselves while the others do not."""
+    views = views.without(~views.timed[:, None])
+    if views.usable.any(1).sum() < _FEWEST_SLICES:
+        return np.zeros(len(views.usable), bool)
+    echoes, spill = _echoes(views), _spill(views)
+    spilled = spill > np.maximum(_MOST_SPILL, _MOST_SPILL_RATIO * of_neighbours(spill))
+    # Motion of less than a pixel stays alike for long, so an echo must rise again after a fall.
+    echoed = echoes > _MOST_ECHO + np.maximum(of_neighbours(echoes), np.fmin.accumulate(echoes, axis=1))
+    return spilled.any(1) | echoed.any(1)
+
+
+def wrong_phases(views: Views) -> np.ndarray:
+    """Return the (slices, t) images that the beat leaps to and from, or a whole slice if many do."""
+    wrong = np.zeros(views.usable.shape, bool)
+    judged = views.timed
+    if judged.sum() < _FEWEST_SLICES:
+        return wrong
+    apart = np.where(judged[:, None, None], views.distances, np.nan)
+    apart = ratio(apart, nan_mean(apart.reshape(len(apart), -1), 1)[:, None, None])
+    for index, expected in zip(np.flatnonzero(judged), of_neighbours(apart)[judged], strict=True):
+        frames = np.flatnonzero(views.usable[index])
+        own, expected = apart[index][np.ix_(frames, frames)], expected[np.ix_(frames, frames)]
+        # A slice may be a frame ahead of its neighbours, so their largest step nearby is allowed.
+        allowed = ndimage.maximum_filter1d(np.nan_to_num(np.diagonal(expected, 1), nan=np.inf), 3) + _MOST_JUMP
+        runs = np.split(np.arange(len(frames)), 1 + np.flatnonzero(np.diagonal(own, 1) > allowed))
+        if len(runs) > 1:
+            misfit = nan_quantile(np.abs(own - expected), axis=1)
+            found = [frame for run in runs if nan_mean(misfit[run]) > _MOST_MISFIT for frame in frames[run]]
+            broken = len(runs) > _MOST_RUNS or len(found) > _MOST_WRONG_FRACTION * len(frames)
+            wrong[index, frames if broken else found] = True
+    return wrong
+
+
+def _spill(views: Views) -> np.ndarray:
+    """(slices, 2): how much of the beat shows in the stillest tissue in line with the LV, down and across.
+
+    Lines of k-space from another phase spread the heart's motion along the phase-encode axis.
+    """
+    count = views.usable.shape[1]
+    wave = np.exp(2j * np.pi * np.arange(count) / count).astype(np.complex64)
+    line = views.left.max(0) >= 0.5 * views.left.max()
+    spill = np.full((len(views.usable), 2), np.nan)
+    for index in np.flatnonzero(views.usable.any(1)):
+        motion = views.motion[index, views.usable[index]]
+        noise = nan_quantile(np.diff(motion, axis=0) ** 2) * len(motion)
+        beat = np.sqrt((np.abs(np.tensordot(wave[views.usable[index]], motion, 1)) ** 2 - noise).clip(0))
+        floors = nan_quantile(beat[:, line.any(0)], 0, 0.25).mean(), nan_quantile(beat[line.any(1)], 1, 0.25).mean()
+        spill[index] = ratio(np.array(floors), nan_quantile(beat[views.region], fraction=0.9))
+    return spill
+
+
+def _echoes(views: Views) -> np.ndarray:
+    """(slices, t): how alike a slice's changes from frame to frame are to its own, that many frames later."""
+    count = views.usable.shape[1]
+    echoes = np.full((len(views.usable), count), np.nan)
+    for index, usable in enumerate(views.usable):
+        fine = (views.motion[index] - ndimage.uniform_filter(views.motion[index], (0, 5, 5)))[:, views.region]
+        changes = np.diff(fine, axis=0) * (usable[1:] & usable[:-1])[:, None]
+        products = changes @ changes.T
+        sizes = np.sqrt(np.outer(np.diagonal(products), np.diagonal(products)))
+        for lag in range(2, count - 1 - max(3, count // 5)):
+            echoes[index, lag] = _steady_mean(ratio(np.diagonal(products, lag), np.diagonal(sizes, lag)))
+    return echoes
+
+
+def _steady_mean(values: np.ndarray) -> float:
+    """NaN where over a third is missing, as the rest shows another part of the beat than the neighbours' does."""
+    return float(np.nanmean(values)) if 3 * np.isnan(values).sum() <= len(values) else np.nan
+
+
+def still_slices(views: Views) -> np.ndarray:
+    """Return the (slices,) whose LV stands still next to one that beats well. Towards a scar, the beat fades."""
+    beat = np.where(views.has_lv, views.beat, np.nan)
+    strongest = np.fmax.reduce(beat)
+    still = beat < _STILL_FRACTION * strongest
+    for index in np.flatnonzero(still).tolist():
+        beside = nearest_slices(index, np.flatnonzero(beat >= _STILL_FRACTION * strongest))[0]
+        # Two frames close in time are alike in any slice, so the neighbour is judged on the same frames.
+        frames = np.ix_(views.usable[index], views.usable[index])
+        fraction = ratio(nan_mean(views.distances[beside][frames].ravel()), nan_mean(views.distances[beside].ravel()))
+        still[index] = beat[beside] * np.minimum(fraction, 1) > max(_LEAST_BEAT, _BEATING_FRACTION * strongest)
+    return still

@@ -1,0 +1,50 @@
+"""Separate an image's noise from its tissue, and give each synthesized frame noise of its own, as a scanner would."""
+
+import numpy as np
+import torch
+from scipy.fft import dct
+from torch import Tensor
+from torch.nn import functional
+
+from PhaseFlowCore.geometry.grids import blurred
+
+_PATCH = 6
+# The flattest patches hold noise alone. Choosing them understates it, which the gain makes up for.
+_FLAT_FRACTION, _FLAT_GAIN = 0.35, 1.25
+_THRESHOLD = 2.7
+
+
+class Noise:
+    """The noise of (slices, 1, rows, columns) `planes`: its level at each frequency, and where it is."""
+
+    def __init__(self, planes: Tensor) -> None:
+        cosines = dct(np.eye(_PATCH), norm="ortho", axis=0)
+        basis = planes.new_tensor(np.einsum("ai,bj->abij", cosines, cosines)).flatten(0, 1)[:, None]
+        patches = functional.conv2d(planes, basis, stride=3).movedim(1, -1).flatten(0, 2)
+        roughness = patches[:, 1:].square().sum(1)
+        # Air and padding are flatter than tissue's noise, being cut off at zero.
+        lit = (roughness > 0) & (patches[:, 0] >= patches[:, 0].median())
+        flat = patches[lit & (roughness <= roughness[lit].quantile(_FLAT_FRACTION))] if lit.any() else 0 * patches
+        levels = _FLAT_GAIN * flat.square().mean(0).sqrt()
+        # The lowest frequencies hold tissue even there. Noise is no stronger in them than in the middle ones.
+        levels = levels.clamp_max(levels.view(_PATCH, _PATCH)[1:3, 1:3].mean()).view(-1, 1, 1)
+
+        def noise_of(plane: Tensor) -> Tensor:
+            parts = functional.conv2d(functional.pad(plane[None], (_PATCH - 1,) * 4, "reflect"), basis)
+            parts = parts * (-(parts / (_THRESHOLD * levels + 1e-30)).square()).exp()
+            parts[:, 0] = 0
+            return functional.conv_transpose2d(parts, basis, padding=_PATCH - 1)[0] / _PATCH**2
+
+        own = torch.stack([noise_of(plane) for plane in planes])
+        self.clean, self._floor = planes - own, planes.min()
+        self._level = blurred(own.square(), 4.0).sqrt()
+        spectrum = torch.fft.fft2(own / (self._level + 1e-30)).abs().square().mean(0)
+        self._colour = blurred(spectrum, 2.0).div(own[0].numel()).sqrt()[..., : own.shape[-1] // 2 + 1]
+
+    def added(self, planes: Tensor, seed: int | None, frame: int) -> Tensor:
+        """Clean `planes` with new noise, of the same spectrum and the same level in every place."""
+        generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, int(frame))))
+        white = torch.randn(planes.shape, generator=generator)
+        noisy = planes + torch.fft.irfft2(torch.fft.rfft2(white) * self._colour, white.shape[-2:]) * self._level
+        # A magnitude is folded back at zero.
+        return self._floor + (noisy - self._floor).abs()
