@@ -10,10 +10,10 @@ from PhaseFlowCore.waiting import let_threads_sleep
 let_threads_sleep()
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.engine.api import complete, measure, synthesize
+    from PhaseFlowCore.pipeline.api import complete, measure, synthesize
     from PhaseFlowCore.imaging.reading import read_stack
     from PhaseFlowCore.imaging.stack import Cine, Stack
-    from PhaseFlowCore.results.synthesis import Completion, Measurement, Synthesis
+    from PhaseFlowCore.results.result import Completion, Measurement, Synthesis
 
 __all__ = [
     "Cine",
@@ -33,14 +33,14 @@ __all__ = [
 # Imported on first use, so that `--help` and Slicer's own process never load torch.
 _HOME_MODULES = {
     "Cine": "imaging.stack",
-    "Completion": "results.synthesis",
-    "Measurement": "results.synthesis",
-    "complete": "engine.api",
-    "measure": "engine.api",
+    "Completion": "results.result",
+    "Measurement": "results.result",
+    "complete": "pipeline.api",
+    "measure": "pipeline.api",
     "Stack": "imaging.stack",
-    "Synthesis": "results.synthesis",
+    "Synthesis": "results.result",
     "read_stack": "imaging.reading",
-    "synthesize": "engine.api",
+    "synthesize": "pipeline.api",
 }
 
 

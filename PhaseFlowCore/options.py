@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.limits import HEART_RATE_RANGE, MAX_AXIS_LENGTH, MAX_FRAMES
 from PhaseFlowCore.vocabulary import GROUPS, SEGMENT_NAMES, TERRITORIES, WALLS
 
 DEFAULT_FRAMES = 30
@@ -236,19 +237,11 @@ class Options:
         f"Segments that contract late, by up to {MOST_DELAY_MS} ms, as in LCX:120.",
         selection=delayed,
     )
-    appearance: str | None = _option(
-        JOBS[:2],
-        "generated|warp",
-        "How new images are drawn. The default, generated, repaints what the warp has damaged; warp only moves the "
-        "acquired pixels.",
-        noun="The appearance",
-        words=_words("generated", "warp"),
-    )
-    noise: str | None = _option(
+    noise: str = _option(
         _SYNTHESIZE,
         "frozen|fresh",
-        "The noise of a warp: frozen moves with the tissue, and fresh is new in each frame. Either implies the "
-        "appearance warp.",
+        "The default, frozen, moves the input's noise with the tissue; fresh gives each frame its own.",
+        default="frozen",
         noun="The noise",
         words=_words("frozen", "fresh"),
     )
@@ -340,10 +333,6 @@ class Options:
             value = getattr(self, option.name)
             object.__setattr__(
                 self, option.name, option.default if value is None else OPTIONS[option.name].checked(value)
-            )
-        if self.noise and self.appearance == "generated":
-            raise InputError(
-                "A generated picture brings its own noise; leave out --noise, or choose --appearance warp."
             )
 
     @property

@@ -35,13 +35,6 @@ def placed_masks(masks: Masks, mask_frames: int, study: Study, likely: int) -> M
     """
     if mask_frames == study.frame_count > 2:
         return masks
-    sources = study.record["input_frame"]
-    if study.frame_count > 2 and len(masks) == mask_frames > sources.max():  # a cine from which one beat was taken
-        if (study.record["origin"] == "resorted").any():
-            return {
-                frame: np.stack([masks[source][index] for index, source in enumerate(column)])
-                for frame, column in enumerate(sources.T)
-            }
     fullest_first = sorted(masks.values(), key=lambda mask: -np.count_nonzero(mask == LV))
     if study.frame_count == len(masks) == 2:
         return dict(zip(np.argsort(-study.sizes[LV], kind="stable").tolist(), fullest_first, strict=True))

@@ -52,7 +52,7 @@ class Evidence:
     """The millilitres by which it differs from a mirrored pass or, in a cine, from the frames on either side."""
     ARTEFACTS = slice(4, 4 + len(ARTEFACTS))
     """The probability of each of ARTEFACTS."""
-    SIZE = 4 + len(ARTEFACTS)
+    SIZE = ARTEFACTS.stop
 
 
 class Located(NamedTuple):

@@ -30,18 +30,29 @@ _RV_LEADS, _DOME_WIDTH = (0.3, 5.0), 0.07
 # Only the heart and this fraction of its width around it move through the plane, and need the costly parts.
 _HEART_MARGIN = 0.1
 PARTS = 8
-"""Places come in a multiple of this, since a CPU fractions a look-up among its threads only by such parts."""
+"""Places come in a multiple of this, since a CPU divides a look-up among its threads only by such parts."""
 
 # Tissue that is squeezed by the first factor begins to be blurred, and by the second is blurred over this many pixels.
 _SQUEEZES, _SOFT_PIXELS = (1.5, 2.8), 0.9
 _BLUR_REACH = 4
 
 
+class Places(NamedTuple):
+    """Float tensors of one shape."""
+
+    x: Tensor
+    y: Tensor
+    before: Tensor
+    """The slice at or before the place, counted from the one beyond the first."""
+    fraction: Tensor | None
+    """Of the way from there to the next. None where all lie in their slices."""
+
+
 class Warper:
     """It works within `box`, the rows and columns that the fields' `plane` covers. Results are (t, slices, ...)."""
 
     def __init__(self, planes: Tensor, labels: np.ndarray, grid: Grid, plane: Grid, device: torch.device) -> None:
-        """`planes` (slices, 1, rows, columns) and `labels` lie on the host, on `grid`, whose axes `plane` fractions."""
+        """`planes` (slices, 1, rows, columns) and `labels` lie on the host, on `grid`, whose axes `plane` shares."""
         self.box = rows, columns = grid.covering(plane)
         self._range = [float(end) for end in torch.aminmax(planes[:, 0, rows, columns])]
         self.stack = FineStack(planes[:, 0, rows, columns], labels[:, rows, columns], device)
@@ -128,17 +139,6 @@ def _neighbours(weights: Tensor) -> tuple[Tensor, Tensor]:
     """The (places, 2) samples that a matrix of linear interpolation uses, and their weights."""
     largest, samples = weights.topk(2)
     return samples.int(), largest
-
-
-class Places(NamedTuple):
-    """Float tensors of one shape."""
-
-    x: Tensor
-    y: Tensor
-    before: Tensor
-    """The slice at or before the place, counted from the one beyond the first."""
-    fraction: Tensor | None
-    """Of the way from there to the next. None where all lie in their slices."""
 
 
 class FineStack:

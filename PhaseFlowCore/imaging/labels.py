@@ -227,7 +227,7 @@ class Segmentation(Stack):
 def merge_segments(layers: Stack | Cine, header: Header) -> Segmentation:
     """Merge the segments of a Slicer segmentation, which may overlap, into one label map.
 
-    `layers` has the segmentation's layers where a cine has its frames. `header` holds the Segment fields of a .seg.nrrd.
+    `layers` has the segmentation's layers where a cine has its frames. `header` is that of a .seg.nrrd file.
     """
     voxels = layers.voxels.reshape(*layers.voxels.shape[:3], -1)
     segments, parts = [], []

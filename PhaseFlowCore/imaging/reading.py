@@ -54,7 +54,7 @@ def _read(path: Path, series: str) -> Stack | Cine:
     if name.endswith(NIFTI_SUFFIXES):
         image = read_nifti(path)
         if read_sidecar(path):
-            pass
+            from PhaseFlowCore.imaging.dicom.converted import sidecar_notices  # pydicom is slow to import.
 
             image = image.with_notices(*sidecar_notices(path))
     elif name.endswith(NRRD_SUFFIXES):
@@ -76,7 +76,7 @@ def _read(path: Path, series: str) -> Stack | Cine:
 def _read_dicom(names: Sequence[str | PathLike[str]], series: str) -> Stack | Cine:
     # pydicom is slow to import.
     from PhaseFlowCore.imaging.dicom.converted import read_converted
-    from PhaseFlowCore.imaging.dicom.planes import NoDicomError
+    from PhaseFlowCore.imaging.dicom.planes import NoDicomError, is_macos_metadata
     from PhaseFlowCore.imaging.dicom.reading import read_dicom
 
     paths = [Path(name) for name in names]

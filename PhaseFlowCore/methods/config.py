@@ -15,7 +15,6 @@ STAGE_FILES = {
     "vae": "vae.safetensors",
     "motion": "motion.safetensors",
     "calibration": "calibration.json",
-    "appearance": "appearance.safetensors",
 }
 """The file that each training stage leaves, in the order in which the stages run."""
 

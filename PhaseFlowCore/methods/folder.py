@@ -69,7 +69,7 @@ def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     for stage in ("locator", "segmenter"):
         model[stage] = without(model[stage], ["any_size"]) | {"neighbours": False, "artefacts": False}
     if method == "spatial":
-        model |= {"spatial": model["spatial"] | {"long_axis_prior": False}, "appearance": None, "calibration": False}
+        model |= {"calibration": False}
     return {**recipe, "model": model, "training": training}
 
 

@@ -154,8 +154,6 @@ class Method(ABC):
     priors: Priors
     tracks: ClassVar[bool]
     """Whether it follows acquired frames and moves the heart from any phase. If not, it only predicts from ED."""
-    long_axis_motion: str | None = None
-    """Where the descent of the base and the twist come from: "prior", "learned", or None if it has neither."""
 
     @abstractmethod
     def predictor(self, stack: LabelledStack, wall: Wall) -> Predictor:

@@ -10,10 +10,9 @@ from PhaseFlowCore.methods.config import STAGE_FILES, ModelConfig
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL, GroupSource, ModelFolder, ModelPath
 from PhaseFlowCore.methods.interface import Method
 from PhaseFlowCore.methods.paper.method import PaperMethod
-from PhaseFlowCore.methods.spatial.config import SpatialConfig
 from PhaseFlowCore.methods.spatial.method import SpatialMethod
 from PhaseFlowCore.metrics.segments import NormalRanges
-from PhaseFlowCore.model.weights import load_statistics, load_weights
+from PhaseFlowCore.model.weights import load_statistics
 from PhaseFlowCore.quality.contours import QualityModel
 
 _METHODS: dict[str, Callable[[ModelFolder, str], Method]] = {"spatial": SpatialMethod.load, "paper": PaperMethod.load}
@@ -53,7 +52,6 @@ class Model:
     segmenter: HeartSegmenter
     method: Method
     calibration: Calibration
-    appearance: AppearanceFlow | None = None
 
     @classmethod
     def load(cls, path: ModelPath, device: str) -> "Model":
@@ -68,10 +66,6 @@ class Model:
         config = folder.config
         own = {stage for stage in config.stage_files if folder.file(stage).is_file()}
         calibration = (folder.path if "calibration" in own else SHIPPED_MODEL) / STAGE_FILES["calibration"]
-        appearance = None
-        if "appearance" in own and isinstance(config, SpatialConfig) and config.appearance:
-            appearance = AppearanceFlow(config.appearance.widths, config.appearance.steps)
-            appearance = load_weights(appearance, folder.file("appearance")).to(device)
         return cls(
             config=config,
             fingerprint=folder.fingerprint,
@@ -80,5 +74,4 @@ class Model:
             segmenter=HeartSegmenter.load(folder.path, config.locator, config.segmenter, device),
             method=method or _METHODS[config.method](folder, device),
             calibration=load_statistics(Calibration, calibration),
-            appearance=appearance,
         )

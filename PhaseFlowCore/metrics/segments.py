@@ -186,18 +186,22 @@ def measure_segments(
     displacement: DisplacementSequence,
     es: int,
     times_s: np.ndarray,
+    frames: np.ndarray,
 ) -> tuple[Segments, Strain]:
-    """Measure the wall from (x, y, z) `labels` at ED and at the frame `es`. `times_s`, (t,), count from ED or are NaN."""
+    """Measure the wall from (x, y, z) `labels` at ED and at the frame `es`.
+
+    `times_s`, (t,), count from ED or are NaN. Peak strains are taken among the (t,) boolean `frames`.
+    """
     at_ed, at_es = (cast_rays(frame, affine, wall) for frame in labels)
     places = followed_wall(displacement, at_ed, wall)
     strain = strain_of(places, at_ed, wall)
     circumferential = strain.circumferential[:, 1:]
-    peaks, peak_times = circumferential.min(0), 1000 * times_s[np.nan_to_num(circumferential).argmin(0)]
+    peaks, peak_times = circumferential[frames].min(0), 1000 * times_s[np.nan_to_num(circumferential).argmin(0)]
     segments = Segments(
         ed_thickness_mm=by_segment(at_ed.thickness, wall)[1:],
         thickening_percent=thickening_percent(at_ed, at_es, wall, places[1 + es, 1]),
         circumferential_strain_percent=peaks,
-        radial_strain_percent=strain.radial[:, 1:].max(0),
+        radial_strain_percent=strain.radial[frames, 1:].max(0),
         time_to_peak_ms=np.where(peaks < -_LEAST_PEAK_PERCENT, peak_times, np.nan),
         es_circumferential_strain_percent=circumferential[es],
     )

@@ -166,7 +166,7 @@ def with_slice_axis(image: Stack | Cine, segmenter: HeartSegmenter) -> Stack | C
     if axis == image.slice_axis:
         return image
     sentence = f"The voxels are as thick as wide; the heart's short-axis slices were found along {'xyz'[axis]}."
-    return replace(image, chosen_slice_axis=axis, notices=(*image.notices, Notice("slice_axis_found", sentence)))
+    return image.with_slice_axis(axis).with_notices(Notice("slice_axis_found", sentence))
 
 
 def _short_axis_of(stack: Stack, segmenter: HeartSegmenter) -> int:

@@ -211,7 +211,7 @@ def with_gaps_bridged(study: Study) -> Study:
         for sizes in (areas[LV] + areas[MYOCARDIUM], areas[MYOCARDIUM]) if has_image.any() else ():
             sides = np.minimum(np.maximum.accumulate(sizes), np.maximum.accumulate(sizes[::-1])[::-1])
             gaps[has_image, frame] |= (sizes < _GAP_FRACTION * sides) & (sides > _LEAST_SIDE * sizes.max())
-    if not gaps.any():
+    if not (gaps := gaps & ~study.record.is_edited).any():
         return study
     labels = study.copied_labels()
     for frame in np.flatnonzero(gaps.any(0)):

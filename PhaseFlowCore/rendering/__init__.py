@@ -1,1 +1,1 @@
-"""From motion to images: the warp, the filling of gaps, and the generated appearance."""
+"""From motion to images: the warp of one stack, the filling of gaps, and fresh noise."""

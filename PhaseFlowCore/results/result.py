@@ -1,22 +1,27 @@
-"""What one run gives. No torch."""
+"""What one run gives. It needs no torch."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
+from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.figures.curves import Curves
-from PhaseFlowCore.figures.segments import Segments, measure_segments
-from PhaseFlowCore.figures.summary import Source, Summary, ed_index
-from PhaseFlowCore.geometry.tracks import resampled_fields
-from PhaseFlowCore.heart.wall import Wall
+from PhaseFlowCore.geometry.points import resampled_fields
 from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
+from PhaseFlowCore.metrics.segments import Segments, Strain
+from PhaseFlowCore.metrics.ventricles import Curves
+from PhaseFlowCore.results.summary import Summary, ed_index
+from PhaseFlowCore.study.record import Record, Source
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """The images, labels, motion and measurements of one heartbeat, with the record of where each image came from."""
+
     cine: np.ndarray
     """(x, y, z, t) in the input's grid, axis order, type and units."""
     labels: np.ndarray
@@ -27,68 +32,73 @@ class Result:
     """The content of summary.json."""
     ed: Stack
     """The ED stack, with the geometry of `cine` and `labels`."""
+    record: Record
+    """The content of images.csv. Its slices are in the input's order."""
     wall: Wall | None = None
-    """The frame of the AHA segments. A result that 0.1 left in a Slicer scene has none."""
-    acquired: np.ndarray | None = None
-    """(slices, t) bool, slices along the input's slice axis: the images that are real. None: frame 0 alone."""
-    expected: np.ndarray | None = None
-    """(2, 16): the range of each segment's circumferential strain in a normal beat of this heart."""
-    source_frames: tuple[int | None, ...] | None = None
-    """For each frame, the frame of `ed`'s DICOM source that it is, if any."""
+    """The frame of the AHA segments. It, `segments` and `strain` may be None in a Slicer scene of an earlier release."""
+    segments: Segments | None = None
+    strain: Strain | None = None
+    fingerprint: str = ""
+    """A hash of the job, the inputs, the options and the model."""
+    label: str | None = None
+    """The user's text for the report. It may name the patient, and so is never in the summary."""
+    dicom_sources: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The `dicom_source` of each input, by the names in the record's field `input`."""
 
     @property
     def job(self) -> str:
-        return self.summary.get("job", "synthesize")
+        """Return "synthesize", "complete" or "measure"."""
+        return self.summary["job"]
 
     @property
     def is_real(self) -> np.ndarray:
-        """(slices, t) bool: the images that show a patient as acquired. A synthetic input has none."""
-        acquired = self.acquired
-        if acquired is None:
-            acquired = np.tile(np.arange(self.cine.shape[3]) == 0, (self.cine.shape[self.ed.slice_axis], 1))
-        return acquired & (not self.summary.get("input_synthetic"))
-
-    @property
-    def frame_sources(self) -> list[Source]:
-        """What each frame's sizes rest on."""
-        return [
-            "measured" if real.all() else "partly predicted" if real.any() else "predicted" for real in self.is_real.T
-        ]
+        """Return the (slices, t) images that show a patient as acquired. A synthetic input has none."""
+        return self.record.is_real
 
     @property
     def motion_source(self) -> Source:
-        """What the segments' thickening and strain rest on."""
-        is_asked = self.job == "synthesize" and self.is_real.all(0).sum() < 2
-        return "predicted" if is_asked else self.summary["sources"]["ef_percent"]
+        """Return what the segments' thickening and strain rest on."""
+        return self.summary["sources"]["ef_percent"]
 
     @property
     def thickness_source(self) -> Source:
-        return self.frame_sources[ed_index(self.summary)]
+        """Return what the segments' thickness at ED rests on."""
+        return self.record.source([ed_index(self.summary)])
 
     @property
     def timing_source(self) -> Source:
-        """What the segments' times to peak rest on: every frame."""
-        if self.job == "synthesize" or not self.is_real.any():
-            return "predicted"
-        return "measured" if self.is_real.all() else "partly predicted"
-
-    @cached_property
-    def segments(self) -> Segments | None:
-        """The content of segments.csv. It is worked out on first use."""
-        if self.wall is None:
-            return None
-        ed, es, times = ed_index(self.summary), self.summary["es_frame"], self.curves.time_s
-        after_ed = (
-            (times - times[ed]) % (60 / self.summary["heart_rate_bpm"]) if self.curves.is_timed else np.nan * times
-        )
-        labels = self.labels[..., ed], self.labels[..., es]
-        return measure_segments(labels, self.ed.affine, self.wall, self.displacement, after_ed, self.expected)
+        """Return what the segments' times to peak rest on: every frame, and the heart rate."""
+        return "predicted" if self.summary["heart_rate_source"] == "assumed" else self.record.source()
 
     def fields(self, direction: Literal["forward", "backward"] = "forward") -> np.ndarray:
-        """(x, y, z, t, 3) float32 RAS millimetres on the image's own grid.
+        """Return the motion as (x, y, z, t, 3) float32 RAS millimetres on the image's own grid.
 
-        Forward: the tissue at x in ED lies at x + u in frame t. Backward, as saved: frame_t(x) = ED(x + u).
+        Forward, the tissue at x in ED lies at x + u in frame t. Backward, as it is saved, frame_t(x) = ED(x + u).
         """
         if direction not in ("forward", "backward"):
             raise InputError(f"The direction must be forward or backward, not {direction!r}.")
         return resampled_fields(self.displacement, self.cine.shape[:3], self.ed.affine, forward=direction == "forward")
+
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False, exports: Iterable[str] = ()) -> None:
+        """Write the result files into `folder`, all or none. `exports` adds any of "seq.nrrd", "mp4" and "dicom".
+
+        A different result there is replaced only with `overwrite`. Other files are never touched.
+        """
+        from PhaseFlowCore.results.saving import save  # the writers load only when a result is saved
+
+        save(self, Path(folder).expanduser(), overwrite=overwrite, exports=exports)
+
+
+class Synthesis(Result):
+    """A synthetic heartbeat, from ED on. All but the frames that were given is a prediction, never a measurement."""
+
+
+class Completion(Result):
+    """A completed cine: every acquired image as it was, and synthesized ones in place of those that were missing."""
+
+
+class Measurement(Result):
+    """The labels, motion and measurements of real frames. Its `cine` is a read-only view of the input's images."""
+
+
+RESULT_TYPES: dict[str, type[Result]] = {"synthesize": Synthesis, "complete": Completion, "measure": Measurement}

@@ -5,12 +5,10 @@ Labels are uint8, with 1 for the RV cavity, 2 for the LV myocardium and 3 for th
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
 
 # An edit fades out over this fraction of the cycle on either side of its frame.
@@ -19,19 +17,6 @@ _EDIT_REACH = 0.15
 _SIMILAR_FILLING = 0.6
 _FAR_OUTSIDE = -1000.0
 _MARGIN_PIXELS = 12
-
-
-class Edit(NamedTuple):
-    """The labels that a user drew on one image of a result."""
-
-    slice: int
-    """It counts as in the input."""
-    frame: int
-    """It counts as in the result."""
-    labels: np.ndarray
-    """The two-dimensional label map, with the input's in-plane axes in their order."""
-    image: tuple[str, int] | None = None
-    """The record's `input` and `input_frame`, if it shows a given image. The edit then stays with that image."""
 
 
 def ejection_fraction(at_ed: float | np.number, at_es: float | np.number) -> float:
@@ -134,35 +119,6 @@ def dilated(masks: np.ndarray) -> np.ndarray:
 
 
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-
-
-def with_erasures_given_to_wall(drawn: np.ndarray, before: np.ndarray) -> np.ndarray:
-    """Return a 2D edit in which cavity that was erased within the wall has become wall, so that it leaves no hole."""
-    erased = (before == LV) & (drawn == 0) & (drawn == LV).any() & (drawn == MYOCARDIUM).any()
-    pieces, _ = ndimage.label(erased)
-    at_wall = np.isin(pieces, pieces[erased & dilated(drawn == MYOCARDIUM)]) & erased
-    # A cut through wall and cavity alike, as at the outflow tract, is meant to stay empty.
-    cut = np.isin(pieces, pieces[erased & dilated((before == MYOCARDIUM) & (drawn == 0))])
-    return np.where(at_wall & ~cut, MYOCARDIUM, drawn).astype(np.uint8)
-
-
-def with_ventricle(table: np.ndarray, index: int, frame: int, ventricle: int, *, included: bool) -> np.ndarray:
-    """Return one image's labels with the LV or the RV included or excluded. `table` is (slices, t, rows, columns).
-
-    An included ventricle takes its outlines from the nearest frame of this slice that has it, or else from the nearest
-    slice. Raises InputError if no image has it.
-    """
-    own, members = table[index, frame], (RV,) if ventricle == RV else (MYOCARDIUM, LV)
-    others = np.where(np.isin(own, members), 0, own).astype(np.uint8)
-    if not included or (own == ventricle).any():
-        return own.copy() if included else others
-    slices, frames = np.nonzero((table == ventricle).any((2, 3)))
-    if not slices.size:
-        raise InputError("No image has that ventricle's outline to copy; draw it.")
-    apart = np.abs(frames - frame)
-    nearest = (np.abs(slices - index) * table.shape[1] + np.minimum(apart, table.shape[1] - apart)).argmin()
-    donor = table[slices[nearest], frames[nearest]]
-    return np.where(np.isin(donor, members) & (others == 0), donor, others)
 
 
 def edit_weights(edited: Sequence[int], count: int) -> np.ndarray:

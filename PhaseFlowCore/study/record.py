@@ -15,7 +15,7 @@ ORIGINS = {
     "acquired": "The input's own image, bit for bit and at its own time.",
     "resampled": "An acquired image that had another field of view or a slight tilt, resampled onto the stack's grid.",
     "resorted": "An acquired image of a free-running or multi-beat cine, sorted into one beat.",
-    "repaired": "An acquired image that was shifted or re-timed by a repair that you accepted.",
+    "repaired": "An acquired image that was shifted or is shown at another time, as by a repair that you accepted.",
     "interpolated": "A missing slice that was interpolated between its neighbours when the file was read.",
     "missing": "There is no image: it is absent, blank or excluded.",
     "filled": "A missing image that was synthesized from the acquired ones around it.",

@@ -27,13 +27,6 @@ from PhaseFlowCore.imaging.similarity import is_striped
 from PhaseFlowCore.notices import Notice
 
 _MOST_STACKS_LISTED = 5
-_LEFT_OUT = {
-    "slice_repeated": "Slices that were acquired more than once were taken from their last acquisition",
-    "one_beat": "Slices that hold more than one beat were cut to one whole beat",
-    "stress_left_out": "Slices that were acquired again at a much higher heart rate were taken from the slower beat",
-    "later_echoes": "Slices with several echoes were taken from the first",
-    "twin_images": "Slices with several images for each moment, such as magnitude and phase, were taken from the first",
-}
 
 _FEWEST_STACK_SLICES = 4
 _WHOLE_BEAT_SHARE = 0.6
@@ -58,7 +51,7 @@ _OTHER_BODY_PARTS = re.compile(
 class Choice:
     stacks: list[list[Slice]]
     """The usable ones, the best first."""
-    warnings: list[Notice]
+    notices: list[Notice]
     """About the best."""
 
 
@@ -85,7 +78,7 @@ def choose_stack(planes: list[Plane], series: str) -> Choice:
     best, *others = usable or stacks
     _require_one_study([best, *others])
 
-    warnings = []
+    notices = []
     if (
         len(stacks) > 1
         or len(mr_planes) < len(planes)
@@ -93,8 +86,8 @@ def choose_stack(planes: list[Plane], series: str) -> Choice:
     ):
         rivals = "; ".join(describe(stack) for stack in others[:_MOST_STACKS_LISTED])
         hint = f" --series chooses another: {rivals}." if rivals else ""
-        warnings.append(Notice("series_chosen", f"Used DICOM {describe(best)} as the short-axis stack.{hint}"))
-    return Choice([best, *others], warnings + _doubts(best))
+        notices.append(Notice("series_chosen", f"Used DICOM {describe(best)} as the short-axis stack.{hint}"))
+    return Choice([best, *others], notices + _doubts(best))
 
 
 def describe(stack: list[Slice]) -> str:
@@ -130,8 +123,7 @@ def _doubts(stack: list[Slice]) -> list[Notice]:
         notices.append(contrast_notice("tagging", "stripes"))
     if plane.is_stress:
         notices.append(Notice("stress", "The headers show a scan under stress; the model knows only hearts at rest."))
-    counts = {code: sum(code in one.left_out for one in stack) for code in _LEFT_OUT}
-    return notices + [Notice(code, f"{_LEFT_OUT[code]}: {count}.") for code, count in counts.items() if count]
+    return notices
 
 
 def _is_named(plane: Plane, series: str) -> bool:

@@ -60,18 +60,17 @@ def read_converted(paths: list[Path], series: str) -> Stack | Cine:
         raise InputError("the converter could not space some of its slices evenly; give the DICOM files themselves.")
     _require_one_cine(choice, planes, is_described=all(sidecars))
     table = table_of(choice.stacks[0])
-    used = {plane.file.path for one in choice.stacks[0] for plane in one.planes}
-    if all(isinstance(image, Cine) for path, image in zip(paths, images, strict=True) if path in used):
-        table = replace(table, warnings=[one for one in table.warnings if one.code != "phases_by_number"])
-    joined = Notice("files_joined", f"The image was put together from {len(used)} of the {len(paths)} NIfTI files.")
-    own = dict.fromkeys(
-        one for path, image in zip(paths, images, strict=True) if path in used for one in image.warnings
-    )
-    warnings = [joined, *(one for one in choice.warnings if one.code != "series_chosen" or len(used) < len(paths))]
-    return image_of(table, [*warnings, *(one for one in own if codes_of([one]) != ["synthetic_input"])])
+    files = {plane.file.path for one in choice.stacks[0] for plane in one.planes}
+    used = [image for path, image in zip(paths, images, strict=True) if path in files]
+    if all(isinstance(image, Cine) for image in used):
+        table = replace(table, codes=[codes - {"phases_by_number"} for codes in table.codes])
+    joined = Notice("files_joined", f"The image was assembled from {len(used)} of the {len(paths)} NIfTI files.")
+    chosen = [one for one in choice.notices if one.code != "series_chosen" or len(used) < len(paths)]
+    own = dict.fromkeys(one for image in used for one in image.notices if one.code != "synthetic_input")
+    return image_of(table, [joined, *chosen, *own])
 
 
-def sidecar_warnings(path: Path) -> list[Notice]:
+def sidecar_notices(path: Path) -> list[Notice]:
     """For a single NIfTI file, which is read whatever it shows."""
     with lenient():
         contrast = contrast_of(Header([_dataset(path, read_sidecar(path))]))

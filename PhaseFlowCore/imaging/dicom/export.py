@@ -1,6 +1,6 @@
 """Write a cine as one MR series that a PACS viewer plays, in which each image states whether it is synthetic."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,10 +20,14 @@ from PhaseFlowCore.vocabulary import REAL_MARK, SYNTHETIC_MARK, SYNTHETIC_NOTICE
 
 _LONGEST_DECIMAL = 16
 
-_ACQUIRED_NOTICE = "Acquired image. For research only."
-# High, so that viewers list it after the scanner's own series.
+_DERIVATIONS = {
+    "acquired": "Acquired image. For research only.",
+    "resampled": "Acquired image, resampled onto the grid of the other slices. For research only.",
+    "synthetic": SYNTHETIC_NOTICE,
+}
+# It is high, so that viewers list the series after the scanner's own series.
 _SERIES_NUMBER = 9001
-# The standard wants these present, even if empty.
+# The standard requires these attributes, even if they are empty.
 _UNKNOWN = (
     "PatientBirthDate",
     "PatientSex",
@@ -50,59 +54,70 @@ _BRIGHTEST_PERCENTILE = 99.5
 def write_dicom_cine(
     folder: str | PathLike[str],
     cine: np.ndarray,
-    ed: Stack,
-    heart_rate: float,
+    geometry: Stack,
     *,
-    made: np.ndarray | None = None,
-    source_frames: Sequence[int | None] | None = None,
-    omit_made: bool = False,
+    heart_rate: float | None,
+    kinds: np.ndarray,
+    triggers_ms: np.ndarray,
+    sources: Mapping[tuple[int, int], tuple[DicomSource | None, int]],
 ) -> None:
-    """Write `cine`, (x, y, z, t) on the grid of `ed`, as one file for each slice and phase.
+    """Write a cine as one MR series, with a file for each slice and frame.
 
-    `made`, (slices, t) bool along `ed.slice_axis`, tells made images from acquired ones. Without it, or if `ed` is
-    itself synthetic, all are marked as made. `source_frames` gives for each frame the frame of `ed.dicom_source` that
-    it is, or None; by default the frames match one to one where they are equally many, and else frame 0 is `ed`.
-    `omit_made` leaves the made images out, so that a gap stays one.
+    Args:
+        folder: It is created if need be.
+        cine: (x, y, z, t) voxels.
+        geometry: Gives the affine, the slice axis and, through its `dicom_source`, the patient and the study. If it is
+            itself synthetic, every image is marked as synthetic.
+        heart_rate: Beats a minute, or None to state no rate.
+        kinds: (slices, t) of "acquired", "resampled", "synthetic", or "" for an image that is not written.
+        triggers_ms: (slices, t) milliseconds after the R wave, with NaN where they are unknown.
+        sources: For each (slice, frame) that stands for an input image, that input's `dicom_source` and the frame
+            there. The image refers to that source; a synthetic image without one refers to those of its slice.
     """
-    axes = [*(axis for axis in range(3) if axis != ed.slice_axis), ed.slice_axis]
-    affine = (LPS_TO_RAS @ ed.affine)[:3, [*axes, 3]]
+    axes = [*(axis for axis in range(3) if axis != geometry.slice_axis), geometry.slice_axis]
+    affine = (LPS_TO_RAS @ geometry.affine)[:3, [*axes, 3]]
     images = cine.transpose(3, *axes[::-1])
-    phases, slices, rows, columns = images.shape
-    source: DicomSource | None = ed.dicom_source
-    made = np.ones((slices, phases), bool) if made is None or ed.synthetic else np.asarray(made, bool)
-    if source_frames is None:
-        source_frames = source.matching_frames(phases) if source else [None] * phases
-    if made.shape != (slices, phases) or len(source_frames) != phases:
-        raise ValueError(f"`made` and `source_frames` must fit the cine's {slices} slices and {phases} frames.")
-    is_real = not ed.synthetic and (omit_made or not made.any())
-    mark = REAL_MARK if is_real else SYNTHETIC_MARK + " (in part)" * (not made.all())
+    frames, slices, rows, columns = images.shape
+    kinds, triggers_ms = np.asarray(kinds), np.asarray(triggers_ms, float)
+    if not kinds.shape == triggers_ms.shape == (slices, frames) or not np.isin(kinds, ["", *_DERIVATIONS]).all():
+        raise ValueError(f"`kinds` and `triggers_ms` must describe the cine's {slices} slices and {frames} frames.")
+    if geometry.synthetic:
+        kinds = np.where(kinds == "", "", "synthetic")
+    is_synthetic, is_real = kinds == "synthetic", np.isin(kinds, ("acquired", "resampled"))
+    mark = SYNTHETIC_MARK + " (in part)" * bool(is_real.any()) if is_synthetic.any() else REAL_MARK
     Path(folder).mkdir(parents=True, exist_ok=True)
 
     with lenient():
-        dataset, display = new_series(ed, heart_rate, phases, mark), Display.of(images)
+        dataset, display = _new_series(geometry, heart_rate, frames, mark), _Display.of(images)
         dataset.WindowCenter, dataset.WindowWidth = map(_exact_decimal, display.window)
         first_position, normal = _orient(dataset, affine, columns, rows)
+        ink = burnt_in_mark(rows, columns) if is_synthetic.any() else None
         for index in range(slices):
             position, centre = first_position + index * affine[:, 2], affine @ [columns / 2, rows / 2, index, 1]
-            nearest: list[Plane] = source.nearest(centre) if source else []
-            own = [source.own_image(centre, frame) if source else None for frame in source_frames]
-            kept = [plane for plane, is_made in zip(own, made[index], strict=True) if plane and not is_made]
+            nearest: list[Plane] = geometry.dicom_source.nearest(centre) if geometry.dicom_source else []
+            origins = (sources.get((index, frame), (None, 0)) for frame in range(frames))
+            own = [source.own_image(centre, frame) if source else None for source, frame in origins]
+            used = list(dict.fromkeys(filter(None, own))) or nearest
             dataset.ImagePositionPatient = _decimals(*position)
             [dataset.SliceLocation] = _decimals(position @ normal)
             [dataset.SliceThickness] = _decimals((nearest and nearest[0].thickness) or dataset.SpacingBetweenSlices)
-            values, rescale = display.stored(
-                images[:, index], made[index], [(1, 0), *{plane.rescale for plane in kept + nearest}]
-            )
-            _set_rescale(dataset, rescale)
-            for phase, (plane, is_made) in enumerate(zip(own, made[index], strict=True)):
-                if is_made and is_real:
-                    continue
-                describe_image(dataset, is_made, (kept or nearest) if is_made else [plane] if plane else [])
-                dataset.InstanceNumber = index * phases + phase + 1
-                [dataset.TriggerTime] = _decimals(60_000 / heart_rate * phase / phases)
-                dataset.set_pixel_data(values[phase], "MONOCHROME2", 16, generate_instance_uid=False)
+            values = display.finite(images[:, index])
+            exact = values[is_real[index]] if is_real[index].any() else values
+            candidates = list(dict.fromkeys([(1.0, 0.0), *(plane.rescale for plane in used + nearest)]))
+            shared = display.exact_rescale(exact, candidates)
+            for frame in np.flatnonzero(kinds[index] != "").tolist():
+                kind, plane, trigger = str(kinds[index, frame]), own[frame], triggers_ms[index, frame]
+                # ED and ES may come from two series, each with its own scale.
+                rescale = shared or (kind != "synthetic" and display.exact_rescale(values[frame], candidates))
+                rescale = rescale or display.widest_rescale
+                _set_rescale(dataset, rescale)
+                _describe_image(dataset, kind, [plane] if plane else used if kind == "synthetic" else [])
+                dataset.InstanceNumber, dataset.TemporalPositionIdentifier = index * frames + frame + 1, frame + 1
+                dataset.TriggerTime = _exact_decimal(round(trigger, 6)) if np.isfinite(trigger) else None
+                pixels = display.stored(values[frame], rescale, ink if kind == "synthetic" else None)
+                dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
                 dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = new_uid()
-                dataset.save_as(Path(folder, f"slice{index:03}_frame{phase:03}.dcm"), enforce_file_format=True)
+                dataset.save_as(Path(folder, f"slice{index:03}_frame{frame:03}.dcm"), enforce_file_format=True)
 
 
 def _set_rescale(dataset: Dataset, rescale: Rescale) -> None:
@@ -114,7 +129,7 @@ def _set_rescale(dataset: Dataset, rescale: Rescale) -> None:
 
 
 def _orient(dataset: Dataset, affine: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Set direction and spacings from a (3, 4) LPS `affine`; give the first slice's position and its normal."""
+    """Set the orientation and spacings from a (3, 4) LPS `affine`, and return the first position and the normal."""
     spacing = np.linalg.norm(affine[:, :2], axis=0)
     # DICOM cannot describe a shear within the plane: take the nearest right angle, about the image's centre.
     left, _, right = np.linalg.svd(affine[:, :2] / spacing, full_matrices=False)
@@ -131,12 +146,12 @@ def _decimals(*numbers: float) -> list[str]:
 
 
 def _exact_decimal(number: float) -> str:
-    """With all the digits that fit, so that a source's own slope is written as it was read."""
+    """Write a number with all the digits that fit, so that a source's own slope is written as it was read."""
     return next(text for digits in range(15, 0, -1) if len(text := f"{number:.{digits}g}") <= _LONGEST_DECIMAL)
 
 
-def new_series(ed: Stack, heart_rate: float, phases: int, mark: str) -> Dataset:
-    source: DicomSource | None = ed.dicom_source
+def _new_series(geometry: Stack, heart_rate: float | None, frames: int, mark: str) -> Dataset:
+    source: DicomSource | None = geometry.dicom_source
     now = datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
     study_uid = new_uid()
@@ -165,13 +180,14 @@ def new_series(ed: Stack, heart_rate: float, phases: int, mark: str) -> Dataset:
         "SequenceVariant": "NONE",
         "ScanOptions": "CG",
         "MRAcquisitionType": "2D",
-        "HeartRate": round(heart_rate),
-        "NominalInterval": round(60_000 / heart_rate),
-        "CardiacNumberOfImages": phases,
+        "CardiacNumberOfImages": frames,
+        "NumberOfTemporalPositions": frames,
     }
-    if height := ed.height_cm or (source and source.height_cm):
+    if heart_rate:
+        attributes |= {"HeartRate": round(heart_rate), "NominalInterval": round(60_000 / heart_rate)}
+    if height := geometry.height_cm or (source and source.height_cm):
         attributes["PatientSize"] = round(height / 100, 3)
-    if weight := ed.weight_kg or (source and source.weight_kg):
+    if weight := geometry.weight_kg or (source and source.weight_kg):
         attributes["PatientWeight"] = round(weight, 3)
     dataset = deepcopy(source.history) if source else Dataset()
     if dataset.get("PatientIdentityRemoved") == "YES" and "DeidentificationMethodCodeSequence" not in dataset:
@@ -183,9 +199,9 @@ def new_series(ed: Stack, heart_rate: float, phases: int, mark: str) -> Dataset:
     return dataset
 
 
-def describe_image(dataset: Dataset, is_made: bool, sources: list[Plane]) -> None:
-    dataset.ImageType = ["DERIVED", "SECONDARY", "OTHER", "SYNTHETIC" if is_made else "ACQUIRED"]
-    dataset.DerivationDescription = dataset.ImageComments = SYNTHETIC_NOTICE if is_made else _ACQUIRED_NOTICE
+def _describe_image(dataset: Dataset, kind: str, sources: list[Plane]) -> None:
+    dataset.ImageType = ["DERIVED", "SECONDARY", "OTHER", kind.upper()]
+    dataset.DerivationDescription = dataset.ImageComments = _DERIVATIONS[kind]
     dataset.pop("SourceImageSequence", None)
     if sources:
         dataset.SourceImageSequence = [_reference(plane) for plane in sources]
@@ -200,11 +216,12 @@ def _reference(plane: Plane) -> Dataset:
 
 
 def new_uid() -> UID:
-    return generate_uid(prefix=None)  # From a random UUID, which needs no registered root.
+    """Return a UID from a random UUID, which needs no registered root."""
+    return generate_uid(prefix=None)
 
 
 @dataclass(frozen=True)
-class Display:
+class _Display:
     """A cine's range of values, in the input's units."""
 
     low: float
@@ -212,32 +229,38 @@ class Display:
     high: float
 
     @classmethod
-    def of(cls, cine: np.ndarray) -> "Display":
-        """`cine` is (t, slice, row, column)."""
-        finite, first = cine[np.isfinite(cine)], cine[0][np.isfinite(cine[0])]
-        low, high = float(finite.min()), float(finite.max())
+    def of(cls, cine: np.ndarray) -> "_Display":
+        """Measure the range of a (t, slice, row, column) cine."""
+        finite = (frame[np.isfinite(frame)] for frame in cine)
+        ranges = np.array([(values.min(), values.max()) for values in finite if values.size], float)
+        low, high, first = float(ranges.min()), float(ranges.max()), cine[0][np.isfinite(cine[0])]
         white = float(np.percentile(first, _BRIGHTEST_PERCENTILE)) if first.size else high
         return cls(low, white if white > low else high, high)
 
     @property
     def window(self) -> tuple[float, float]:
-        """Centre and width. DICOM's ramp runs from centre - width / 2 to 1 below centre + width / 2, in any units."""
+        """Return the centre and the width. DICOM's ramp ends 1 below centre + width / 2, in any units."""
         return (self.low + self.white + 1) / 2, self.white - self.low + 1
 
-    def stored(self, images: np.ndarray, made: np.ndarray, rescales: Iterable[Rescale]) -> tuple[np.ndarray, Rescale]:
-        """One slice's (t, row, column) `images` as int16 or uint16, with the mark in those that were `made`.
+    @property
+    def widest_rescale(self) -> Rescale:
+        """Return the rescale that spreads the cine's range over 16 bits."""
+        return (self.high - self.low) / np.iinfo(np.uint16).max or 1.0, self.low
 
-        The first of `rescales` that holds the acquired images exactly is used (or all images, where none was
-        acquired); failing that, the cine's range is spread over 16 bits. NaNs become the lowest value.
-        """
-        images = np.nan_to_num(images.astype(float), nan=self.low, posinf=self.high, neginf=self.low)
-        exact = images if made.all() else images[~made]
-        spread = (self.high - self.low) / np.iinfo(np.uint16).max or 1.0, self.low
-        rescale = next((rescale for rescale in rescales if self._holds(exact, rescale)), spread)
-        ink = burnt_in_mark(*images.shape[1:])
-        images[made, : ink.shape[0], : ink.shape[1]] = self.low + (self.white - self.low) * ink
-        limits = self._limits(rescale)
-        return np.rint((images - rescale[1]) / rescale[0]).clip(limits.min, limits.max).astype(limits.dtype), rescale
+    def finite(self, images: np.ndarray) -> np.ndarray:
+        """Return the images as float64, with NaNs as the lowest value."""
+        return np.nan_to_num(images.astype(float), copy=False, nan=self.low, posinf=self.high, neginf=self.low)
+
+    def exact_rescale(self, images: np.ndarray, candidates: Iterable[Rescale]) -> Rescale | None:
+        """Return the first candidate under which 16 bits hold the images exactly."""
+        return next((rescale for rescale in candidates if self._holds(images, rescale)), None)
+
+    def stored(self, image: np.ndarray, rescale: Rescale, ink: np.ndarray | None) -> np.ndarray:
+        """Return a (row, column) image as int16 or uint16, with the mark `ink` burnt into its corner if it is given."""
+        image, limits = image.copy(), self._limits(rescale)
+        if ink is not None:
+            image[: ink.shape[0], : ink.shape[1]] = self.low + (self.white - self.low) * ink
+        return np.rint((image - rescale[1]) / rescale[0]).clip(limits.min, limits.max).astype(limits.dtype)
 
     def _limits(self, rescale: Rescale) -> np.iinfo:
         return np.iinfo(np.uint16 if round((self.low - rescale[1]) / rescale[0]) >= 0 else np.int16)

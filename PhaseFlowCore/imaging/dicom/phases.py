@@ -1,6 +1,6 @@
 """Arrange a stack's images as a table of slices by frames, and find its heart rate."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,35 +26,47 @@ _NEARLY_TWO_BEATS, _FASTEST_AT_REST = 1.75, 150
 _VARIED = 0.02
 
 Row = tuple[list[Plane], np.ndarray]
+"""A slice's image for every frame, and (t,) bool: whether it is the frame's own, or else the nearest as a placeholder."""
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """The images of a stack by slice and frame. The slices are in no particular order."""
+
     rows: list[Row]
-    """For each slice, an image for every frame, and whether that is the frame's own or the nearest stand-in."""
-    warnings: list[Notice] = field(default_factory=list)
-    models: list[Timed] = field(default_factory=list)
-    """The slices whose trigger times set the frames, if any did."""
+    codes: list[frozenset[str]]
+    """For each row, the codes of the notices that concern it."""
+    references: list[Timed] = field(default_factory=list)
+    """The slices whose trigger times define the frames, if any do."""
     step_ms: float | None = None
     is_free_running: bool = False
 
 
 def table_of(stack: list[Slice]) -> Table:
+    """Give each image of a stack its frame. Raises InputError if nothing puts a slice's images in order."""
+    codes = [one.left_out for one in stack]
+    if stack[0].first.is_export:
+        places = [np.array([plane.order[0] - 1 for plane in one.planes]) for one in stack]
+        count = max(stack[0].first.stated_phases, *(int(frames.max()) + 1 for frames in places))
+        check_size((1, 1, len(stack), count))
+        rows = [_row(one.planes, frames, count, is_cyclic=True) for one, frames in zip(stack, places, strict=True)]
+        return Table(rows, codes)
     if phase_count(stack) == 1:
         usual = np.median([one.first.trigger_ms or 0 for one in stack])
         nearest = (min(one.planes, key=lambda plane: abs((plane.trigger_ms or 0) - usual)) for one in stack)
-        return Table([([plane], np.ones(1, bool)) for plane in nearest])
+        return Table([([plane], np.ones(1, bool)) for plane in nearest], codes)
     slices = [sorted(one.planes, key=lambda plane: (plane.order, plane.acquired)) for one in stack]
     clocks = [clock_of(planes) for planes in slices]
     steps = [clock[2] for clock in clocks if clock]
     step = float(np.median(steps)) if 2 * len(steps) > len(slices) else None
-    # Times that restart in each beat are a trigger's, whatever else the headers hint.
-    if not any("one_beat" in one.left_out for one in stack) and _runs_free(slices, step):
-        places = [clock[:2] if clock else _in_order(planes) for clock, planes in zip(clocks, slices, strict=True)]
-        count = max(int(frames[-1]) for _, frames in places) + 1
-        rows = [_row(planes, frames, count, is_cyclic=False) for planes, frames in places]
-        return Table(rows, _missing(rows), step_ms=step, is_free_running=True)
-    return _gated(slices, step)
+    # Times that restart in each beat come from a trigger, whatever else the headers suggest.
+    if not any("one_beat" in own for own in codes) and _runs_free(slices, step):
+        timelines = [clock[:2] if clock else _in_order(planes) for clock, planes in zip(clocks, slices, strict=True)]
+        count = max(int(frames[-1]) for _, frames in timelines) + 1
+        rows = [_row(planes, frames, count, is_cyclic=False) for planes, frames in timelines]
+        return Table(rows, codes, step_ms=step, is_free_running=True)
+    table = _gated(slices, step)
+    return replace(table, codes=[own | more for own, more in zip(codes, table.codes, strict=True)])
 
 
 def _runs_free(slices: list[list[Plane]], step: float | None) -> bool:
@@ -72,41 +84,35 @@ def _gated(slices: list[list[Plane]], clock_step: float | None) -> Table:
     timings = [timed(planes, stride) for planes in slices]
     several = [timing for timing, planes in zip(timings, slices, strict=True) if len(planes) > 1]
     by_time: dict[Timed, np.ndarray] = {}
-    models: list[Timed] = []
+    references: list[Timed] = []
     count, by_number = place_by_number(slices)
     if 2 * sum(bool(timing and timing.step) for timing in several) >= len(several):
         usable = [timing for timing in timings if timing]
-        timed_count, places, models = place_by_time(usable)
+        timed_count, places, references = place_by_time(usable)
         by_time = dict(zip(usable, places, strict=True))
         count, by_number = timed_count, by_number if count == timed_count else [None] * len(slices)
     check_size((1, 1, len(slices), count))
 
-    rows, uneven, unplaced, untimed = [], 0, 0, False
+    rows, codes = [], []
     for planes, timing, frames in zip(slices, timings, by_number, strict=True):
         if timing and timing in by_time:
-            # A time says little about the place of a lone image whose beat is of unknown length.
+            # A time says little about the frame of a lone image whose beat is of unknown length.
             if frames is None or timing.cycle or len(planes) > 2:
                 planes, frames = timing.planes, by_time[timing]
         else:
-            planes, untimed = _in_order(planes)[0], True
+            planes = _in_order(planes)[0]
         is_placed = frames is not None or len(planes) > count / 2
         frames = np.arange(len(planes)) * count / len(planes) if frames is None else frames
         images, own = _row(planes, frames, count, is_cyclic=True)
         rows.append((images, own & is_placed))
-        unplaced += not is_placed
-        uneven += is_placed and (len(planes) > count or bool((frames % 1).any()))
-
-    notices = {
-        "phases_by_number": untimed
-        and "Trigger times are absent or implausible, so the phases were put in order of image number.",
-        "uneven_phases": uneven
-        and f"Slices without exactly {count} phases took their nearest image for each phase: {uneven}.",
-        "unplaced_slices": unplaced
-        and f"Slices whose few images have no known place in the cycle count as missing: {unplaced}.",
-    }
-    warnings = [Notice(code, sentence) for code, sentence in notices.items() if sentence]
-    step = float(np.median([one.step for one in models if one.step])) if models else clock_step
-    return Table(rows, warnings + _missing(rows), models, step)
+        applies = {
+            "phases_by_number": timing not in by_time,
+            "uneven_phases": is_placed and (len(planes) > count or (frames % 1).any()),
+            "unplaced_slices": not is_placed,
+        }
+        codes.append(frozenset(code for code in applies if applies[code]))
+    step = float(np.median([one.step for one in references if one.step])) if references else clock_step
+    return Table(rows, codes, references, step)
 
 
 def _in_order(planes: list[Plane]) -> tuple[list[Plane], np.ndarray]:
@@ -123,15 +129,6 @@ def _row(planes: list[Plane], frames: np.ndarray, count: int, *, is_cyclic: bool
     for image in set(nearest):
         own[np.where(nearest == image, distances[:, image], np.inf).argmin()] = True
     return [planes[image] for image in nearest], own
-
-
-def _missing(rows: list[Row]) -> list[Notice]:
-    own = np.array([own for _, own in rows])
-    sentence = (
-        f"{(~own).sum()} of {own.size} images are missing, in {(~own).any(axis=1).sum()} of {len(own)} slices; "
-        "each slice's nearest image stands in for them."
-    )
-    return [] if own.all() else [Notice("images_missing", sentence)]
 
 
 def number_stride(slices: list[list[Plane]]) -> int:
@@ -207,7 +204,7 @@ class Timing:
     frame_interval_s: float | None = None
     covers: float | None = None
     trigger_ms: float | None = None
-    warnings: tuple[Notice, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 def timing_of(table: Table, voxels: np.ndarray) -> Timing:
@@ -221,12 +218,12 @@ def timing_of(table: Table, voxels: np.ndarray) -> Timing:
         return Timing(stated, trigger_ms=float(np.median(times)) if 2 * len(times) > len(firsts) else None)
     interval = table.step_ms and table.step_ms / 1000
     if table.is_free_running:
-        return Timing(stated, interval, warnings=(_FREE_RUNNING,))
-    if not table.models or not interval:
+        return Timing(stated, interval, notices=(_FREE_RUNNING,))
+    if not table.references or not interval:
         return Timing(stated, interval)
 
     spanned = heart_rate_of_cycle(count * interval) if count > 2 else None
-    steps, cycles = np.array([(one.step, one.cycle) for one in table.models], float).T
+    steps, cycles = np.array([(one.step, one.cycle) for one in table.references], float).T
     beats = (
         float(np.median(count * steps / cycles)) if np.isfinite(cycles).all() else count * interval * (stated or 0) / 60
     )
@@ -234,7 +231,7 @@ def timing_of(table: Table, voxels: np.ndarray) -> Timing:
         # A rate that was measured differs from slice to slice; one typed in at the console does not.
         is_true = stated and (_varies(cycles) or (beats > _NEARLY_TWO_BEATS and stated <= _FASTEST_AT_REST))
         if (is_true and not _varies(steps)) or holds_several_beats(voxels):
-            return Timing(stated, interval, warnings=(SEVERAL_BEATS,))
+            return Timing(stated, interval, notices=(SEVERAL_BEATS,))
         return Timing(spanned or stated, interval)
 
     gating = firsts[0].gating
@@ -242,7 +239,7 @@ def timing_of(table: Table, voxels: np.ndarray) -> Timing:
     if is_retrospective or beats > (_SHORT_IF_PROSPECTIVE if gating == "PROSPECTIVE" else _CLEARLY_SHORT) + 1e-3:
         return Timing(stated, interval)
     short = f"The trigger times stop short of the R-R interval, so the frames cover only {beats:.0%} of the cycle."
-    return Timing(stated, interval, round(beats, 3), warnings=(Notice("cycle_cut_short", short),))
+    return Timing(stated, interval, round(beats, 3), notices=(Notice("cycle_cut_short", short),))
 
 
 def _varies(values: np.ndarray) -> bool:

@@ -60,6 +60,10 @@ class Plane:
     is_stress: bool
     is_real_time: bool
     is_synthetic: bool
+    is_export: bool
+    """Whether PhaseFlow wrote it with its frame number, which then counts for more than its trigger time."""
+    is_resampled: bool
+    """Whether PhaseFlow's export marks it as resampled."""
     is_lossy: bool
     echo_ms: float
     size: tuple[int, int]
@@ -129,13 +133,15 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
             description=header.text("SeriesDescription", "ProtocolName"),
             modality=header.text("Modality").upper(),
             body_part=header.text("BodyPartExamined").upper(),
-            # The made and the acquired images of our export are one series.
-            image_type=tuple(word for word in image_type if word not in ("SYNTHETIC", "ACQUIRED")),
+            # The synthetic and the acquired images of PhaseFlow's export are one series.
+            image_type=tuple(word for word in image_type if word not in ("SYNTHETIC", "ACQUIRED", "RESAMPLED")),
             scanning_sequence=header.text("ScanningSequence"),
             contrast=contrast_of(header),
             is_stress=is_stress(header),
             is_real_time=is_real_time(header),
             is_synthetic=is_synthetic(header),
+            is_export=header.text("Manufacturer") == "PhaseFlow" and bool(header.number("TemporalPositionIdentifier")),
+            is_resampled=image_type == ("DERIVED", "SECONDARY", "OTHER", "RESAMPLED"),
             is_lossy=header.text("LossyImageCompression") == "01",
             echo_ms=header.number("EffectiveEchoTime", "EchoTime") or 0.0,
             size=(dataset.Columns, dataset.Rows),
@@ -222,7 +228,7 @@ def found_planes(paths: Iterable[Path]) -> Iterator[tuple[list[Plane], list[Noti
         yield planes, [damaged] if faults else []
 
 
-def is_macos_litter(relative_path: str | Path) -> bool:
+def is_macos_metadata(relative_path: str | Path) -> bool:
     path = PurePath(relative_path)
     return path.name.startswith("._") or "__MACOSX" in path.parts
 
@@ -276,12 +282,12 @@ def _files_in(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders.sort()
         files = (Path(parent, name) for name in sorted(names))
-        yield from (file for file in files if file.is_file() and not is_macos_litter(file.relative_to(folder)))
+        yield from (file for file in files if file.is_file() and not is_macos_metadata(file.relative_to(folder)))
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     """They are read in memory, so their names decide nothing and nothing reaches the disk."""
-    members = [one for one in archive.infolist() if not one.is_dir() and not is_macos_litter(one.filename)]
+    members = [one for one in archive.infolist() if not one.is_dir() and not is_macos_metadata(one.filename)]
     if sum(member.file_size for member in members) > MAX_ZIP_BYTES:
         raise InputError(f"it unpacks to more than the limit of {MAX_ZIP_BYTES / 1e9:g} GB; give the cine stack alone.")
     if any(member.flag_bits & 1 for member in members):

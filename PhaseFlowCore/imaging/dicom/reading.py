@@ -1,9 +1,10 @@
 """Read the short-axis stack of a DICOM study onto one evenly spaced grid."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -14,18 +15,32 @@ from PhaseFlowCore.imaging.dicom.phases import Row, Table, table_of, timing_of
 from PhaseFlowCore.imaging.dicom.planes import Plane, found_planes, read_pixels
 from PhaseFlowCore.imaging.dicom.source import DicomSource, source_of
 from PhaseFlowCore.imaging.dicom.stacks import phase_count
+from PhaseFlowCore.imaging.dicom.triggers import LONGEST_CYCLE_MS, trigger_times
 from PhaseFlowCore.imaging.limits import check_size
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.notices import Notice, numbered
 
 _PIXEL_TOLERANCE = 0.3
 _STEEPEST_SHEAR = 0.25
+_SLICE_NOTICES = {
+    "slice_repeated": "Slices that were acquired more than once were taken from their last acquisition",
+    "one_beat": "Slices that hold more than one beat were cut to one whole beat",
+    "stress_left_out": "Slices that were acquired again at a much higher heart rate were taken from the slower beat",
+    "later_echoes": "Slices with several echoes were taken from the first",
+    "twin_images": "Slices with several images for each moment, such as magnitude and phase, were taken from the first",
+    "phases_by_number": "Trigger times are absent or implausible, so the phases were put in order of image number",
+    "uneven_phases": "Slices with another number of phases than the rest took their nearest image for each frame",
+    "unplaced_slices": "Slices whose few images have no known place in the cycle count as missing",
+    "slices_resampled": "Slices with a different field of view or a slight tilt were resampled to match the rest",
+}
 
 Paths = Iterable[str | PathLike[str]]
 
 
 @dataclass(frozen=True)
 class DicomStack:
+    """One usable stack of a study, as it is offered to the user."""
+
     description: str
     """Such as "series 5-16 (12 slices, 25 phases)". It holds no identifier."""
     files: tuple[Path, ...]
@@ -33,7 +48,7 @@ class DicomStack:
 
 
 def list_stacks(paths: Paths) -> list[DicomStack]:
-    """The usable stacks in these files or folders, the best first. Raises InputError, with the cause, if none is."""
+    """List the usable stacks in these files or folders, the best first. Raises InputError if there is none."""
     with found_planes(map(Path, paths)) as (planes, _):
         return [
             DicomStack(
@@ -46,95 +61,138 @@ def list_stacks(paths: Paths) -> list[DicomStack]:
 
 
 def read_dicom(paths: Paths, series: str = "") -> Stack | Cine:
-    """The best stack in these files, zips or folders."""
+    """Read the best stack in these files, zips or folders, among the series that `series` names if it is not empty."""
     files = [Path(path) for path in paths]
-    with found_planes(files) as (planes, file_warnings):
+    with found_planes(files) as (planes, file_notices):
         choice = choose_stack(planes, series)
-        warnings = [*choice.warnings, *file_warnings]
+        notices = [*choice.notices, *file_notices]
         if len(planes) == 1 and files[0].is_file():
             alone = "This DICOM file holds one image; give its folder to read the whole stack."
-            warnings.append(Notice("single_image", alone))
+            notices.append(Notice("single_image", alone))
         table = table_of(choice.stacks[0])
-        return image_of(table, warnings, source_of(table.rows))
+        return image_of(table, notices, source_of(table.rows))
 
 
-def image_of(table: Table, warnings: Iterable[str], source: DicomSource | None = None) -> Stack | Cine:
-    """Voxels are (column, row, slice[, phase]), with the slices ascending along the images' normal."""
-    volume = volume_of(table.rows)
-    timing = timing_of(table, volume.voxels)
-    return assemble(
-        volume.voxels if volume.voxels.shape[3] > 1 else volume.voxels[..., 0],
-        LPS_TO_RAS @ volume.affine,
-        **vars(timing) | {"warnings": [*warnings, *table.warnings, *timing.warnings, *volume.warnings]},
-        synthetic=any(plane.is_synthetic for planes, _ in table.rows for plane in planes),
-        acquired=None if volume.acquired.all() else volume.acquired,
+def image_of(table: Table, notices: Iterable[Notice], source: DicomSource | None = None) -> Stack | Cine:
+    """Read a table's pixels as (column, row, slice[, frame]), with the slices ascending along the images' normal."""
+    firsts = [planes[0] for planes, _ in table.rows]
+    reference = max(firsts, key=lambda plane: sum(_share_a_grid(plane, other) for other in firsts))
+    depths = np.array([plane.centre @ reference.normal for plane in firsts])
+    order = np.argsort(depths)
+    rows, depths = [table.rows[index] for index in order], depths[order]
+    levels, weights, interpolation = even_levels(depths)
+    check_size((*reference.size, len(levels), len(rows[0][0])))
+    affine = _affine([planes[0] for planes, _ in rows], reference, levels)
+    voxels, is_resampled = _voxels(rows, weights, affine, reference.size)
+
+    row_at = {level: min(neighbours) for level, neighbours in enumerate(weights) if len(neighbours) == 1}
+    acquired, triggers = np.zeros(voxels.shape[2:], bool), np.full(voxels.shape[2:], np.nan)
+    for level, index in row_at.items():
+        acquired[level], triggers[level] = rows[index][1], _own_triggers(rows[index], table.is_free_running)
+    interpolated = tuple(level for level in range(len(levels)) if level not in row_at)
+    resampled = tuple(level for level, index in row_at.items() if is_resampled[index])
+    concerned = {code: list[int]() for code in _SLICE_NOTICES} | {"slices_resampled": list(resampled)}
+    for index, depth in zip(order, depths, strict=True):
+        for code in table.codes[index]:
+            concerned[code].append(int(np.abs(levels - depth).argmin()))
+
+    timing = timing_of(table, voxels)
+    notices = [*notices, *_slice_notices(concerned), *_missing(acquired, interpolated), *timing.notices, *interpolation]
+    stated: dict[str, Any] = {"heart_rate": timing.heart_rate}
+    if voxels.shape[3] > 1:
+        stated |= {"covers": timing.covers, "frame_interval_s": timing.frame_interval_s}
+    else:
+        voxels, acquired, triggers = voxels[..., 0], acquired[:, 0], triggers[:, 0]
+        stated["trigger_ms"] = timing.trigger_ms
+    image = assemble(
+        voxels,
+        LPS_TO_RAS @ affine,
+        notices=notices,
+        synthetic=any(plane.is_synthetic for planes, _ in rows for plane in planes),
         dicom_source=source,
         height_cm=source and source.height_cm,
         weight_kg=source and source.weight_kg,
+        **stated,
+    )
+    if image.slice_axis != 2:
+        if acquired.all() and not resampled:  # It is a 3D scan or a reformat, whose files are not its slices.
+            return image
+        image = image.with_slice_axis(2)
+    return replace(
+        image,
+        acquired=None if acquired.all() else acquired,
+        triggers_ms=None if np.isnan(triggers).all() else triggers,
+        interpolated=interpolated,
+        resampled=resampled,
     )
 
 
-@dataclass(frozen=True)
-class Volume:
-    voxels: np.ndarray
-    """(column, row, slice, phase)."""
-    affine: np.ndarray
-    """To LPS millimetres."""
-    acquired: np.ndarray
-    """(slice, phase) bool."""
-    warnings: list[str]
+def _own_triggers(row: Row, is_free_running: bool) -> np.ndarray:
+    """Return a slice's (t,) trigger times, with NaN for placeholders and for times that cannot be true."""
+    times = np.where(row[1], trigger_times(row[0]), np.nan)
+    known = times[np.isfinite(times)]
+    is_plausible = (known >= 0).all() and (is_free_running or (known < LONGEST_CYCLE_MS).all())
+    return times if is_plausible and len(set(known)) == len(known) else np.full(len(times), np.nan)
 
 
-def volume_of(rows: list[Row]) -> Volume:
-    """The slices of `rows` are parallel, and in any order."""
-    firsts = [phases[0] for phases, _ in rows]
-    model = max(firsts, key=lambda plane: sum(_share_a_frame(plane, other) for other in firsts))
-    rows = sorted(rows, key=lambda row: float(row[0][0].centre @ model.normal))
-    table = [phases for phases, _ in rows]
-    depths = np.array([phases[0].centre @ model.normal for phases in table])
-    levels, weights, warnings = even_levels(depths)
-    check_size((*model.size, len(levels), len(table[0])))
-    affine = _affine([phases[0] for phases in table], model, levels)
+def _slice_notices(concerned: dict[str, list[int]]) -> list[Notice]:
+    return [
+        Notice(code, f"{_SLICE_NOTICES[code]} ({numbered('slice', slices)}).", tuple(slices))
+        for code, slices in concerned.items()
+        if slices
+    ]
 
-    images = read_pixels(plane for phases in table for plane in phases)
+
+def _missing(acquired: np.ndarray, interpolated: tuple[int, ...]) -> list[Notice]:
+    absent = ~acquired
+    absent[list(interpolated)] = False
+    slices, frames = np.nonzero(absent)
+    message = f"{len(slices)} of {absent.size} images are missing ({numbered('slice', slices)})."
+    return [Notice("images_missing", message, tuple(slices), tuple(frames))] if len(slices) else []
+
+
+def _voxels(
+    rows: list[Row], weights: list[dict[int, float]], affine: np.ndarray, size: tuple[int, int]
+) -> tuple[np.ndarray, list[bool]]:
+    """Return the (column, row, slice, frame) voxels on the grid, and for each of `rows` whether it was resampled."""
+    images = read_pixels(plane for planes, _ in rows for plane in planes)
     dtype = np.result_type(*{image.dtype for image in images.values()})
-    slices, moved = [], 0
-    for phases in table:
-        original = np.stack([images[plane] for plane in phases], axis=-1)
-        slices.append(_resampled(original, phases[0], affine, model.size))
-        moved += slices[-1] is not original
-    if moved:
-        resampled = f"Slices with a different field of view were resampled to match the rest: {moved}."
-        warnings.append(Notice("slices_resampled", resampled))
-
-    voxels = np.empty((*model.size, len(levels), len(table[0])), dtype, order="F")
-    for index, neighbours in enumerate(weights):
-        blend = sum(weight * slices[source].astype(float) for source, weight in neighbours.items())
-        voxels[:, :, index] = blend if dtype.kind == "f" else np.rint(blend)
-    acquired = np.array([rows[min(neighbours)][1] & (len(neighbours) == 1) for neighbours in weights])
-    return Volume(voxels, affine, acquired, warnings)
+    voxels = np.empty((*size, len(weights), len(rows[0][0])), dtype, order="F")
+    is_resampled = [any(plane.is_resampled for plane in planes) for planes, _ in rows]
+    for level, neighbours in enumerate(weights):
+        blend = np.zeros((*size, voxels.shape[3]), order="F")
+        for index, weight in neighbours.items():
+            planes = rows[index][0]
+            original = np.stack([images[plane].T for plane in planes]).T
+            on_grid = _resampled(original, planes[0], affine, size)
+            is_resampled[index] |= on_grid is not original
+            blend += weight * on_grid.astype(float)
+        voxels[:, :, level] = blend if dtype.kind == "f" else np.rint(blend)
+    return voxels, is_resampled
 
 
-def _affine(slices: list[Plane], model: Plane, levels: np.ndarray) -> np.ndarray:
-    step = model.normal * (levels[1] - levels[0] if len(levels) > 1 else model.thickness or 1)
-    origin = model.position + model.normal * (levels[0] - model.centre @ model.normal)
+def _affine(slices: list[Plane], reference: Plane, levels: np.ndarray) -> np.ndarray:
+    """Return the affine to LPS millimetres of a grid with the columns and rows of `reference`."""
+    normal = reference.normal
+    step = normal * (levels[1] - levels[0] if len(levels) > 1 else reference.thickness or 1)
+    origin = reference.position + normal * (levels[0] - reference.centre @ normal)
     if len(levels) > 1:
         # Slices that drift sideways at a steady, slight rate form a sheared grid and need no resampling.
-        offsets = np.array([plane.position - slices[0].position for plane in slices])
-        drift = offsets[-1] / (offsets[-1] @ model.normal)
-        is_steady = np.abs(offsets - np.outer(offsets @ model.normal, drift)).max() < _PIXEL_TOLERANCE
-        if is_steady and np.linalg.norm(drift - model.normal) < _STEEPEST_SHEAR:
-            origin, step = slices[0].position, offsets[-1] / (len(levels) - 1)
-    return np.vstack([np.column_stack([*model.steps, step, origin]), [0, 0, 0, 1]])
+        offsets = np.array([plane.centre - slices[0].centre for plane in slices])
+        drift = offsets[-1] / (offsets[-1] @ normal)
+        is_steady = np.abs(offsets - np.outer(offsets @ normal, drift)).max() < _PIXEL_TOLERANCE
+        if is_steady and np.linalg.norm(drift - normal) < _STEEPEST_SHEAR:
+            origin, step = reference.position + (slices[0].centre - reference.centre), offsets[-1] / (len(levels) - 1)
+    return np.vstack([np.column_stack([*reference.steps, step, origin]), [0, 0, 0, 1]])
 
 
-def _share_a_frame(a: Plane, b: Plane) -> bool:
+def _share_a_grid(a: Plane, b: Plane) -> bool:
     sideways = np.linalg.norm(np.cross(a.position - b.position, a.normal))
     return a.size == b.size and np.allclose(a.steps, b.steps, atol=1e-3) and bool(sideways < _PIXEL_TOLERANCE)
 
 
 def _resampled(images: np.ndarray, plane: Plane, affine: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """`images`, (columns, rows, t) in `plane`, on the grid's columns and rows: the same array if it already is."""
+    """Project (columns, rows, t) `images` from `plane` onto the grid. Returns the same array if they lie on it."""
     to_plane, normal = np.linalg.pinv(plane.steps.T), np.cross(*affine[:3, :2].T)
     steps_to_plane = (plane.centre - affine[:3, 3]) @ normal / (affine[:3, 2] @ normal)
     origin = affine[:3, 3] + steps_to_plane * affine[:3, 2]

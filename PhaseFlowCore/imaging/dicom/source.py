@@ -68,17 +68,12 @@ class DicomSource:
         planes = self._row_at(point)[0]
         return list(dict.fromkeys(planes)) if self.chosen_frame is None else [planes[self.chosen_frame % len(planes)]]
 
-    def own_image(self, point: np.ndarray, frame: int | None) -> Plane | None:
-        """The source image that was acquired there and then, if any."""
+    def own_image(self, point: np.ndarray, frame: int) -> Plane | None:
+        """Return the image that was acquired at `point` in `frame`, if any. A single frame's source has no other."""
         planes, own = self._row_at(point)
-        is_there = frame is not None and 0 <= frame < len(own) and own[frame]
-        return planes[frame or 0] if is_there and _distance(planes[0], point) < _OWN_PLACE_MM else None
-
-    def matching_frames(self, count: int) -> list[int | None]:
-        """For each of `count` frames derived from this source, the frame that it is taken to be."""
-        if self.chosen_frame is None and len(self.rows[0][1]) == count:
-            return list(range(count))
-        return [self.chosen_frame or 0, *[None] * (count - 1)]
+        frame = (frame if len(own) > 1 else 0) if self.chosen_frame is None else self.chosen_frame % len(own)
+        is_there = 0 <= frame < len(own) and own[frame] and _distance(planes[0], point) < _OWN_PLACE_MM
+        return planes[frame] if is_there else None
 
     def _row_at(self, point: np.ndarray) -> Row:
         return min(self.rows, key=lambda row: _distance(row[0][0], point))

@@ -129,6 +129,8 @@ class Slice:
 def slices_of(series: list[Plane]) -> list[Slice]:
     places = [_first_echo(place) for place in places_of(series)]
     places = [replace(one, planes=_without_copies(one.planes)) for one in places]
+    if series[0].is_export:
+        return places
     if 2 * sum(has_one_image_a_beat(one.planes) for one in places) > len(places):
         places = [_as_contrast(one, PERFUSION) for one in places]
     twins = [_twins(one.planes) for one in places]

@@ -17,8 +17,6 @@ class SpatialFlowConfig:
     draw_widths: tuple[int, ...] | None
     """The widths of the part of the flow that follows the path to a sample. None leaves a plain regression."""
     through_plane: bool
-    long_axis_prior: bool
-    """Take the descent of the base and the LV's twist, which short-axis images hide, from normal physiology."""
 
     def __post_init__(self) -> None:
         require_positive(self, "size", "widths", "draw_widths")
@@ -30,28 +28,14 @@ class SpatialFlowConfig:
 
 
 @dataclass(frozen=True)
-class AppearanceConfig:
-    """The rectified flow that repaints what the warp has damaged."""
-
-    widths: tuple[int, ...]
-    steps: int
-    """The Euler steps from the warp to the generated image."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "widths", "steps")
-
-
-@dataclass(frozen=True)
 class SpatialConfig(ModelConfig):
     """A model of the spatial method."""
 
     spatial: SpatialFlowConfig
-    appearance: AppearanceConfig | None
-    """None leaves the stage out, and the model then warps."""
     calibration: bool
     """Fit the estimate of contour quality and the normal ranges to this model. Otherwise the shipped model's serve."""
 
     @property
     def own_stages(self) -> set[str]:
-        """Return the pooled priors, and the optional stages that are switched on."""
-        return {"strength", "rhythm", *(stage for stage in ("calibration", "appearance") if getattr(self, stage))}
+        """Return the pooled priors, and the calibration if it is switched on."""
+        return {"strength", "rhythm", *["calibration"] * self.calibration}

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -17,15 +16,8 @@ from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.interface import BeatPlan, Method, Motion, Predictor, Priors
 from PhaseFlowCore.methods.priors import PooledPriors
 from PhaseFlowCore.methods.spatial.config import SpatialConfig
-from PhaseFlowCore.methods.spatial.network import (
-    FIELD_STRIDE,
-    Expectation,
-    HeartView,
-    SpatialFlow,
-    relative_stroke,
-    scene,
-)
-from PhaseFlowCore.methods.spatial.trajectory import Trajectory, Twist, late_contractions, region_map
+from PhaseFlowCore.methods.spatial.network import FIELD_STRIDE, Expectation, HeartView, SpatialFlow, scene
+from PhaseFlowCore.methods.spatial.trajectory import Trajectory, late_contractions, region_map
 from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.model.weights import load_weights
@@ -59,11 +51,6 @@ class SpatialMethod(Method):
         assert isinstance(config := folder.config, SpatialConfig)
         flow = load_weights(SpatialFlow(config.spatial), folder.file("motion")).to(device)
         return cls(flow, PooledPriors.load(folder), config.ef_control)
-
-    @property
-    def long_axis_motion(self) -> str | None:  # type: ignore[override]
-        """Return where the descent of the base and the twist come from."""
-        return "prior" if self.flow.has_long_axis_prior else "learned" if self.flow.through_plane else None
 
     def predictor(self, stack: LabelledStack, wall: Wall) -> "SpatialPredictor":
         """Prepare to move one stack."""
@@ -135,11 +122,8 @@ class SpatialPredictor(Predictor):
             unexplained = vectors.new_tensor(emptied - weights @ seen)[:, None] * per_stroke
             vectors = vectors.new_tensor(weights) @ vectors + unexplained
             velocities = velocities.holding(vectors.unflatten(1, velocities.vectors.shape[1:]))
-        # Gaps are filled along the motion that the images show, and so without the twist.
-        twisted = self._twisted(velocities, 1 - emptied)
-        pulls = joined(
-            [twisted[start : start + _FRAMES_AT_ONCE].integrated() for start in range(0, len(twisted), _FRAMES_AT_ONCE)]
-        )
+        starts = range(0, len(velocities), _FRAMES_AT_ONCE)
+        pulls = joined([velocities[start : start + _FRAMES_AT_ONCE].integrated() for start in starts])
         return Motion(pulls.unfolded(), velocities, emptied)
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
@@ -164,7 +148,7 @@ class SpatialPredictor(Predictor):
     def _velocity(self, ratios: np.ndarray, plan: BeatPlan) -> Field:
         """Return the velocity towards the frame in which the LV and the RV have these `ratios` of their present sizes."""
         expected = self.expect(*ratios)
-        velocity = self._twisted(self.likeliest(expected), ratios[:1])
+        velocity = self.likeliest(expected)
         if plan.seed is not None:
             departure = self.departure(expected, torch.Generator().manual_seed(plan.seed))
             # A heart that hardly moves has little room to differ.
@@ -200,14 +184,6 @@ class SpatialPredictor(Predictor):
     def _region_map(self, regions: Sequence[Region]) -> Tensor:
         near_lv = self.ef_control.near_lv
         return near_lv * near_lv.new_tensor(region_map(regions, self.wall, self.stack.layout, self.grid))
-
-    @cached_property
-    def _twist(self) -> Twist | None:
-        has_prior = self._flow.has_long_axis_prior and self.stack.anatomy.is_covered
-        return Twist(self.stack, self.wall, self.grid, self.device) if has_prior else None
-
-    def _twisted(self, velocities: Field, lv_ratios: np.ndarray) -> Field:
-        return self._twist.applied(velocities, relative_stroke(lv_ratios)) if self._twist else velocities
 
     def _tracked(self, study: Study, frames: np.ndarray, ratios: np.ndarray) -> Field:
         """Return the velocities towards `frames`. Their missing slices are predicted, from the (2, t) `ratios` too."""

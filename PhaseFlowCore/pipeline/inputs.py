@@ -1,0 +1,36 @@
+"""The images of one case, and the fingerprint of a run on them. It needs no torch."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.options import Job, Options
+from PhaseFlowCore.storage.files import fingerprint_of
+
+Image = Stack | Cine
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a job is given. Its arrays must not change while it is in use."""
+
+    image: Image
+    mask: Image | None = None
+    es: Image | None = None
+
+    @cached_property
+    def digests(self) -> dict[str, str | None]:
+        """Return a hash of each image, with all that its file states, by the name of its field."""
+        return {item.name: (image := getattr(self, item.name)) and _digest(image) for item in fields(self)}
+
+    def fingerprint(self, job: Job, options: Options, model_fingerprint: str) -> str:
+        """Return the hash by which a rerun knows its own result."""
+        return fingerprint_of(job, self.digests, options.record(job), options.label, model_fingerprint)
+
+
+def _digest(image: Image) -> str:
+    stated = {item.name: getattr(image, item.name) for item in fields(image) if item.name != "dicom_source"}
+    parts = (value if isinstance(value, np.ndarray) else repr(value) for value in stated.values())
+    return fingerprint_of(*parts)
