@@ -1,14 +1,16 @@
-"""One input with its settings, as typed in flags or in a manifest."""
+"""One input with its settings, as typed in flags or in a manifest, and the name of its result folder."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PhaseFlowCore.options import OPTIONS_OF, Job, Options
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.options import INPUT_OPTIONS, OPTIONS, Job, Options, options_of
 
 FILE_SETTINGS = ("mask", "es")
 SETTING_NAMES = (*(option.name for option in fields(Options)), *FILE_SETTINGS, "series")
@@ -51,7 +53,7 @@ class Settings(NamedTuple):
 
 def settings_of(job: Job) -> tuple[str, ...]:
     """Those of SETTING_NAMES that a job takes."""
-    return (*OPTIONS_OF[job], "mask", *(() if job == "complete" else ("es",)), "series")
+    return tuple(options_of(job, OPTIONS | INPUT_OPTIONS))
 
 
 def parse_settings(texts: Mapping[str, str]) -> Settings:
@@ -74,3 +76,43 @@ def _value(name: str, text: str) -> Any:
     if name in _UNITS and _DECIMAL_NUMBER.fullmatch(number):
         return float(number.replace(",", "."))
     return text
+
+
+TABLE_NAME = re.compile(r"cohort(-\d+-of-\d+)?\.csv", re.IGNORECASE)
+_EXTENSIONS = re.compile(r"(?<=.)(\.(seq|nii|nrrd|nhdr|gz|dcm|ima))+$", re.IGNORECASE)
+# What some file system refuses or drops, and a leading dot, which hides a folder.
+_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$')
+
+
+def case_names(cases: Sequence[Case]) -> list[str]:
+    """Names that differ even where upper and lower case do not. They depend on nothing but the list of cases."""
+    given = Counter(_safe(case.name).casefold() for case in cases if case.name)
+    if repeated := [name for name, count in given.items() if count > 1]:
+        raise InputError(f"Two cases in the manifest have the name {repeated[0]!r}; give each its own.")
+
+    paths = [Path(os.path.abspath(case.path)) for case in cases]
+    unnamed = {path for path, case in zip(paths, cases, strict=True) if not case.name}
+    stems = {path: _safe(_EXTENSIONS.sub("", path.name)) for path in unnamed}
+    ancestors = {path: list(path.parts[1:-1]) for path in unnamed}
+    for _ in range(max(map(len, ancestors.values()), default=0)):
+        folders: dict[str, set[Path]] = {}
+        for path, stem in stems.items():
+            folders.setdefault(stem.casefold(), set()).add(path.parent)
+        for path, stem in stems.items():
+            if len(folders[stem.casefold()]) > 1 and ancestors[path]:
+                stems[path] = _safe(f"{ancestors[path].pop()}_{stem}")
+
+    # What is still equal lies in one folder, or is one file run with different options.
+    names, taken, uses = [], set(given), Counter[str]()
+    for path, case in zip(paths, cases, strict=True):
+        name = stem = _safe(case.name) if case.name else stems[path]
+        while not case.name and name.casefold() in taken:
+            uses[stem] += 1
+            name = f"{stem}_{uses[stem] + 1}"
+        taken.add(name.casefold())
+        names.append(name)
+    return names
+
+
+def _safe(name: str) -> str:
+    return name.replace(".", "_") if TABLE_NAME.fullmatch(name) else _UNSAFE.sub("_", name) or "_"

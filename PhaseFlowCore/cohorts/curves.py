@@ -12,9 +12,9 @@ import numpy as np
 from PhaseFlowCore.cohorts.splits import SPLITS, shuffled_split, stated_split
 from PhaseFlowCore.cohorts.tables import plain_heading, read_table
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.heart.volumes import ejection_fraction
 from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.imaging.limits import HEART_RATE_RANGE, MAX_FRAMES
+from PhaseFlowCore.study.labels import ejection_fraction
 
 _PATIENTS, _AREAS = "patients.csv", "areas.csv"
 _FEWEST_FRAMES = 12

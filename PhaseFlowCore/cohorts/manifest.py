@@ -1,15 +1,52 @@
 """Read a cohort from a CSV table: one case a row, with a column `input` and any of the settings."""
 
 import os
+import re
 import sys
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 
 from PhaseFlowCore.cohorts.cases import FILE_SETTINGS, SETTING_NAMES, Case, parse_settings
-from PhaseFlowCore.cohorts.headings import column_of, near_miss
-from PhaseFlowCore.cohorts.tables import SAVE_AS_CSV, Table, read_table
+from PhaseFlowCore.cohorts.tables import SAVE_AS_CSV, Table, plain_heading, read_table
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import naming
+
+_OTHER_NAMES = {"ef": ("LV EF", "EF LV"), "rv_ef": ("EF RV",)}
+_PERCENT = ("%", "pct", "in %")
+_UNITS = {
+    "ef": _PERCENT,
+    "rv_ef": _PERCENT,
+    "heart_rate": ("bpm", "/min", "1/min", "beats/min", "beats per minute"),
+    "height": ("cm", "m"),
+    "weight": ("kg",),
+}
+
+
+def spellings(settings: tuple[str, ...] = SETTING_NAMES) -> dict[str, str]:
+    """The column of each plain heading. Only its own unit may stand beside a name: "EF (RV)" is not `ef`."""
+    return {
+        plain_heading(heading): column
+        for column in ("input", "name", *settings)
+        for name in (column, *_OTHER_NAMES.get(column, ()))
+        for unit in ("", *_UNITS.get(column, ()))
+        for heading in (name + unit, unit + name)
+    }
+
+
+_COLUMNS = spellings()
+
+
+def column_of(heading: str) -> str | None:
+    return _COLUMNS.get(plain_heading(heading))
+
+
+def near_miss(heading: str) -> str | None:
+    """The column that a heading which is none of ours may have been meant for."""
+    stem = plain_heading(re.sub(r"[(\[].*", "", heading))
+    close = get_close_matches(stem, _COLUMNS, n=1, cutoff=0.8)
+    return _COLUMNS[close[0]] if close else None
+
 
 # What R, pandas, databases and people write for "no value".
 _BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}

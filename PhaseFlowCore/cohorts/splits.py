@@ -1,5 +1,6 @@
-"""Which patients of a cohort are for training, for validation and for the test."""
+"""Which patients are for training, validation and the test, and which ones a model has been trained on."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection
@@ -59,3 +60,26 @@ def shuffled_split(members: list[Member], random: np.random.Generator) -> dict[s
 def in_usual_order(diseases: set[str]) -> list[str]:
     """The names of the five groups first."""
     return [group for group in GROUPS if group in diseases] + sorted(diseases - set(GROUPS))
+
+
+SEEN_FILE = "seen_patients.txt"
+
+
+def seen_patients_bytes(patients: list[Patient], source: Path | None) -> bytes:
+    """One hash a line, for `patients` and for those of the model that was fine-tuned. It names nobody."""
+    hashes = {_hash(patient) for patient in patients} | (_read(source) if source else set())
+    return "".join(f"{line}\n" for line in sorted(hashes)).encode()
+
+
+def count_seen(model: Path, patients: list[Patient]) -> int:
+    seen = _read(model)
+    return sum(_hash(patient) in seen for patient in patients)
+
+
+def _read(model: Path) -> set[str]:
+    path = model / SEEN_FILE
+    return set(path.read_text(encoding="ascii", errors="replace").split()) if path.is_file() else set()
+
+
+def _hash(patient: Patient) -> str:
+    return hashlib.sha256(patient.labels(patient.ed).voxels.astype(np.uint8).tobytes()).hexdigest()[:16]
