@@ -1,90 +1,158 @@
-"""Save a synthesis: decide whether it may take the folder, then write its files there. No torch."""
+"""Save a result: decide whether it may take a folder, and put its files there together. It needs no torch."""
 
-import hashlib
-import json
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.results.exports import checked_exports
-from PhaseFlowCore.results.folder import SUMMARY, changed_files, check_free, file_sizes, guarded, saved_summary, staging
+from PhaseFlowCore.errors import InputError, missing_extra
+from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.results.migration import is_readable, upgraded
 from PhaseFlowCore.results.result import Result
-from PhaseFlowCore.results.writers import file_names, write_files
-from PhaseFlowCore.whole_files import check_writable
+from PhaseFlowCore.results.summary import FORMAT_VERSION, Summary
+from PhaseFlowCore.storage.files import fingerprint_of
+from PhaseFlowCore.storage.folders import FileSet, changed_files, check_writable, is_intact
 
-FORMAT_VERSION = 1
+SUMMARY = "summary.json"
+
+_EXPORTED = {"seq.nrrd": ("cine.seq.nrrd", "labels.seq.nrrd"), "mp4": ("preview.mp4",), "dicom": ("dicom",)}
+EXPORTS = tuple(_EXPORTED)
+_VOXELS = ("labels.nii.gz", "displacement.seq.nrrd")
+_OTHERS = ("volumes.csv", "segments.csv", "strain.csv", "images.csv", "preview.gif", "report.html")
 
 
-def fingerprint_of(*parts: Any) -> str:
-    """A hash of arrays and of anything that JSON can hold."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(f"{part.dtype.str}{part.shape}".encode())
-            digest.update(np.asfortranarray(part).T.data)
-        else:
-            digest.update(json.dumps(part, sort_keys=True).encode())
-    return digest.hexdigest()[:32]
+def _is_ours(index: dict[str, Any]) -> bool:
+    has_keys = {"format_version", "fingerprint"} <= index.keys() and isinstance(index.get("synthetic"), bool)
+    return has_keys and isinstance(index.get("exports"), list) and all(name in EXPORTS for name in index["exports"])
+
+
+_FILES = FileSet("a PhaseFlow result", SUMMARY, _is_ours)
+
+
+def checked_exports(names: Iterable[str]) -> tuple[str, ...]:
+    """Return each export format once, in a fixed order. Refuse one that is unknown or cannot be written here."""
+    wanted = {name.strip().lstrip(".").lower() for name in ([names] if isinstance(names, str) else names)}
+    if unknown := sorted(wanted - set(EXPORTS)):
+        raise InputError(f"There is no export format {unknown[0]!r}; choose from {', '.join(EXPORTS)}.")
+    if "mp4" in wanted and find_spec("av") is None:
+        raise missing_extra("av")
+    return tuple(name for name in EXPORTS if name in wanted)
+
+
+def file_names(job: str, exports: Collection[str], *, is_resorted: bool = False) -> list[str]:
+    """Return the names of a result's files. `measure` writes its cine only if that was sorted into one beat."""
+    cine = ["cine.nii.gz"] * (job != "measure" or is_resorted)
+    return [*cine, *_VOXELS, *_OTHERS, *(name for export in exports for name in _EXPORTED[export])]
+
+
+def saved_summary(folder: Path) -> Summary | None:
+    """Return the summary of the result in `folder` in today's format, whichever release wrote it, or else None."""
+    index = _FILES.read(folder)
+    return index and upgraded(index)
+
+
+def is_whole(folder: Path, saved: Summary, exports: Collection[str] = ()) -> bool:
+    """Return whether a saved result is undamaged and has these exports, so that a rerun may keep it."""
+    if not (is_readable(saved) and set(exports) <= set(saved["exports"])):
+        return False
+    return set(file_names(saved["job"], ())) <= saved["files"].keys() and is_intact(folder, saved)
+
+
+def files_read(path: str | PathLike[str], image: Stack | Cine) -> list[Path]:
+    """Return the files that `image` was read from, given the file or folder that was named."""
+    if not (path := Path(path).expanduser().absolute()).is_dir():
+        return [path]
+    if image.dicom_source:
+        return _dicom_files(image.dicom_source)
+    return [file for file in path.iterdir() if file.name.lower().endswith((".nii", ".nii.gz"))]
+
+
+def _dicom_files(source: Any) -> list[Path]:
+    return list({plane.file.path.absolute() for planes, _ in source.rows for plane in planes})
 
 
 def check_destination(
-    folder: Path, job: str, fingerprint: str, exports: Collection[str], overwrite: bool
-) -> dict[str, Any] | None:
-    """Refuse a folder that the result must not take. Returns the same result's summary, if that is there unedited."""
+    folder: Path, job: str, fingerprint: str, exports: Collection[str], overwrite: bool, inputs: Iterable[Path] = ()
+) -> Summary | None:
+    """Refuse a folder that a result must not take, or in which it would replace one of the files `inputs`.
+
+    Return the saved summary if the folder already holds this same result, unedited.
+    """
     check_writable(folder)
     if not folder.is_dir():
         return None
-    with guarded(folder):
+    with _FILES.guarded(folder):
         saved = saved_summary(folder)
         changed = changed_files(folder, saved) if saved else []
+        if saved:
+            _check_inputs_survive(folder, saved["files"], inputs)
         if saved and saved["fingerprint"] == fingerprint and not changed:
-            return saved  # An older release's may have a user's file beside it, under a name that we have since taken.
-        check_free(folder, [SUMMARY, *file_names(job, exports)])
+            return saved
+        _FILES.kind.check(folder, [SUMMARY, *file_names(job, exports)])
     if saved is None or overwrite:
         return None
     if saved["fingerprint"] != fingerprint:
-        cause = "holds a result made from another input, options or model"
+        cause = "holds a result made from another input, options, model or release"
     else:
         cause = f"holds a result whose {changed[0]} has changed since it was saved"
     raise InputError(f"{folder} {cause}; choose another folder, or replace it with --overwrite (overwrite=True).")
+
+
+def _check_inputs_survive(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> None:
+    read = set(map(_identity, inputs)) - {None}
+    for name in names if read else ():
+        if _identity(folder / name) in read:
+            raise InputError(
+                f"Cannot replace the result in {folder}: its {name.partition('/')[0]} is an input of this run; "
+                "choose another output folder."
+            )
+
+
+def _identity(path: Path) -> object:
+    """Return what is equal for every name of a file, through links and in any letter case, or None if it is gone."""
+    with suppress(OSError):
+        status = path.stat()
+        # Some network file systems number no files.
+        return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(os.path.realpath(path))
+    return None
 
 
 def save(
     result: Result,
     folder: Path,
     *,
-    overwrite: bool,
-    exports: Iterable[str],
-    fingerprint: str | None = None,
+    overwrite: bool = False,
+    exports: Iterable[str] = (),
+    inputs: Iterable[Path] = (),
     more_files: Mapping[str, Callable[[Path], None]] | None = None,
-) -> dict[str, Any]:
-    """Returns the saved summary. `fingerprint` stands for what the result was made from."""
-    exports = checked_exports(exports)
-    if fingerprint is None:
-        settings = result.summary["options"], result.summary["model"]
-        others: list[Any] = []
-        if result.acquired is not None and result.acquired[:, 1:].any():
-            others = [result.job, result.cine[..., np.flatnonzero(result.acquired.any(0))], result.acquired]
-        fingerprint = fingerprint_of(result.ed.voxels, result.ed.affine, result.labels[..., 0], settings, *others)
+) -> Summary:
+    """Write all of a result's files into `folder` or none, and return the saved summary.
+
+    `inputs` are files that must survive, beside those that the result itself knows of. `more_files` gives further
+    files of the result by their names, each with the function that writes it.
+    """
+    from PhaseFlowCore.results.writers import write_files  # a rerun that keeps its result never draws
+
+    exports, more_files = checked_exports(exports), more_files or {}
+    # A result that was rebuilt from an old Slicer scene has no fingerprint.
+    fingerprint = result.fingerprint or fingerprint_of(result.cine, result.labels, result.ed.affine, result.summary)
+    sources = filter(None, result.dicom_sources.values())
+    inputs = [*inputs, *result.input_files, *(file for source in sources for file in _dicom_files(source))]
     check_writable(folder)
-    with guarded(folder):
-        if same := check_destination(folder, result.job, fingerprint, exports, overwrite):
+    with _FILES.guarded(folder):
+        if same := check_destination(folder, result.job, fingerprint, exports, overwrite, inputs):
             exports = checked_exports([*exports, *same["exports"]])
-        with staging(folder) as partial:
-            write_files(partial, result, exports, fingerprint)
-            for name, write in (more_files or {}).items():
-                write(partial / name)
-            record = {"fingerprint": fingerprint, "exports": list(exports), "files": file_sizes(partial)}
-            summary = {"format_version": FORMAT_VERSION, **result.summary, **_marks(result), **record}
-            (partial / SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    return summary
+        names = file_names(result.job, exports, is_resorted=bool((result.record["origin"] == "resorted").any()))
+        _FILES.kind.check(folder, [*names, *more_files])
 
+        def write(staging: Path) -> Summary:
+            write_files(staging, result, names, fingerprint)
+            for name, write_more in more_files.items():
+                write_more(staging / name)
+            saved = {"fingerprint": fingerprint, "exports": list(exports)}
+            return {"format_version": FORMAT_VERSION, **result.summary, **saved}
 
-def _marks(result: Result) -> dict[str, list[int] | None]:
-    """None from a model that has no flow to expect a range from."""
-    outside = result.segments.outside_expected if result.segments else None
-    marked = None if outside is None else (np.flatnonzero(outside) + 1).tolist()
-    return {"marked_segments": marked} if result.job == "measure" else {}
+        return _FILES.publish(folder, write)

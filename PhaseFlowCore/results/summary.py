@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict
 
+from PhaseFlowCore.metrics.ventricles import MEASUREMENTS
 from PhaseFlowCore.notices import Notice, Severity
+
+FORMAT_VERSION = 2
 
 
 class Provenance(TypedDict):
@@ -48,3 +51,14 @@ def warning_keys(notices: Iterable[Notice]) -> Summary:
 def ed_index(summary: Mapping[str, Any]) -> int:
     """Return which frame of the result is ED."""
     return 0 if summary["job"] == "synthesize" else int(summary["ed_frame"])
+
+
+def measurements_by_source(summary: Mapping[str, Any]) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the measured values, and those that are wholly or partly predicted, each by its key.
+
+    A beat that was synthesized from a cine's ED has both: the cine's own values are the measured ones.
+    """
+    own = {key: summary[key] for key in MEASUREMENTS if summary.get(key) is not None}
+    predicted = {key: value for key, value in own.items() if summary["sources"][key] != "measured"}
+    of_cine = {} if summary["input_synthetic"] else summary["measured_figures"]
+    return of_cine | {key: value for key, value in own.items() if key not in predicted}, predicted
