@@ -1,5 +1,8 @@
 """Separate an image's noise from its tissue, and give each synthesized frame noise of its own, as a scanner would."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 import torch
 from scipy.fft import dct
@@ -7,6 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.geometry.grids import blurred
+from PhaseFlowCore.study.layout import as_type, to_planes
+from PhaseFlowCore.study.study import Study
 
 _PATCH = 6
 # The flattest patches hold noise alone. Choosing them understates it, which the gain makes up for.
@@ -42,9 +47,25 @@ class Noise:
         self._colour = blurred(spectrum, 2.0).div(own[0].numel()).sqrt()[..., : own.shape[-1] // 2 + 1]
 
     def added(self, planes: Tensor, seed: int | None, frame: int) -> Tensor:
-        """Clean `planes` with new noise, of the same spectrum and the same level in every place."""
+        """Return clean `planes` with new noise, of the same spectrum and the same level in every place."""
         generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, int(frame))))
         white = torch.randn(planes.shape, generator=generator)
         noisy = planes + torch.fft.irfft2(torch.fft.rfft2(white) * self._colour, white.shape[-2:]) * self._level
         # A magnitude is folded back at zero.
         return self._floor + (noisy - self._floor).abs()
+
+
+def filled_with_fresh_noise(study: Study, fill: Callable[[Study], Study], seed: int | None) -> Study:
+    """Return what `fill` makes of the study, drawn from its images without their noise and then given new noise."""
+    clean, frames = (
+        replace(study, images=study.images.astype(np.float32)),
+        np.flatnonzero(study.record.has_image.any(0)),
+    )
+    noises = [Noise(study.planes(frame)) for frame in frames]
+    for frame, noise in zip(frames, noises, strict=True):
+        clean.images[:, frame] = noise.clean[:, 0].numpy()
+    is_new = (beat := fill(clean)).record["origin"] == "filled"
+    for frame in np.flatnonzero(is_new.any(0)):
+        noisy = as_type(noises[0].added(to_planes(beat.images[:, frame]), seed, frame)[:, 0], study.images.dtype)
+        study.images[is_new[:, frame], frame] = noisy[is_new[:, frame]]
+    return replace(beat, images=study.images)

@@ -115,6 +115,11 @@ class Record:
         return replace(self, cells=self.cells[index])
 
     @property
+    def input_frames(self) -> np.ndarray:
+        """Return each cell's frame as users count it, or -1. An ES stack counts as frame 1."""
+        return np.where(self["input"] == "es", 1, self["input_frame"])
+
+    @property
     def has_image(self) -> np.ndarray:
         """Return the (slices, t) cells that hold an image from the input, from which the others may be made."""
         return np.isin(self["origin"], (*_REAL, "repaired", "interpolated"))
@@ -189,13 +194,13 @@ class Record:
         """List the input's images that are excluded or suspect, by slice and reason. Absent ones are not listed."""
         groups = [
             ImageGroup(slice=int(row["slice"][0]), frames=sorted(set(frames.tolist())), reason=reason)
-            for row in self.cells
+            for row, numbers in zip(self.cells, self.input_frames, strict=True)
             for reason in REASONS
-            if reason != "absent" and (frames := row["input_frame"][row[name] == reason]).size
+            if reason != "absent" and (frames := numbers[row[name] == reason]).size
         ]
         return sorted(groups, key=lambda group: group["slice"])
 
     def located(self, cells: np.ndarray) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Return the slices and the frames of the (slices, t) `cells` as a Notice takes them. ES counts as frame 1."""
-        frames = np.where(self["input"] == "es", 1, self["input_frame"])[cells]
+        """Return the slices and the frames of the (slices, t) `cells` as a Notice takes them."""
+        frames = self.input_frames[cells]
         return tuple(self["slice"][cells].tolist()), tuple(frames[frames >= 0].tolist())

@@ -1,0 +1,77 @@
+"""The steps from an analysed study to a whole beat: motion, and then the images and labels that are missing."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowCore.methods.interface import BeatPlan, Motion
+from PhaseFlowCore.metrics.phase import contraction
+from PhaseFlowCore.options import DEFAULT_FRAMES, Job, Options
+from PhaseFlowCore.pipeline.analysis import Analysis, emptying_of
+from PhaseFlowCore.pipeline.key_frames import emptied_fractions
+from PhaseFlowCore.rendering.filling import filled, with_lost_slices, within_key_frames
+from PhaseFlowCore.rendering.noise import filled_with_fresh_noise
+from PhaseFlowCore.rendering.warping import renew_noise, warped_beat
+from PhaseFlowCore.study.study import KeyFrames, Study
+from PhaseFlowCore.vocabulary import LV, Progress
+
+
+def animate(
+    job: Job, analysis: Analysis, plan: BeatPlan | None, options: Options, progress: Progress
+) -> tuple[Study, Motion]:
+    """Return the beat with labels in every cell, and its motion. Only `synthesize` has a `plan`, and `measure` draws no images."""
+    study, predictor = analysis.study, analysis.predictor
+    count = frame_count(job, analysis, options)
+    check_size((*study.layout.shape, count))
+    progress("Predicting the motion", 0.5)
+    if plan and study.frame_count == 1:
+        motion = predictor.predict(plan, count)
+        beat = warped_beat(study, predictor, motion, progress)
+        if options.noise == "fresh":
+            renew_noise(beat, predictor, motion, options.seed)
+        # A given ES stack wins a tie.
+        sizes = beat.sizes[LV] - 0.5 * (np.arange(count) == motion.input_frame)
+        es = motion.input_frame if options.phase == "es" else 1 + int(sizes[1:].argmin())
+        return replace(beat, keys=KeyFrames.at(0, es)), motion
+
+    phases = plan.schedule(count)[0] if plan else None
+    if plan and phases is not None:
+        beat = study.spread(np.array([0, contraction(phases).argmax()]), count)
+        emptied = contraction(phases) * study.ejection_fraction(LV) / 100
+    else:
+        places = np.rint(study.times * count).astype(int) if count > study.frame_count else np.arange(count)
+        beat = study.spread(places, count) if job == "complete" else replace(study, labels=study.copied_labels())
+        beat = replace(beat, times=study.times) if count == study.frame_count else beat
+        emptied = emptied_fractions(
+            beat, emptying_of(analysis.model, analysis.stack, options.heart_rate or analysis.heart_rate)
+        )
+    motion = replace(predictor.track(beat, emptied, progress), phases=phases)
+    if beat.record.has_image.all():
+        return beat, motion
+    draw = partial(filled, motion=motion, device=predictor.device, progress=progress, draws_images=job != "measure")
+    beat = filled_with_fresh_noise(beat, draw, options.seed) if options.noise == "fresh" else draw(beat)
+    beat = within_key_frames(with_lost_slices(beat, predictor.device, draws_images=job == "complete"))
+    if plan:
+        is_new = (beat.record["origin"] == "filled") & (beat.record["input"] == "")
+        beat = replace(beat, record=beat.record.updated(is_new, origin="predicted"))
+    return beat, motion
+
+
+def frame_count(job: Job, analysis: Analysis, options: Options) -> int:
+    """Return the number of frames in a job's result. Raises InputError if the input does not suit the job."""
+    study = analysis.study
+    if job == "synthesize":
+        return options.frames or (analysis.cine.study.frame_count if analysis.cine else DEFAULT_FRAMES)
+    if job == "measure":
+        return study.frame_count
+    needed = round(1 / study.times[1])
+    if (count := options.frames or needed) < needed:
+        raise InputError(
+            f"complete keeps every acquired image, so this cine needs {needed} frames or more; ask for more."
+        )
+    if study.frame_count == 2 < count:
+        raise InputError("Two frames tell nothing of time; give them to synthesize, the ES stack with --es.")
+    return count

@@ -1,0 +1,149 @@
+"""The one rule by which ED and ES are chosen, and how far the LV has emptied in frames that have no images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.notices import Notice, numbered
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.study.study import KeyFrames, Study
+from PhaseFlowCore.vocabulary import LV, RV
+
+# The R wave marks ED better than a volume that is hardly larger does.
+_FIRST_FRAME_FRACTION = 0.99
+_DRAWN_ED_FRACTION, _LEAST_ED_FRACTION = 0.9, 0.85
+# A frame is near ES if it holds less than this fraction of the stroke volume more.
+_NEAR_ES = 0.25
+# Of the cycle: how far the RV's key frames may lie from the LV's, and the longest gap that can hide no ED.
+_RV_REACH, _SHORT_GAP = 0.15, 0.12
+# ES lies in a gap if the LV is expected to empty there by this fraction of its ED volume more than was seen.
+_CLEARLY_EMPTIER = 0.02
+# A cine stops short of a beat if its last frame differs from its first by this fraction of the stroke volume.
+_OPEN_SEAM, _LEAST_STROKE = 0.6, 0.08
+
+Pins = tuple[int | None, int | None]
+"""The ED and ES frames that the user has settled, if any."""
+
+Emptying = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""It is `Priors.emptying` for one heart: from the times and the values that were seen, to those at other times."""
+
+
+def seen_frames(study: Study) -> np.ndarray:
+    """Return the (t,) frames that have enough images to tell the LV's volume."""
+    counts = study.record.has_image.sum(0)
+    return counts >= counts.max() / 2
+
+
+def extreme_frames(study: Study) -> tuple[int, int]:
+    """Return the fullest and the emptiest of the frames that are seen."""
+    sizes = np.where(seen_frames(study), study.sizes[LV], np.nan)
+    is_first = study.frame_count > 2 and sizes[0] >= _FIRST_FRAME_FRACTION * np.nanmax(sizes)
+    ed = 0 if is_first else int(np.nanargmax(sizes))
+    return ed, _emptiest(study, ed)
+
+
+def _emptiest(study: Study, ed: int) -> int:
+    """Return the frame of least LV volume other than `ed`. One that is seen comes before one that is not."""
+    return int(np.lexsort((study.sizes[LV], ~seen_frames(study), np.arange(study.frame_count) == ed))[0])
+
+
+def drawn_pins(study: Study, drawn: Sequence[int]) -> tuple[Pins, list[Notice]]:
+    """Take the frames on which masks were `drawn` for ED and ES, where their volumes are near enough to be so."""
+    if len(drawn) == study.frame_count:
+        return (None, None), []
+    sizes = study.sizes[LV]
+    fullest, emptiest = (choose(drawn, key=sizes.__getitem__) for choose in (max, min))
+    is_ed = sizes[fullest] >= _DRAWN_ED_FRACTION * sizes.max()
+    is_es = sizes[emptiest] - sizes.min() <= _NEAR_ES * np.ptp(sizes) and not (is_ed and emptiest == fullest)
+    sentence = (
+        f"The mask belongs to frame {fullest}, which is not end-diastole, so its outlines were propagated from there."
+    )
+    notices = [] if is_ed else [Notice("mask_not_at_ed", sentence, frames=(fullest,))]
+    return (fullest if is_ed else None, emptiest if is_es else None), notices
+
+
+def choose_ed(study: Study, pins: Pins) -> int:
+    """Return the ED frame."""
+    return extreme_frames(study)[0] if pins[0] is None else pins[0]
+
+
+def with_key_frames(study: Study, pins: Pins, emptying: Emptying) -> Study:
+    """Return the study with both ventricles' ED and ES frames. ES may lie in a gap, where its volume is predicted."""
+    ed, count, seen = choose_ed(study, pins), study.frame_count, seen_frames(study)
+    es = _emptiest(study, ed) if pins[1] is None else pins[1]
+    if es == ed and count > 1:
+        raise InputError(f"Frame {ed} cannot be both ED and ES; check --ed-frame and --es-frame.")
+    if count <= 2:
+        return replace(study, keys=KeyFrames.at(ed, es))
+    if pins[1] is None and not seen.all():
+        emptied = emptied_fractions(replace(study, keys=KeyFrames.at(ed, es)), emptying)
+        es = int(emptied.argmax()) if emptied.max() > emptied[seen].max() + _CLEARLY_EMPTIER else es
+    apart = np.abs(study.times[:, None] - study.times[[ed, es]])
+    apart = np.minimum(apart, 1 - apart)
+    # Each key frame of the RV has as many images as the LV's, so that it is measured whenever that is.
+    counts = study.record.is_given.sum(0)
+    is_near = (apart <= _RV_REACH) & (counts[:, None] >= counts[[ed, es]]) & (seen[:, None] | (apart == 0))
+    rv = study.sizes[RV, :, None] * [1, -1] + (1 - _FIRST_FRAME_FRACTION) * study.sizes[RV].max() * (apart == 0)
+    own = np.where(is_near, rv, -np.inf).argmax(0).tolist()
+    rv_ed, rv_es = (
+        own[place] if pin is None and seen[key] else key
+        for place, (pin, key) in enumerate(zip(pins, (ed, es), strict=True))
+    )
+    is_open, frames = is_cut_short(study), np.flatnonzero(seen)
+    gaps = np.diff(study.times[frames], append=study.times[frames[0]] + 1) - 1 / count
+    borders_gap = ed in frames and np.maximum(gaps, np.roll(gaps, 1))[np.searchsorted(frames, ed)] > _SHORT_GAP
+    shows_ed = pins[0] is not None or ed == 0 or not (borders_gap or (is_open and ed == count - 1))
+    shows_es = pins[1] is not None or not (is_open and es in (0, count - 1))
+    return replace(study, keys=KeyFrames(ed, es, rv_ed, rv_es, bool(shows_ed), bool(shows_es)))
+
+
+def is_cut_short(study: Study) -> bool:
+    """Return whether a cine ends far from the volume at which it began, and so holds less than a beat."""
+    sizes, seen = study.sizes[LV], seen_frames(study)
+    if study.frame_count <= 2 or not (seen[0] and seen[-1]) or np.ptp(sizes) < _LEAST_STROKE * sizes.max():
+        return False
+    # In a cine of very few frames, every step is a large one.
+    return bool(abs(sizes[0] - sizes[-1]) > max(_OPEN_SEAM * np.ptp(sizes), 1.2 * np.abs(np.diff(sizes)).max()))
+
+
+def emptied_fractions(study: Study, emptying: Emptying) -> np.ndarray:
+    """Return the (t,) fractions of the LV's ED volume that have left: as seen, and else as expected from those."""
+    seen, sizes, ed = seen_frames(study), study.sizes[LV], study.keys.ed
+    seen[ed], emptied = True, 1 - sizes / max(sizes[ed], 1)
+    if seen.all():
+        return emptied
+    from scipy.interpolate import PchipInterpolator  # it is slow to import, and most runs need none
+
+    times = (study.times - study.times[ed]) % 1
+    usual = emptying(times[seen], emptied[seen], times)
+    around = np.concatenate([times[seen] + turn for turn in (-1, 0, 1)])
+    order = around.argsort()
+    return usual + PchipInterpolator(around[order], np.tile((emptied - usual)[seen], 3)[order])(times)
+
+
+def key_frame_notices(study: Study, options: Options) -> list[Notice]:
+    """Warn of key frames that the user chose badly, that the cine lacks, or that have images missing."""
+    sizes, keys, notices = np.where(seen_frames(study), study.sizes[LV], np.nan), study.keys, []
+    least, most = np.nanmin(sizes), np.nanmax(sizes)
+    if options.ed_frame is not None and sizes[keys.ed] < _LEAST_ED_FRACTION * most:
+        sentence = f"Frame {keys.ed} is far from end-diastole: the LV is largest in frame {np.nanargmax(sizes)}."
+        notices.append(Notice("ed_frame_not_largest", sentence, frames=(keys.ed,)))
+    if options.es_frame is not None and sizes[keys.es] - least > _NEAR_ES * (most - least):
+        sentence = f"Frame {keys.es} is far from end-systole: the LV is smallest in frame {np.nanargmin(sizes)}."
+        notices.append(Notice("es_frame_not_smallest", sentence, frames=(keys.es,)))
+    if not (keys.shows_ed and keys.shows_es):
+        phase = "end-systole" if keys.shows_ed else "end-diastole"
+        sentence = f"The cine does not seem to reach {phase}, so the values that need it are not measured; give the whole beat."
+        notices.append(Notice("beat_not_whole", sentence))
+    elif is_cut_short(study) and study.times[-1] + 1.5 * study.times[1] > 1:
+        sentence = "The cine ends long before the LV has filled again, so its timing is unknown; give its --covers."
+        notices.append(Notice("beat_not_whole", sentence))
+    record = study.record
+    lacking = ~record.is_given & record["near_heart"] & np.isin(np.arange(study.frame_count), keys[:4])
+    if lacking.any() and study.frame_count > 1:
+        slices, frames = record.located(lacking)
+        sentence = f"ED or ES lacks acquired images in {numbered('slice', slices)}, so the values that need them are not measured."
+        notices.append(Notice("figures_rest_on_filled_images", sentence, slices, frames))
+    return notices

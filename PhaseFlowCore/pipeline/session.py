@@ -1,0 +1,49 @@
+"""Keep the last model and the work done on the last input. The API and Slicer's worker each hold one session."""
+
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL, ModelPath
+from PhaseFlowCore.options import Job, Options
+from PhaseFlowCore.pipeline.engine import Cache, Engine, check_job
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.vocabulary import Progress, quietly
+
+
+class Session:
+    """It is safe to share between threads, and a caller may change its arrays between runs."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._cache = Cache()
+
+    def run(
+        self,
+        job: Job,
+        inputs: Inputs,
+        options: Options,
+        *,
+        model: ModelPath = None,
+        device: str = "auto",
+        progress: Progress = quietly,
+    ) -> Any:
+        """Run a job as `Engine.run` does, and repeat only the steps whose inputs have changed since the last."""
+        check_job(job, inputs, options)
+        folder = SHIPPED_MODEL if model is None else Path(model).absolute()
+        # With the files' stamps in its key, a model that was changed on disk loads again.
+        stamps = [(file.st_mtime_ns, file.st_size) for file in map(Path.stat, sorted(folder.glob("*.*")))]
+
+        def load() -> Engine:
+            progress("Loading the model", 0.0)
+            return Engine(folder, device)
+
+        with self._lock:
+            engine = self._cache.get("load", (folder, device, stamps), load)
+            own, cache = self._cache.get("inputs", inputs.digests, lambda: (inputs.copied(), Cache()))
+            result = engine.run(job, own, options, progress, cache)
+        # Two studies may have the same pixels, and a result must name its own.
+        return replace(
+            result, dicom_sources=inputs.dicom_sources, ed=replace(result.ed, dicom_source=inputs.image.dicom_source)
+        )
