@@ -105,11 +105,13 @@ def group_remark(summary: Mapping[str, Any]) -> str | None:
 
 
 def image_lines(summary: Mapping[str, Any], key: Literal["discarded", "suspect"]) -> list[str]:
-    """Describe the excluded or the suspect images, as in "slices 3-4, frames 10-12: blank". They count as in the input."""
+    """Describe the input's excluded or suspect images, as in "slices 3-4, frames 10-12: blank"."""
     alike: dict[tuple[str, str], list[int]] = {}
     for group in summary[key]:
         alike.setdefault((numbered("frame", group["frames"]), group["reason"]), []).append(group["slice"])
-    return [f"{numbered('slice', slices)}, {frames}: {REASONS.get(why, why)}" for (frames, why), slices in alike.items()]
+    return [
+        f"{numbered('slice', slices)}, {frames}: {REASONS.get(why, why)}" for (frames, why), slices in alike.items()
+    ]
 
 
 def warning_messages(summary: Mapping[str, Any], severity: Severity) -> list[str]:

@@ -108,7 +108,9 @@ def is_readable(summary: Mapping[str, Any]) -> bool:
 def _fits(value: Any, hint: Any) -> bool:
     kind, parts = get_origin(hint), get_args(hint)
     if is_typeddict(hint):
-        return isinstance(value, dict) and all(_fits(value.get(key), part) for key, part in get_type_hints(hint).items())
+        return isinstance(value, dict) and all(
+            _fits(value.get(key), part) for key, part in get_type_hints(hint).items()
+        )
     if kind is UnionType:
         return any(_fits(value, part) for part in parts)
     if kind is Literal:

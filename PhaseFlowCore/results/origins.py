@@ -51,8 +51,14 @@ def origin_of(job: str, record: Record) -> Origin:
         return Origin(SYNTHETIC_MARK, title, f"motion predicted from {stack}", NOTICES[job], True)
     if real.all():
         is_pair, is_resorted = (record["input"] == "es").any(), (record["origin"] == "resorted").any()
-        basis = "ED and ES acquired" if is_pair else "every image acquired" + ", and sorted into one beat" * bool(is_resorted)
-        return Origin(MEASURED_MARK, title, basis, _USER_NOTICE if record.is_edited.any() else NOTICES["measure"], False)
+        basis = (
+            "ED and ES acquired"
+            if is_pair
+            else "every image acquired" + ", and sorted into one beat" * bool(is_resorted)
+        )
+        return Origin(
+            MEASURED_MARK, title, basis, _USER_NOTICE if record.is_edited.any() else NOTICES["measure"], False
+        )
     origins, counts = np.unique(record["origin"][~real], return_counts=True)
     rest = ", ".join(f"{count} {origin}" for origin, count in zip(origins, counts, strict=True))
     basis = f"{real.sum()} of {real.size} images acquired, {rest}"

@@ -35,7 +35,7 @@ class Result:
     record: Record
     """The content of images.csv. Its slices are in the input's order."""
     wall: Wall | None = None
-    """The frame of the AHA segments. It, `segments` and `strain` may be None in a Slicer scene of an earlier release."""
+    """The frame of the AHA segments. It, `segments` and `strain` may be None in an earlier release's Slicer scene."""
     segments: Segments | None = None
     strain: Strain | None = None
     fingerprint: str = ""

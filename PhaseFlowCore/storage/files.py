@@ -1,6 +1,7 @@
 """Write files whole or not at all, also while other processes write the same ones."""
 
 import csv
+import errno
 import glob
 import hashlib
 import io
@@ -16,7 +17,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 PREFIX = ".phaseflow-"
 """It begins the name of every lock and unfinished file, so that none is mistaken for a user's."""
@@ -41,17 +41,23 @@ class BusyError(Exception):
 def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Hold the lock file `path`, which exists only meanwhile. A thread may take its own lock again.
 
-    The system releases a lock when its process ends, so a killed run leaves none held.
+    The system releases a lock when its process ends, so a killed run leaves none held. A file system that has no
+    locks, as on some clusters, lets every run pass.
     """
+    from filelock import FileLock, Timeout  # Slicer uses the rest of this module before filelock is installed
+
     lock = FileLock(os.path.realpath(path), mode=0o666, is_singleton=True)
     try:
         lock.acquire(blocking=wait)
     except Timeout as error:
         raise BusyError(path) from error
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
     try:
         yield
     finally:
-        if lock.lock_counter == 1:
+        if lock.lock_counter <= 1:
             with suppress(OSError):  # on Windows the file is still open, and filelock removes it itself
                 path.unlink()
         lock.release()

@@ -125,7 +125,11 @@ class FileSet:
             staging = (folder if folder.is_dir() else prefix.parent) / f"{prefix.name}-{secrets.token_hex(4)}"
             try:
                 staging.mkdir()
-                index = {**write(staging), "files": file_sizes(staging)}
+                (witness := staging / f"{PREFIX}untouched").touch()
+                entries = write(staging)
+                # Without locks, another run may have cleared the folder, and `write` made it again with files missing.
+                witness.unlink()
+                index = {**entries, "files": file_sizes(staging)}
                 (staging / self.index).write_text(json.dumps(index, indent=2, allow_nan=False) + "\n", encoding="utf-8")
             except BaseException:
                 shutil.rmtree(staging, ignore_errors=True)
@@ -223,10 +227,11 @@ class Checkpointed:
         return self.folder / self.name / "checkpoint.pt"
 
     def begin(self, inputs: Mapping[str, Any]) -> None:
-        """Keep a checkpoint that was begun with these `inputs`, and clear away any other."""
+        """Keep a checkpoint that was begun with these `inputs`, and remove any other with its TensorBoard logs."""
         if self.inputs("started") != inputs or not self.checkpoint.exists():
-            shutil.rmtree(self.checkpoint.parent, ignore_errors=True)
             self.checkpoint.parent.mkdir(parents=True, exist_ok=True)
+            for stale in (self.checkpoint, *self.checkpoint.parent.rglob("events.out.tfevents.*")):
+                stale.unlink(missing_ok=True)
             self.record("started", inputs)
 
     def finish(self, inputs: Mapping[str, Any]) -> None:

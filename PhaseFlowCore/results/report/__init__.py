@@ -1,1 +1,1 @@
-"""report.html: one self-contained page for the patient, which prints on one sheet. No torch."""
+"""report.html: one self-contained page that beats on a screen and prints on one sheet."""

@@ -1,0 +1,233 @@
+"""The beating slices of a result with their contours, drawn once for the GIF, the MP4 and the report.
+
+Pictures are indices into one palette, so that nothing flickers in a GIF.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from PhaseFlowCore.results.origins import ABSENT, key_frames
+from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.results.style import (
+    LV_COLOUR,
+    MARK_COLOUR,
+    MYOCARDIUM_COLOUR,
+    NIGHT,
+    NIGHT_FAINT,
+    RV_COLOUR,
+    Colour,
+    blend,
+)
+from PhaseFlowCore.results.summary import ed_index
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+
+SIDE = 264
+"""The width and height of a slice's picture, in pixels."""
+# Browsers slow a GIF down to 10 pictures a second if it asks for more than 50.
+_MOST_PICTURES_A_SECOND = 50
+_MOST_PICTURES = 60
+
+# The palette holds greys, and then each colour faded into four backgrounds.
+GREY_STEP, TRANSPARENT, _OPACITIES = 4, 255, 8
+_GREYS = range(0, 256, GREY_STEP)
+_COLOURS = (LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR, MARK_COLOUR)
+_UNDER = (NIGHT, (88, 88, 88), NIGHT_FAINT, (232, 232, 232))
+_ENTRIES = [
+    *((level, level, level) for level in _GREYS),
+    *(
+        blend(under, over, (step + 1) / _OPACITIES)
+        for over in _COLOURS
+        for under in _UNDER
+        for step in range(_OPACITIES)
+    ),
+]
+_PALETTE = bytes(channel for entry in _ENTRIES for channel in entry)
+
+_LEVELS = {"Base": 0.19, "Middle": 0.5, "Apex": 0.75}
+_CONTOURS = (((RV,), RV_COLOUR), ((MYOCARDIUM, LV), MYOCARDIUM_COLOUR), ((LV,), LV_COLOUR))
+_FIELD_PER_HEART, _WHITE_PER_BLOOD = 1.4, 1.2
+# The first two are in the picture's pixels. A blurred mask crosses half its height on the contour.
+_BLUR, _HALF_WIDTH, _LEAST_BLUR_VOXELS = 3.2, 0.85, 1.0
+
+
+class Reel(NamedTuple):
+    """One slice, with a picture and a tag for each of the film's frames."""
+
+    caption: str
+    pictures: np.ndarray
+    """(n, SIDE, SIDE) indices into the palette."""
+    tags: list[str]
+
+
+class Film:
+    """Up to three slices over one cycle."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.cycle_s = 60 / result.summary["heart_rate_bpm"]
+        total = result.cine.shape[3]
+        shown = min(total, int(self.cycle_s * _MOST_PICTURES_A_SECOND), _MOST_PICTURES)
+        self.frames = [index * total // shown for index in range(shown)]
+        """The frames that are shown. They are evenly spread, but include ED, ES and the stack that was given."""
+        wanted = {*key_frames(result).values(), result.summary["input_frame"] or 0}
+        for frame in wanted - set(self.frames):
+            spare = min(set(self.frames) - wanted, key=lambda other: abs(other - frame))
+            self.frames = sorted({*self.frames, frame} - {spare})
+
+    @cached_property
+    def reels(self) -> list[Reel]:
+        """Return the slices from base to apex."""
+        views, reels = SliceViews(self.result, SIDE), []
+        for caption, index in views.slices.items():
+            pictures, tags = views.pictures(index, self.frames), self.result.record.tags[index, self.frames]
+            pictures[tags == ABSENT] = 0  # a placeholder is not this slice at this time
+            reels.append(Reel(caption, pictures, tags.tolist()))
+        return reels
+
+
+class SliceViews:
+    """Square pictures around the heart, `side` pixels wide, with the same millimetres a pixel in both directions."""
+
+    def __init__(self, result: Result, side: int) -> None:
+        self._side = side
+        self._cine, self._labels, spacing = _upright(result)
+        record, ed = result.record, ed_index(result.summary)
+        at_ed, is_missing = self._labels[..., ed], record["origin"] == "missing"
+        # The slices to look at are those with doubtful or filled images, and not those with nothing to show.
+        is_filled = record.is_synthetic & (result.job == "complete")
+        self.slices = _chosen_slices(at_ed, ((record["suspect"] != "") | is_filled).sum(1) - is_missing.sum(1))
+        """The index of each slice to show, by its caption."""
+
+        rows, columns = np.nonzero(at_ed.any(axis=2))
+        first, last = np.array([[rows.min(), columns.min()], [rows.max() + 1, columns.max() + 1]])
+        half = _FIELD_PER_HEART * ((last - first) * spacing).max() / 2 / spacing
+        self._corner = np.floor((first + last) / 2 - half).astype(int)
+        self._size = np.round(2 * half).astype(int)
+        self._rows, self._columns = map(slice, np.maximum(self._corner, 0), self._corner + self._size)
+
+        frame = min(range(record.shape[1]), key=lambda frame: (is_missing[:, frame].sum(), frame != ed))
+        shown = self._cine[self._rows, self._columns, :, frame].astype(np.float32)
+        known, heart = np.isfinite(shown) & ~is_missing[:, frame], at_ed[self._rows, self._columns] > 0
+        self._black, white = np.percentile(shown[known], [0.5, 99.7])
+        if (known & heart).any():  # fat near a coil may be far brighter than blood
+            white = min(white, self._black + _WHITE_PER_BLOOD * (np.percentile(shown[known & heart], 99) - self._black))
+        self._gain = 255 / (white - self._black) if white > self._black else 0.0
+
+    def pictures(self, slice_index: int, frames: list[int]) -> np.ndarray:
+        """Return one slice as (frames, side, side) indices into the palette."""
+        greys = (self._within(self._cine, slice_index, frames).astype(np.float32) - self._black) * self._gain
+        greys = self._padded(np.nan_to_num(greys).clip(0, 255).astype(np.uint8))
+        pictures = _resized(greys, (self._side, self._side), Image.Resampling.BICUBIC)
+        pictures //= GREY_STEP
+        labels = self._padded(self._within(self._labels, slice_index, frames))
+        for members, colour in _CONTOURS:
+            self._outline(pictures, np.isin(np.arange(256), members)[labels], _overlays(colour))
+        return pictures
+
+    def _within(self, array: np.ndarray, slice_index: int, frames: list[int]) -> np.ndarray:
+        return np.moveaxis(array[self._rows, self._columns, slice_index], 2, 0)[frames]
+
+    def _padded(self, planes: np.ndarray) -> np.ndarray:
+        before = np.maximum(-self._corner, 0)
+        return np.pad(planes, [(0, 0), *zip(before, self._size - before - planes.shape[1:], strict=True)])
+
+    def _outline(self, pictures: np.ndarray, masks: np.ndarray, colours: np.ndarray) -> None:
+        """Blur (t, rows, columns) `masks` while they are small, and enlarge only the box that holds them."""
+        if not (held := np.argwhere(masks.any(0))).size:
+            return
+        zoom = self._side / self._size
+        blur = np.maximum(_BLUR / zoom, _LEAST_BLUR_VOXELS)
+        margin = np.ceil(blur).astype(int) + 2
+        start, stop = np.maximum(held.min(0) - margin, 0), np.minimum(held.max(0) + 1 + margin, self._size)
+        small = masks[:, start[0] : stop[0], start[1] : stop[1]] * np.float32(255)
+        small = np.rint(ndimage.gaussian_filter(small, (0, *blur), mode="nearest", truncate=2.5)).astype(np.uint8)
+
+        low, high = np.ceil(start * zoom).astype(int), np.floor(stop * zoom).astype(int)
+        box = np.clip(np.array([low, high]) / zoom - start, 0, stop - start)[:, ::-1].ravel().tolist()
+        size = (high - low)[::-1].tolist()
+        levels = _resized(small, size, Image.Resampling.BILINEAR, box)
+
+        slope = 255 / np.sqrt(2 * np.pi) / (blur * zoom).mean()
+        opacity = np.rint(_OPACITIES * (_HALF_WIDTH + 0.4 - np.abs(np.arange(256) - 127.5) / slope).clip(0, 1))
+        faintest = np.uint8(np.flatnonzero(opacity)[0])
+        on_line = np.flatnonzero(levels - faintest < np.uint8(np.count_nonzero(opacity)))  # lower ones wrap round
+        frame, row, column = np.unravel_index(on_line, levels.shape)
+        at = (frame * self._side + row + low[0]) * self._side + column + low[1]
+        flat = pictures.reshape(-1)
+        flat[at] = colours[flat[at], opacity.astype(int)[levels.reshape(-1)[on_line]] - 1]
+
+
+def _resized(planes: np.ndarray, *how: Any) -> np.ndarray:
+    return np.stack([np.asarray(Image.fromarray(plane).resize(*how)) for plane in planes])
+
+
+def _upright(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the cine, the labels and their spacing, as (row, column, slice, t) with the RV left and inferior down."""
+    slice_axis, spacing = result.ed.slice_axis, result.ed.spacing
+    across, down = (axis for axis in range(3) if axis != slice_axis)
+    lateral, inferior = _directions(result)
+    if turned := abs(lateral[down]) > abs(lateral[across]):
+        across, down = down, across
+    across_step = -1 if lateral[across] < 0 else 1
+    down_step = -across_step if turned else across_step  # by default a rotation, never a mirror image
+    if abs(inferior[down]) > 0.3:
+        down_step = 1 if inferior[down] > 0 else -1
+    cine, labels = (
+        array.transpose(down, across, slice_axis, 3)[::down_step, ::across_step]
+        for array in (result.cine, result.labels)
+    )
+    return cine, labels, spacing[[down, across]]
+
+
+def _directions(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    """Return the directions from the RV to the LV and to the inferior wall, each (3,) along the array's axes."""
+    axes = result.ed.affine[:3, :3] / result.ed.spacing
+    if result.wall is not None:
+        return -result.wall.septum @ axes, result.wall.inferior @ axes
+    rv, lv = (np.argwhere(result.labels[..., ed_index(result.summary)] == label) for label in (RV, LV))
+    return (lv.mean(0) - rv.mean(0)) * result.ed.spacing if len(rv) and len(lv) else np.zeros(3), -axes[2]
+
+
+def _chosen_slices(labels: np.ndarray, interest: np.ndarray) -> dict[str, int]:
+    """Return slice indices by caption, from (row, column, slice) labels. The base is the wider end.
+
+    In each third, the slice of greatest `interest`, (slices,), is preferred to the usual one.
+    """
+    slices = np.flatnonzero((labels == LV).any(axis=(0, 1)))
+    if len(slices) < len(_LEVELS):
+        return {f"Slice {index}": int(index) for index in slices}
+    areas, half = (labels[:, :, slices] > 0).sum(axis=(0, 1)), len(slices) // 2
+    if areas[:half].sum() < areas[-half:].sum():
+        slices = slices[::-1]
+    chosen = {}
+    for (name, level), third in zip(_LEVELS.items(), np.array_split(np.arange(len(slices)), 3), strict=True):
+        usual = int(level * len(slices))
+        index = int(slices[max((interest[slices[place]], -abs(place - usual), place) for place in third)[2]])
+        chosen[f"{name}, slice {index}"] = index
+    return chosen
+
+
+def picture_of(indices: np.ndarray) -> Image.Image:
+    """Return (rows, columns) uint8 indices into the palette as a picture."""
+    picture = Image.fromarray(indices)
+    picture.putpalette(_PALETTE.ljust(3 * 256, b"\0"))
+    return picture
+
+
+def indices_of(picture: Image.Image) -> np.ndarray:
+    """Return the (rows, columns) palette indices that are nearest to an RGB picture."""
+    model = Image.new("P", (1, 1))
+    model.putpalette(_PALETTE)
+    return np.asarray(picture.quantize(palette=model, dither=Image.Dither.NONE))
+
+
+def _overlays(colour: Colour) -> np.ndarray:
+    """Return for each index those of `colour` laid over it, from faint to opaque: (256, opacities)."""
+    brightness = np.frombuffer(_PALETTE.ljust(3 * 256, b"\0"), np.uint8).reshape(-1, 3).mean(1)
+    nearest = np.abs(brightness[:, None] - [under[0] for under in _UNDER]).argmin(1)
+    first = len(_GREYS) + (_COLOURS.index(colour) * len(_UNDER) + nearest) * _OPACITIES
+    return (first[:, None] + np.arange(_OPACITIES)).astype(np.uint8)
