@@ -1,4 +1,4 @@
-# Every stage at a size that trains in seconds.
+# The preset compact, with every stage at a size that trains in seconds.
 model:
   name: tiny
   locator: {spacing_mm: 6.0, size: 32, widths: [8, 16, 16]}

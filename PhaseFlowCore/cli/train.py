@@ -3,16 +3,20 @@
 import argparse
 
 from PhaseFlowCore.cli.flags import PRESETS, add_data_argument, user_path
-from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
+from PhaseFlowCore.methods.config import STAGE_FILES
+from PhaseFlowCore.methods.folder import CONFIG_FILE, SHIPPED_MODEL
 from PhaseFlowCore.options import DEVICES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     add_data_argument(parser)
     parser.add_argument(
         "-o", "--output", type=user_path, required=True, metavar="MODEL", help="the model folder to make"
     )
-    parser.add_argument("--preset", choices=PRESETS, help="default: standard, as the shipped model")
+    parser.add_argument(
+        "--preset", choices=PRESETS, help="default: standard, as the shipped model; a begun run keeps its own settings"
+    )
     parser.add_argument(
         "--config", type=user_path, metavar="FILE", help="YAML with the settings that differ from the preset"
     )
@@ -37,16 +41,18 @@ def _count(text: str) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from PhaseFlowCore.training.folder import begun_by_first_release, model_in
-    from PhaseFlowCore.training.launch import start_fabric
+    """Train the model, and return the exit status."""
+    from PhaseFlowCore.training.folder import check_training_folder, has_begun
+    from PhaseFlowCore.training.loop import start_fabric
     from PhaseFlowCore.training.pipeline import train
-    from PhaseFlowCore.training.settings import default_preset, load_recipe
+    from PhaseFlowCore.training.recipes import load_recipe
 
-    first_release = begun_by_first_release(arguments.output)
-    begun = model_in(arguments.output)
-    preset = arguments.preset or default_preset(arguments.config, begun.config if begun else None)
-    recipe = load_recipe(preset, arguments.config, source=arguments.source, first_release=first_release)
+    check_training_folder(arguments.output, arguments.stage, arguments.source)
+    begun = arguments.output if has_begun(arguments.output) else None
+    recipe = load_recipe(arguments.preset, arguments.config, source=arguments.source, begun=begun)
     fabric = start_fabric(arguments.device, recipe.training.precision, devices=arguments.devices, nodes=arguments.nodes)
+    if begun:
+        fabric.print(f"The run continues from the settings in {begun / CONFIG_FILE}.")
     remaining = train(
         arguments.data,
         arguments.output,

@@ -13,7 +13,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.methods.config import STAGE_FILES, ModelConfig
 from PhaseFlowCore.methods.paper.config import PaperConfig
 from PhaseFlowCore.methods.spatial.config import SpatialConfig
-from PhaseFlowCore.model.settings import build, plain, read_yaml
+from PhaseFlowCore.model.settings import build, merged, plain, read_yaml
 from PhaseFlowCore.storage.files import fingerprint_of, write_whole
 
 FORMAT_VERSION = 3
@@ -45,6 +45,25 @@ _OF_THE_OTHER_METHOD = {
         "losses": ("path", "between_slices", "pinching", "folds", "wall_volume"),
     },
 }
+# What those formats could leave out had these values.
+_UNSTATED: dict[str, dict[str, Any]] = {
+    "spatial": {"model": {"calibration": False}, "training": {"score_size": None}},
+    "paper": {
+        "model": {
+            "view": {"edge_fade": True},
+            "vae": {"cyclic_time": True},
+            "flow": {"cyclic_time": True, "noise_at_inference": False},
+            "pooled_priors": False,
+        },
+        "training": {
+            "expert_masks": True,
+            "model_label_weight": 0.4,
+            "template_splits": ["train", "val"],
+            "template_curves": "heart",
+            "score_size": None,
+        },
+    },
+}
 
 
 def model_config(content: Any) -> ModelConfig:
@@ -67,10 +86,8 @@ def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     training["losses"] = without(training.get("losses", {}), unused["losses"])
     model["method"] = method
     for stage in ("locator", "segmenter"):
-        model[stage] = without(model[stage], ["any_size"]) | {"neighbours": False, "artefacts": False}
-    if method == "spatial":
-        model |= {"calibration": False}
-    return {**recipe, "model": model, "training": training}
+        model[stage] = {"neighbours": False, "artefacts": False} | without(model[stage], ["any_size"])
+    return merged(_UNSTATED[method], {**recipe, "model": model, "training": training})
 
 
 def read_recipe(path: Path) -> dict[str, Any]:
@@ -84,7 +101,10 @@ def read_recipe(path: Path) -> dict[str, Any]:
             raise TypeError(version)
         return migrated_recipe(content) if version < FORMAT_VERSION else content
     except (LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged, as it does not fit its format_version; copy it again.") from error
+        raise InputError(
+            f"{path} is not the whole recipe that its format_version promises; copy it again or, if it holds only "
+            "your own changes, remove that line."
+        ) from error
 
 
 def checksum(path: Path) -> str:

@@ -71,6 +71,7 @@ class PooledPriors(Priors):
     groups: GroupPrior
     strength: Strength
     rhythm: Rhythm
+    phase = _USUAL_PHASE
     group_sets_motion = False
 
     @classmethod

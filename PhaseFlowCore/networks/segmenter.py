@@ -30,7 +30,7 @@ class _Residual(nn.Module):
 class Segmenter(nn.Module):
     """Its finest level is at half resolution: few wide channels cost a CPU far less than many narrow pixels."""
 
-    def __init__(self, widths: Sequence[int], neighbours: bool = False, artefacts: bool = False) -> None:
+    def __init__(self, widths: Sequence[int], neighbours: bool, artefacts: bool) -> None:
         super().__init__()
         self.inputs, self.stride = 3 if neighbours else 1, 2 ** len(widths)
         self.stem = nn.Sequential(_convolution(self.inputs, widths[0], kernel=4, stride=2), _Residual(widths[0], 1))

@@ -1,1 +1,1 @@
-"""Cohorts, losses and the training stages."""
+"""Train a model: the stages that all methods share, and those of each method in spatial/ and paper/."""

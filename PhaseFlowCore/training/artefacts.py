@@ -30,6 +30,7 @@ class Slab(NamedTuple):
         return float((loss[0, 0] * heart).sum() / (heart.sum() + 1))
 
     def along(self, angle: float) -> Tensor:
+        """Return each pixel's (size, size) millimetres from the heart's middle in a direction, in radians."""
         return self.points[0] * np.cos(angle) + self.points[1] * np.sin(angle)
 
 

@@ -7,24 +7,24 @@ from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.geometry.grids import Grid
-from PhaseFlowCore.heart.windowing import BRIGHTEST
+from PhaseFlowCore.study.layout import BRIGHTEST
 
 
 def jittered(view: Grid, random: Generator, *, turn: float, zoom: float, shift_mm: float) -> Grid:
-    """`view` mirrored half the time, turned by up to `turn` radians, zoomed by up to exp(`zoom`), and shifted."""
+    """Mirror `view` half the time, turn it by up to `turn` radians, zoom it by up to exp(`zoom`), and shift it."""
     rotation = Grid.square(view.centre, 1, 1, random.uniform(-turn, turn)).axes
     stretch = np.exp(random.uniform(-zoom, zoom) + random.uniform(-zoom, zoom, 2) / 3) * [1, random.choice([-1, 1])]
     return Grid(view.centre + random.uniform(-shift_mm, shift_mm, 2), view.axes * stretch @ rotation, view.shape)
 
 
 def smooth_noise(random: Generator, channels: int, cells: int, shape: tuple[int, ...]) -> Tensor:
-    """(1, channels, *shape) with about unit spread and `cells` independent values along each side."""
+    """Return (1, channels, *shape) with about unit spread and `cells` independent values along each side."""
     coarse = torch.from_numpy(random.standard_normal((1, channels, cells, cells), dtype=np.float32))
     return functional.interpolate(coarse, shape, mode="bicubic", align_corners=True)
 
 
 def recontrasted(images: Tensor, random: Generator, strength: float) -> Tensor:
-    """One coil shading, gain, gamma and saturation for all of (n, 1, rows, columns) windowed `images`."""
+    """Apply one coil shading, gain, gamma and saturation to all of (n, 1, rows, columns) windowed `images`."""
     shading = 0.2 * smooth_noise(random, 1, 3, images.shape[-2:]) + random.uniform(-0.4, 0.3)
     images = (images * (strength * shading).exp()).clamp_min(0) ** np.exp(strength * random.uniform(-0.45, 0.45))
     if random.random() < 0.25 * strength:  # an 8-bit export windowed into the blood pool
@@ -53,7 +53,7 @@ def with_tone_curve(images: Tensor, random: Generator) -> Tensor:
 
 
 def partial_field(view: Grid, centre: np.ndarray, random: Generator) -> Tensor:
-    """(rows, columns) mask of a box about `centre`, as of an image already cropped to the heart."""
+    """Return the (rows, columns) mask of a box about `centre`, as of an image already cropped to the heart."""
     points = view.to_mm(np.indices(view.shape)[::-1].transpose(1, 2, 0)) - centre
     inside = (points > -random.uniform(45, 100, 2)) & (points < random.uniform(45, 100, 2))
     return torch.from_numpy(inside.all(-1))

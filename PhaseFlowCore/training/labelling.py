@@ -6,38 +6,33 @@ from pathlib import Path
 
 import numpy as np
 
-from PhaseFlowCore.cohorts.acdc import read_patient
-from PhaseFlowCore.cohorts.cohort import labelled_folders
+from PhaseFlowCore.cohorts.data import labelled_folders
+from PhaseFlowCore.cohorts.layouts import read_patient
 from PhaseFlowCore.cohorts.patient import Patient
-from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.heart.layout import Layout
-from PhaseFlowCore.heart.segmenting import HeartSegmenter
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, read_stack
 from PhaseFlowCore.imaging.stack import Cine
-from PhaseFlowCore.inputs import Inputs
-from PhaseFlowCore.locks import LOCK, locked
-from PhaseFlowCore.model.loaded import Model
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.results.saving import fingerprint_of
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.storage.files import LOCK, fingerprint_of, locked, write_whole
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.vocabulary import GROUPS
-from PhaseFlowCore.whole_files import write_whole
 
 
 def label_cines(data: Path, source: Path, cache: Path, device: str) -> list[Patient]:
-    """Each unlabelled cine of `data`, copied to `cache` in ACDC's layout. One that cannot be used is left out."""
-    model, patients = Model.load(source, device), []
+    """Label each unlabelled cine of `data` into `cache`, in ACDC's layout. One that cannot be used is left out."""
+    engine, patients = Engine(source, device), []
     cines = _unlabelled_cines(data)
     for name, path in tracked(cines.items(), "labelling", len(cines)):
         try:
             if not isinstance(cine := read_stack(path), Cine):
                 raise InputError("It has one frame, and motion is learned from whole cines.")
-            key = fingerprint_of(cine.voxels, cine.affine, model.fingerprint)
+            key = fingerprint_of(cine.voxels, cine.affine, engine.model.fingerprint)
             (folder := cache / "model-labelled" / key / name).mkdir(parents=True, exist_ok=True)
             with locked(folder / LOCK):
-                patient = _labelled_earlier(folder) or _label(model, cine, folder)
+                patient = _labelled_earlier(folder) or _label(engine, cine, folder)
             patients.append(replace(patient, made_from=key))
         except InputError as error:
             print(f"Warning: leaving out {path.name}. {error}", file=sys.stderr)
@@ -52,7 +47,7 @@ def _labelled_earlier(folder: Path) -> Patient | None:
 
 
 def _unlabelled_cines(data: Path) -> dict[str, Path]:
-    """4D files in `data`, and its folders that hold a *_4d file or DICOM."""
+    """Find the 4D files in `data`, and its folders that hold a *_4d file or DICOM."""
     taken = labelled_folders(data)
     cines: dict[str, Path] = {}
     for path in sorted(data.glob("[!.]*")):
@@ -67,20 +62,20 @@ def _unlabelled_cines(data: Path) -> dict[str, Path]:
     return cines
 
 
-def _label(model: Model, cine: Cine, folder: Path) -> Patient:
-    at_ed = Engine(model).prepare(Inputs(cine), Options())
-    if at_ed.real is None or at_ed.real.is_resorted or not at_ed.real.study.acquired.all():
-        raise InputError("Some of its images are missing, bad or out of step, and motion is learned from clean cines.")
-    ed, es = at_ed.real.study.ed, at_ed.real.study.es
-    layout = Layout.of(cine.frame(ed))
-    es_labels, _ = HeartSegmenter.of(model).find(layout.planes(cine.voxels[..., es]), layout.grid)
-
-    files = {"4d": cine.voxels}
-    for frame, slices in ((ed, at_ed.anchor.anatomy.labels), (es, es_labels)):
-        layout.to_slices(labels := np.zeros(cine.voxels.shape[:3], np.uint8))[...] = slices
-        files |= {f"frame{frame + 1:02d}": cine.voxels[..., frame], f"frame{frame + 1:02d}_gt": labels}
+def _label(engine: Engine, cine: Cine, folder: Path) -> Patient:
+    analysis = engine.analyse("synthesize", Inputs(cine), Options()).cine
+    assert analysis is not None
+    study, image = analysis.study, analysis.image
+    record, (ed, es) = study.record, study.keys[:2]
+    if not np.isin(record["origin"], ("acquired", "resampled")).all() or (record["suspect"] != "").any():
+        raise InputError("Some of its images are missing or suspect, and motion is learned from clean cines.")
+    if ed == es or not (study.keys.shows_ed and study.keys.shows_es):
+        raise InputError("It does not show both ED and ES, and motion is learned from whole beats.")
+    files, labels = {"4d": image.voxels}, study.layout.to_voxels(study.labels)
+    for frame in (ed, es):
+        files |= {f"frame{frame + 1:02d}": image.voxels[..., frame], f"frame{frame + 1:02d}_gt": labels[..., frame]}
     for suffix, voxels in files.items():
-        write_nifti(folder / f"{folder.name}_{suffix}.nii.gz", voxels, cine.affine, synthetic=False)
-    group = GROUPS[model.prior.group_probabilities(at_ed.anchor.measures).argmax()]
+        write_nifti(folder / f"{folder.name}_{suffix}.nii.gz", voxels, image.affine, synthetic=False)
+    group = GROUPS[engine.model.method.priors.groups.group_probabilities(analysis.stack.measures).argmax()]
     write_whole(folder / "Info.cfg", f"ED: {ed + 1}\nES: {es + 1}\nGroup: {group}\n".encode())
     return read_patient(folder)

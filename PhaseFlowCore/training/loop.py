@@ -1,12 +1,15 @@
-"""The one training loop: Fabric, progress, TensorBoard, and checkpoints that survive a kill."""
+"""The one training loop: starting Fabric, progress, TensorBoard, and checkpoints that survive a kill."""
 
+import io
 import math
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from pickle import UnpicklingError
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -16,8 +19,9 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 from torch.utils.tensorboard import SummaryWriter
 
-from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.training.checkpoints import Stateful, resume, save_checkpoint
+from PhaseFlowCore.errors import InputError, is_out_of_memory
+from PhaseFlowCore.model.device import choose_device, cpu_has_bfloat16
+from PhaseFlowCore.storage.files import write_whole
 from PhaseFlowCore.training.muon import Muon
 from PhaseFlowCore.training.progress import progress
 from PhaseFlowCore.training.settings import Schedule
@@ -31,13 +35,22 @@ Collate = Callable[[list[dict[str, Tensor]]], dict[str, Tensor]]
 
 
 class Samples(Protocol):
+    """A training set. Its length is the number of samples in an epoch."""
+
     def __len__(self) -> int: ...
 
-    def draw(self, random: Generator) -> dict[str, Tensor]: ...
+    def draw(self, random: Generator) -> dict[str, Tensor]:
+        """Return one sample, which depends on nothing but `random`."""
+
+
+class _Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any], /) -> Any: ...
 
 
 class _Batches(Dataset[dict[str, Tensor]]):
-    """Each sample follows from the seed, its step and its place, so a resumed or shared-out run sees the same ones."""
+    """Each sample follows from the seed, its step and its place, so a resumed or parallel run sees the same ones."""
 
     def __init__(self, samples: Samples, seed: int, places: range, collate: Collate) -> None:
         self._samples, self._seed, self._places, self._collate = samples, seed, places, collate
@@ -47,7 +60,7 @@ class _Batches(Dataset[dict[str, Tensor]]):
 
 
 class _ExactBatch(nn.Module):
-    """Takes the batch behind a function. Fabric would round any tensor that it sees, targets too, to 16 bits."""
+    """It takes the batch behind a function, as Fabric would round any tensor that it sees, targets too, to 16 bits."""
 
     def __init__(self, objective: nn.Module) -> None:
         super().__init__()
@@ -57,10 +70,34 @@ class _ExactBatch(nn.Module):
         return self.objective(batch())
 
 
-def learning_rate(schedule: Schedule, share: float) -> float:
-    """At `share` of the training: a linear rise, then a cosine decay."""
-    rise = min(1.0, 0.01 + share / schedule.warmup) if schedule.warmup else 1.0
-    return schedule.learning_rate * rise * (1 + math.cos(math.pi * share)) / 2
+def start_fabric(device: str, precision: str, *, devices: int = 1, nodes: int = 1) -> Fabric:
+    """Launch Lightning Fabric on the chosen device, with `devices` processes on each of `nodes` machines."""
+    if device != "cpu" and torch.cuda.is_available():
+        with suppress(RuntimeError):  # choose_device says what is wrong with it
+            torch.cuda.set_device(_local_rank() % torch.cuda.device_count())
+    accelerator, reason = choose_device(device)
+    precision = _fastest_precision(accelerator) if precision == "auto" else precision
+    fabric = Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes, precision=precision)  # type: ignore[arg-type]
+    fabric.launch()
+    fabric.print(f"Training on {accelerator} in {precision}. {reason}", flush=True)
+    return fabric
+
+
+def _local_rank() -> int:
+    """Return it before the launch, as a process that probed the first GPU would keep memory there."""
+    return int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
+
+
+def _fastest_precision(accelerator: str) -> str:
+    if accelerator == "cuda":
+        return "bf16-mixed" if torch.cuda.get_device_capability()[0] >= 8 else "16-mixed"
+    return "bf16-mixed" if cpu_has_bfloat16() else "32-true"
+
+
+def learning_rate(schedule: Schedule, fraction: float) -> float:
+    """Return the rate at a `fraction` of the training: a linear rise, then a cosine decay."""
+    rise = min(1.0, 0.01 + fraction / schedule.warmup) if schedule.warmup else 1.0
+    return schedule.learning_rate * rise * (1 + math.cos(math.pi * fraction)) / 2
 
 
 def fit(
@@ -72,28 +109,28 @@ def fit(
     checkpoint: Path,
     collate: Collate = default_collate,
 ) -> int:
-    """Minimise the sum of the named losses that `objective` returns for a batch, going on from `checkpoint`.
+    """Minimise the sum of the named losses that `objective` returns for a batch, resuming from `checkpoint`.
 
-    Returns the number of steps taken in all.
+    It returns the number of steps taken in all.
     """
     kind = Muon if schedule.optimizer == "muon" else torch.optim.AdamW
     trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     optimizer = kind(trainable, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
     model, stepper = fabric.setup(_ExactBatch(objective).train(), optimizer)
-    parts: dict[str, Stateful] = {"objective": objective, "optimizer": optimizer, "scaler": fabric.strategy.precision}
-    step, seconds = resume(checkpoint, parts)
-    stage, share = checkpoint.parent.name, schedule.share_done(step, seconds, len(samples))
+    parts: dict[str, _Stateful] = {"objective": objective, "optimizer": optimizer, "scaler": fabric.strategy.precision}
+    step, seconds = _resume(checkpoint, parts)
+    stage, fraction = checkpoint.parent.name, schedule.fraction_done(step, seconds, len(samples))
 
     log = SummaryWriter(checkpoint.parent, purge_step=step, flush_secs=30) if fabric.is_global_zero else None
     batches = _batches(fabric, samples, schedule, seed, step, collate)
     saved_at = time.monotonic()
     began = saved_at - seconds
-    with _denormals_flushed(), progress(stage, share, show=fabric.is_global_zero) as report:
-        while share < 1:
+    with _denormals_flushed(), progress(stage, fraction, show=fabric.is_global_zero) as report:
+        while fraction < 1:
             for group in optimizer.param_groups:
-                group["lr"] = learning_rate(schedule, share)
+                group["lr"] = learning_rate(schedule, fraction)
             torch.manual_seed(hash((seed, step, fabric.global_rank)))
-            # Drawn out here: inside the model, autocast would round the positions that images are resampled at.
+            # The batch is drawn out here, as inside the model autocast would round the points of resampling.
             losses = model(fabric.to_device(next(batches)).copy)
             if not (total := torch.stack(list(losses.values())).sum()).isfinite():
                 raise InputError(f"The {stage} loss is not finite at step {step}; lower that stage's learning rate.")
@@ -103,18 +140,41 @@ def fit(
             stepper.zero_grad()
 
             step, seconds = step + 1, time.monotonic() - began
-            share = schedule.share_done(step, fabric.broadcast(seconds) if schedule.minutes else 0, len(samples))
-            report(share)
-            if log and (step % _LOG_INTERVAL_STEPS == 1 or share >= 1):
+            fraction = schedule.fraction_done(step, fabric.broadcast(seconds) if schedule.minutes else 0, len(samples))
+            report(fraction)
+            if log and (step % _LOG_INTERVAL_STEPS == 1 or fraction >= 1):
                 for name, loss in (losses | {"total": total}).items():
                     log.add_scalar(f"{stage}/{name}", loss.item(), step - 1)
             if log and time.monotonic() - saved_at > CHECKPOINT_INTERVAL_S:
-                save_checkpoint(checkpoint, parts, step, seconds)
+                _save_checkpoint(checkpoint, parts, step, seconds)
                 saved_at = time.monotonic()
     if log:
         log.close()
     objective.eval()
     return step
+
+
+def _save_checkpoint(path: Path, parts: Mapping[str, _Stateful], step: int, seconds: float) -> None:
+    state = {name: part.state_dict() for name, part in parts.items()}
+    torch.save(state | {"step": step, "seconds": seconds}, buffer := io.BytesIO())
+    write_whole(path, buffer.getvalue())
+
+
+def _resume(path: Path, parts: Mapping[str, _Stateful]) -> tuple[int, float]:
+    """Restore `parts`, and return the steps and the seconds already trained."""
+    if not path.exists():
+        return 0, 0.0
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        for name, part in parts.items():
+            # Only float16 has a gradient scaler, and a run may resume in another precision.
+            if name != "scaler" or state.get(name):
+                part.load_state_dict(state[name])
+        return state["step"], state["seconds"]
+    except (OSError, RuntimeError, EOFError, LookupError, ValueError, UnpicklingError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise InputError(f"{path} is damaged; delete it to start that stage again.") from error
 
 
 @contextmanager

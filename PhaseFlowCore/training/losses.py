@@ -6,20 +6,20 @@ from torch.nn import functional
 
 # Local variances below this, on images in [0, 1], are noise: flat regions then neither match nor mismatch.
 _FLAT_VARIANCE = 1e-4
-# In pixels. It keeps a slice with a few stray pixels from ruling the loss.
+# In pixels. It keeps a slice with a few stray pixels from dominating the loss.
 _DICE_SMOOTHING = 40.0
 _MOST_MAGNIFICATION = 1.8
 _MOST_ANISOTROPY = 2.5
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """Zero where nothing has any weight. `weights` broadcasts to `values`."""
+    """Return the mean of `values` by `weights` that broadcast to them. It is zero if nothing has any weight."""
     weights = weights.expand_as(values)
     return (values * weights).sum() / weights.sum().clamp_min(1e-6)
 
 
 def _box_mean(planes: Tensor, window: int) -> Tensor:
-    """Means over a square window cut to the image. Two banded products are quicker than pooling on a CPU."""
+    """Average over a square window that is cut to the image. Two banded products are quicker than pooling on a CPU."""
 
     def band(length: int) -> Tensor:
         index = torch.arange(length, device=planes.device)
@@ -30,7 +30,7 @@ def _box_mean(planes: Tensor, window: int) -> Tensor:
 
 
 def local_correlation(first: Tensor, second: Tensor, window: int = 9) -> Tensor:
-    """Normalised cross-correlation, in [-1, 1], around each pixel of two (..., rows, columns) images. 0 where flat."""
+    """Return the normalised cross-correlation around each pixel of two (..., rows, columns) images, or 0 where flat."""
     first_mean, second_mean = _box_mean(first, window), _box_mean(second, window)
     covariance = _box_mean(first * second, window) - first_mean * second_mean
     first_variance = (_box_mean(first * first, window) - first_mean**2).clamp_min(_FLAT_VARIANCE)
@@ -39,14 +39,14 @@ def local_correlation(first: Tensor, second: Tensor, window: int = 9) -> Tensor:
 
 
 def bending_energy(field: Tensor) -> Tensor:
-    """The mean of u_xx^2 + u_yy^2 + 2 u_xy^2 over (n, 2, rows, columns), by differences of neighbouring pixels."""
+    """Return the mean of u_xx^2 + u_yy^2 + 2 u_xy^2 over an (n, 2, rows, columns) field, by finite differences."""
     along_x, along_y = field.diff(dim=-1), field.diff(dim=-2)
     xx, yy, xy = along_x.diff(dim=-1), along_y.diff(dim=-2), along_x.diff(dim=-2)
     return xx.square().mean() + yy.square().mean() + 2 * xy.square().mean()
 
 
-def singular_values(field: Tensor) -> tuple[Tensor, Tensor]:
-    """Of the Jacobian of pull-back (n, 2, rows, columns): under 1 it magnifies the image, and over 1 squeezes it."""
+def _singular_values(field: Tensor) -> tuple[Tensor, Tensor]:
+    """Return those of a pull-back's Jacobian. Under 1 it magnifies the image, and over 1 it compresses it."""
     (xx, yx), (xy, yy) = field.diff(dim=-1)[:, :, :-1].unbind(1), field.diff(dim=-2)[..., :-1].unbind(1)
     rotation, shear = (2 + xx + yy) ** 2 + (yx - xy) ** 2, (xx - yy) ** 2 + (yx + xy) ** 2
     rotation, shear = (rotation + 1e-6).sqrt(), (shear + 1e-6).sqrt()
@@ -54,18 +54,18 @@ def singular_values(field: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def overstretch(field: Tensor) -> Tensor:
-    """How far the field magnifies the image past the limit in any direction, and smears it."""
-    return functional.relu(1 / _MOST_MAGNIFICATION - singular_values(field)[0]).mean()
+    """Return how far an (n, 2, rows, columns) pull-back magnifies the image past the limit, and so smears it."""
+    return functional.relu(1 / _MOST_MAGNIFICATION - _singular_values(field)[0]).mean()
 
 
 def pinching(field: Tensor) -> Tensor:
-    """How far the field squeezes one way past the limit more than the other, and so draws the image into spikes."""
-    least, most = singular_values(field)
+    """Return how far an (n, 2, rows, columns) pull-back's anisotropy passes the limit, and so draws out spikes."""
+    least, most = _singular_values(field)
     return functional.relu(most - _MOST_ANISOTROPY * least.clamp_min(1 / _MOST_MAGNIFICATION)).mean()
 
 
 def dice_loss(predicted: Tensor, target: Tensor, weights: Tensor | float = 1.0) -> Tensor:
-    """1 - Dice of (n, classes, rows, columns) soft masks, pooled over the batch so that tiny slices do not rule."""
+    """Return 1 - Dice of (n, classes, rows, columns) soft masks, pooled over the batch lest tiny slices dominate."""
     overlap = (predicted * target * weights).sum((0, 2, 3))
     size = ((predicted.square() + target.square()) * weights).sum((0, 2, 3))
     return (1 - (2 * overlap + 1) / (size + 1)).mean()

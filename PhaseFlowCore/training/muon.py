@@ -16,6 +16,7 @@ _UPDATE_RMS = 0.2
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
+    """Return a matrix with the same singular vectors, and singular values of about 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _NEWTON_SCHULZ
@@ -41,6 +42,7 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Update the hidden weights, and then let AdamW update the rest."""
         group = self.param_groups[0]
         for weight in group["params"]:
             if weight.grad is None:

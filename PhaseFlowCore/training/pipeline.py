@@ -1,45 +1,38 @@
-"""Run the training stages into a model folder, going on where an earlier run stopped."""
+"""Run the training stages into a model folder, and resume where an earlier run stopped."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from lightning_fabric import Fabric
 
-from PhaseFlowCore.cohorts.data import read_data
-from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, seen_patients_bytes
+from PhaseFlowCore.cohorts.data import Data, leaks, read_data, verify
+from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SEEN_FILE, in_usual_order, seen_patients_bytes
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.model.checksums import checksum
-from PhaseFlowCore.model.folder import CARD_FILE, STAGE_FILES, GroupSource, write_config
-from PhaseFlowCore.training.folder import WORK, check_training_folder, claimed, mark, model_in
-from PhaseFlowCore.training.intake import check_training_data
+from PhaseFlowCore.methods.folder import CARD_FILE, GroupSource, ModelFolder, checksum, write_config
+from PhaseFlowCore.storage.files import write_whole
+from PhaseFlowCore.training.folder import (
+    check_training_folder,
+    claimed,
+    inputs_of,
+    mark,
+    migrate_records,
+    model_in,
+    recorded,
+)
 from PhaseFlowCore.training.labelling import label_cines
-from PhaseFlowCore.training.model_card import model_card
-from PhaseFlowCore.training.motion_stage import train_motion
-from PhaseFlowCore.training.phase_stage import NO_CINE, train_phase
-from PhaseFlowCore.training.prior_stage import train_prior
-from PhaseFlowCore.training.records import finished_with, inputs_of, migrate_records, needs_of, record, recorded
-from PhaseFlowCore.training.rhythm_stage import train_rhythm
-from PhaseFlowCore.training.run import Run
-from PhaseFlowCore.training.segmentation import train_segmentation
-from PhaseFlowCore.training.settings import Recipe
-from PhaseFlowCore.training.spatial_stage import train_spatial
-from PhaseFlowCore.training.strength_stage import train_strength
-from PhaseFlowCore.training.vae_stage import train_vae
-from PhaseFlowCore.whole_files import write_whole
+from PhaseFlowCore.training.priors import group_patients
+from PhaseFlowCore.training.progress import tracked
+from PhaseFlowCore.training.recipes import stages_of
+from PhaseFlowCore.training.run import SEGMENTERS, WORK, Run
+from PhaseFlowCore.training.settings import Recipe, TrainingSettings
+from PhaseFlowCore.version import __version__
+from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
-_TRAINERS: dict[str, Callable[[Run], bytes]] = {
-    "locator": partial(train_segmentation, stage="locator"),
-    "segmenter": partial(train_segmentation, stage="segmenter"),
-    "phase": train_phase,
-    "prior": train_prior,
-    "strength": train_strength,
-    "rhythm": train_rhythm,
-    "vae": train_vae,
-    "motion": lambda run: train_spatial(run) if run.recipe.model.spatial else train_motion(run),
-}
+_LEAST_PATIENTS = 2
 
 
 def train(
@@ -52,12 +45,14 @@ def train(
     cache: Path | None = None,
     source: Path | None = None,
 ) -> list[str]:
-    """Train what is missing or outdated, or the stage `only` afresh. Returns the stages that are still to do.
+    """Train what is missing or outdated, or the stage `only` afresh. Return the stages that are still to do.
 
     `cache` keeps the prepared images for later runs. Without it they leave the model folder once it is whole.
     `source` is a model to fine-tune; it also labels the cines in `roots` that have no labels.
     """
     check_training_folder(folder, only, source)
+    if source:
+        ModelFolder.whole(source).verify()
     fabric.barrier()
     own_cache = folder / WORK / "cache"
     label = partial(label_cines, source=source, cache=cache or own_cache, device=fabric.device.type) if source else None
@@ -72,9 +67,22 @@ def train(
     return remaining
 
 
+def check_training_data(data: Data, settings: TrainingSettings, *, show: bool = True) -> None:
+    """Refuse data with a bad file, too few patients, or a test patient whose scan is also trained on."""
+    patients = data.patients(*DEVELOPMENT)
+    verify(data, tracked(patients, "verifying", len(patients), show=show))
+    if len(data.patients(*settings.network_splits)) < _LEAST_PATIENTS:
+        raise InputError(
+            f"The data has fewer than {_LEAST_PATIENTS} patients to train on; add some, or correct its split."
+        )
+    if found := leaks(data):
+        raise InputError(f"The model would learn from its own test, as {', and '.join(found)}; keep each in one place.")
+
+
 def train_stages(run: Run, only: str | None) -> list[str]:
-    """As `train`, for data that has been verified."""
-    _check_stages(run, only)
+    """Do what `train` does, with a folder and data that have been checked."""
+    _check_data(run, only)
+    _check_finished_stages(run, only)
     run.fabric.barrier()
     with claimed(run.folder) if run.fabric.is_global_zero else nullcontext():
         if run.fabric.is_global_zero:
@@ -86,28 +94,33 @@ def train_stages(run: Run, only: str | None) -> list[str]:
                 _run_stage(run, stage)
         remaining = [stage for stage in run.stages if not _is_current(run, stage)]
         if not remaining and run.fabric.is_global_zero:
-            write_whole(run.folder / SEEN_FILE, seen_patients_bytes(run.fitted_patients, run.source))
+            write_whole(run.folder / SEEN_FILE, seen_patients_bytes(fitted_patients(run), run.source))
             if not (run.folder / CARD_FILE).exists():  # its owner may have completed it
-                write_whole(run.folder / CARD_FILE, model_card(run).encode())
+                write_whole(run.folder / CARD_FILE, _model_card(run).encode())
     return remaining
 
 
+def fitted_patients(run: Run) -> list[Patient]:
+    """Return every patient that some stage of the run learns from."""
+    return list({one.folder: one for stage in stages_of(run.recipe).values() for one in stage.patients(run)}.values())
+
+
+def _is_current(run: Run, stage: str) -> bool:
+    return (run.folder / run.stages[stage]).exists() and recorded(run, stage, "done") == inputs_of(run, stage)
+
+
 def _run_stage(run: Run, stage: str) -> None:
-    checkpoint, inputs = run.checkpoint(stage), inputs_of(run, stage)
+    work, inputs = run.work(stage), inputs_of(run, stage)
     run.fabric.barrier()
-    if run.fabric.is_global_zero and (recorded(run, stage, "started") != inputs or not checkpoint.exists()):
-        for path in (checkpoint, *checkpoint.parent.glob("events.out.tfevents.*")):
-            path.unlink(missing_ok=True)
-        checkpoint.parent.mkdir(exist_ok=True)
-        record(run, stage, "started", inputs)
+    if run.fabric.is_global_zero:
+        work.begin(inputs)
     run.fabric.barrier()
-    content = _TRAINERS[stage](run)
+    content = stages_of(run.recipe)[stage].train(run)
     if run.fabric.is_global_zero:
         _write_config(run, replacing=stage)  # so that no kill leaves the new file under the old hash
-        write_whole(run.folder / STAGE_FILES[stage], content)
+        write_whole(run.folder / run.stages[stage], content)
         _write_config(run)
-        record(run, stage, "done", inputs)
-        checkpoint.unlink(missing_ok=True)
+        work.finish(inputs)
     run.fabric.barrier()
 
 
@@ -119,16 +132,25 @@ def _write_config(run: Run, replacing: str | None = None) -> None:
     write_config(run.folder, run.recipe, run.group_source if replacing == "prior" else groups, checksums)
 
 
-def _check_stages(run: Run, only: str | None) -> None:
+def _check_data(run: Run, only: str | None) -> None:
+    """Refuse now what a stage would refuse only after the earlier ones had been trained."""
+    stages = stages_of(run.recipe)
+    if only and only not in stages:
+        raise InputError(f"This model has no stage {only}; choose from {', '.join(stages)}, or another --preset.")
+    if only not in SEGMENTERS and not run.source and len(run.network_patients) < _LEAST_PATIENTS:
+        raise InputError(
+            f"The data has fewer than {_LEAST_PATIENTS} fully labelled patients to train on, and partly labelled ones "
+            "teach only the segmenter; add some, or fine-tune a model with --from."
+        )
+    for name in [only] if only else stages:
+        stages[name].check(run)
+
+
+def _check_finished_stages(run: Run, only: str | None) -> None:
     """Finished work is replaced only when its stage is named, or when a stage that it builds on has changed."""
     folder, model = run.folder, model_in(run.folder)
-    if only and only not in run.stages:
-        raise InputError(f"This model has no stage {only}; choose from {', '.join(run.stages)}, or another --preset.")
-    has_cines = run.source or any(patient.cine for patient in run.template_patients)
-    if only in (None, "phase") and "phase" in run.stages and not has_cines:
-        raise InputError(NO_CINE)
-    for stage in needs_of(run, only) if only else run.stages:
-        if not (path := folder / STAGE_FILES[stage]).exists():
+    for stage in stages_of(run.recipe)[only].needs if only else run.stages:
+        if not (path := folder / run.stages[stage]).exists():
             if only:
                 raise InputError(f"The stage {only} needs the stage {stage}, which {folder} lacks; train that first.")
             continue
@@ -136,15 +158,46 @@ def _check_stages(run: Run, only: str | None) -> None:
             raise InputError(
                 f"{path} has changed since it was trained; restore it, or replace it with --stage {stage}."
             )
-        if not only and (done := finished_with(run, stage)):
-            inputs = inputs_of(run, stage)
-            if other := [key for key in ("settings", "patients") if done.get(key) != inputs[key]]:
-                what = {"settings": "other settings", "patients": "other patients, images or labels"}
-                raise InputError(
-                    f"The stage {stage} in {folder} was trained with {' or '.join(map(what.__getitem__, other))}; "
-                    f"give the same ones, choose a new folder, or replace it with --stage {stage}."
-                )
+        differences = [] if only else _differences(run, stage)
+        if model and getattr(model.config, stage, None) != getattr(run.recipe.model, stage, None):
+            differences = differences or ["other settings"]
+        if differences:
+            raise InputError(
+                f"The stage {stage} in {folder} was trained with {' or '.join(differences)}; "
+                f"give the same ones, choose a new folder, or replace it with --stage {stage}."
+            )
 
 
-def _is_current(run: Run, stage: str) -> bool:
-    return (run.folder / STAGE_FILES[stage]).exists() and recorded(run, stage, "done") == inputs_of(run, stage)
+def _differences(run: Run, stage: str) -> list[str]:
+    """Say how a finished stage's settings and data differ from the run's."""
+    # If the record of its end is lost, that of its start is the best evidence, unless a checkpoint is replacing it.
+    started = None if run.checkpoint(stage).exists() else recorded(run, stage, "started")
+    if not (then := recorded(run, stage, "done") or started):
+        return []
+    now, phrases = inputs_of(run, stage), {"settings": "other settings", "patients": "other patients, images or labels"}
+    return [phrase for key, phrase in phrases.items() if then.get(key) != now[key]]
+
+
+def _model_card(run: Run) -> str:
+    """Begin the card that the model's owner is to complete."""
+    patients = run.network_patients
+    model_labelled = sum(patient.model_labelled for patient in patients)
+    if cohort := run.group_cohort:
+        names = ", ".join(in_usual_order({patient.disease for patient in group_patients(run)}))
+        groups = f"mean what the cohort {cohort.name} means by {names}"
+    else:
+        groups = "are those of the model that it started from" if run.source else "are all alike"
+    partly = len(run.segmenter_patients) - len(patients)
+    others = f"The locator and the segmenter also learned from {partly} partly labelled patients.\n" if partly else ""
+    return f"""# PhaseFlow model
+
+{SYNTHETIC_NOTICE}
+
+{"Fine-tuned" if run.source else "Trained"} by PhaseFlow {__version__} with the settings in `config.yaml`.
+The networks learned from {len(patients)} patients, {model_labelled} of them model-labelled.
+{others}{len(run.data.patients("test"))} test patients were held out.
+Its groups {groups}.
+
+The weights are bound by the terms of the data that they were trained on (for ACDC, CC BY-NC-SA 4.0). Before you pass
+them on, add the data's source and credit here, and the results of `phaseflow evaluate DATA -o DIR --model THIS_FOLDER`.
+"""

@@ -9,22 +9,21 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, Pose
+from PhaseFlowCore.anatomy.segmentation import make_segmenter, segmenter_view
 from PhaseFlowCore.cohorts.cache import CachedArrays
 from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.geometry.fields import warp
 from PhaseFlowCore.geometry.grids import Grid, resample
 from PhaseFlowCore.geometry.masks import to_masks
-from PhaseFlowCore.geometry.planar import warp
-from PhaseFlowCore.heart.layout import Layout
-from PhaseFlowCore.heart.pose import USUAL_RADIUS_MM, Pose
-from PhaseFlowCore.heart.segmenting import segmenter_view
-from PhaseFlowCore.heart.windowing import apply_window, intensity_window, window_within
-from PhaseFlowCore.model.config import SegmenterConfig
-from PhaseFlowCore.model.weight_files import weight_bytes
+from PhaseFlowCore.model.settings import SegmenterConfig
+from PhaseFlowCore.model.weights import weight_bytes
 from PhaseFlowCore.networks.segmenter import Segmenter
+from PhaseFlowCore.study.layout import Layout, apply_window, intensity_window, window_within
 from PhaseFlowCore.training import augmentation
 from PhaseFlowCore.training.artefacts import Slab, with_artefacts
 from PhaseFlowCore.training.losses import segmentation_losses, weighted_mean
-from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.training.run import SEGMENTERS, Run, Stage
 from PhaseFlowCore.vocabulary import ARTEFACTS, LV, MYOCARDIUM, RV
 
 _SMALL_HEARTS = 0.3
@@ -34,20 +33,36 @@ _ARTEFACT_WEIGHT = 0.15
 def train_segmentation(run: Run, stage: str) -> bytes:
     """Train the stage "locator" or "segmenter", and return its weights."""
     config, segmenter = getattr(run.recipe.model, stage), run.recipe.model.segmenter
-    # A segmenter learns nothing from its own labels.
-    patients = [patient for patient in run.network_patients if not patient.model_labelled]
+    patients = _expert_labelled(run)
     if not patients and (inherited := run.inherited(stage)):
         return inherited
     prepare = partial(prepare_labelled_slices, segmenter=segmenter)
     cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", patients, prepare)
     augment = getattr(run.recipe.training, stage).augment
-    network = run.initial(partial(Segmenter, config.widths, config.neighbours, config.artefacts), stage)
+    network = run.initial(partial(make_segmenter, config), stage)
     samples = SegmentationSamples(cases, config, whole_field=stage == "locator", augment=augment)
     run.fit(stage, SegmentationObjective(network), samples)
     return weight_bytes(network)
 
 
+def _expert_labelled(run: Run) -> list[Patient]:
+    """A segmenter learns nothing from its own labels."""
+    return [patient for patient in run.segmenter_patients if not patient.model_labelled]
+
+
+def _stage(name: str) -> Stage:
+    def settings(run: Run) -> tuple[object, ...]:
+        return getattr(run.recipe.model, name), getattr(run.recipe.training, name)
+
+    return Stage(partial(train_segmentation, stage=name), _expert_labelled, settings)
+
+
+SEGMENTER_STAGES = {name: _stage(name) for name in SEGMENTERS}
+
+
 class SegmentationObjective(nn.Module):
+    """The losses of the labels and, if the network has that head, of the artefacts."""
+
     def __init__(self, network: Segmenter) -> None:
         super().__init__()
         self.network = network
@@ -87,7 +102,7 @@ def prepare_labelled_slices(patient: Patient, segmenter: SegmenterConfig) -> dic
 
 
 class SegmentationSamples:
-    """Slices at ED and ES. Those in which a cavity begins or ends are drawn twice as often, since most errors lie there."""
+    """Slices at ED and ES. Those in which a cavity begins or ends, where most errors lie, count double."""
 
     def __init__(self, cases: list[CachedArrays], config: SegmenterConfig, *, whole_field: bool, augment: bool) -> None:
         self._config, self._whole_field, self._augment = config, whole_field, augment

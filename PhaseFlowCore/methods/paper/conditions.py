@@ -61,7 +61,7 @@ def neighbours(anatomy: Anatomy) -> np.ndarray:
 
 
 def slice_scenes(images: Tensor, masks: Tensor, indices: np.ndarray) -> Tensor:
-    """Gather (n, 12, size, size) from (slices, 1, ...) `images` and (slices, 3, ...) `masks`, by (n, 3) `neighbours`."""
+    """Gather (n, 12, size, size) from (slices, 1, ...) images and (slices, 3, ...) masks, by (n, 3) `neighbours`."""
     planes = torch.cat([images, masks], 1)
     return torch.cat([planes, torch.zeros_like(planes[:1])])[torch.tensor(indices)].flatten(1, 2)
 
@@ -72,9 +72,8 @@ def moving_region(anatomy: Anatomy, config: ViewConfig, grid: Grid) -> Tensor:
         return torch.ones(len(anatomy.labels), 1, *grid.shape)
     coarse = Grid.square(anatomy.pose.centre, _DISTANCE_SPACING_MM, _DISTANCE_SIZE)
     box = anatomy.grid.covering(coarse)
-    heart = resample(to_masks(anatomy.labels[:, *box]).sum(1, keepdim=True), anatomy.grid.window(*box), coarse)[
-        :, 0
-    ].numpy()
+    masks = to_masks(anatomy.labels[:, *box]).sum(1, keepdim=True)
+    heart = resample(masks, anatomy.grid.window(*box), coarse)[:, 0].numpy()
     spacing = anatomy.gap_mm, _DISTANCE_SPACING_MM, _DISTANCE_SPACING_MM
     distance = ndimage.distance_transform_edt(heart < 0.2 * heart.max(), spacing)
     return resample(_falling(torch.from_numpy(distance).float()[:, None], *_REACH_MM), coarse, grid)

@@ -18,7 +18,7 @@ class ViewConfig:
     frames: int
     """Key frames that the networks make. Output frames are interpolated between them."""
     frame_spacing: Literal["phase", "time"]
-    edge_fade: bool = True
+    edge_fade: bool
     """Let the field fall to zero over the outer fifth of the view's radius."""
 
     def __post_init__(self) -> None:
@@ -37,7 +37,7 @@ class VaeConfig:
     latent_channels: int
     patch: int
     """Pixels merged along each side before the first level."""
-    cyclic_time: bool = True
+    cyclic_time: bool
     """Convolutions wrap around in time. Otherwise they are padded with zeros, as published."""
 
     def __post_init__(self) -> None:
@@ -60,9 +60,9 @@ class FlowConfig:
     anchor_noise: float
     query_tau: float
     """Where on the path from the still anchor (0) to the cine (1) inference asks for the velocity."""
-    cyclic_time: bool = True
+    cyclic_time: bool
     """As the VAE's."""
-    noise_at_inference: bool = False
+    noise_at_inference: bool
     """Add anchor noise also where no seed is given, as published. Otherwise it is left at its mean."""
 
     def __post_init__(self) -> None:
@@ -101,7 +101,7 @@ class PaperConfig(ModelConfig):
     """The encoder of ED masks, neighbouring slices and whole-heart measures, finest level first. None leaves it out."""
     unfold: bool
     """Smooth each field locally until nothing folds."""
-    pooled_priors: bool = False
+    pooled_priors: bool
     """Take the EFs and the timing from the spatial method's priors, and not from the five groups."""
 
     def __post_init__(self) -> None:

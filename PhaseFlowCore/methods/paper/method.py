@@ -53,7 +53,8 @@ class PaperMethod(Method):
     @classmethod
     def load(cls, folder: ModelFolder, device: str, network: nn.Module | None = None) -> Self:
         """Load the networks and the priors of a model folder. Another `network` may take the place of its motion."""
-        assert isinstance(config := folder.config, PaperConfig)
+        config = folder.config
+        assert isinstance(config, PaperConfig)
         vae = load_weights(make_vae(config), folder.file("vae"))
         network = network or load_weights(LatentFlowModel(config), folder.file("motion"))
         priors = PooledPriors.load(folder) if config.pooled_priors else GroupPriors.load(folder, config.phase)
@@ -81,12 +82,11 @@ class PaperPredictor(Predictor):
         plane = upright.resized((config.view.size // config.field_stride,) * 2)
         self.grid = StackGrid(plane, len(anatomy.labels), anatomy.gap_mm)
         # A saved field is zero on its outermost points.
-        self._region = functional.pad(moving_region(anatomy, config.view, plane)[..., 1:-1, 1:-1], (1,) * 4).to(
-            self.device
-        )
+        region = moving_region(anatomy, config.view, plane).to(self.device)
+        self._region = functional.pad(region[..., 1:-1, 1:-1], (1,) * 4)
 
     def key_outputs(self, plan: BeatPlan) -> Tensor:
-        """Return what the network makes of the key frames after ED: (slices, keys - 1, channels, size, size) on the view."""
+        """Return the network's output for the key frames after ED: (slices, keys - 1, channels, size, size)."""
         config, keys, latent = self.config, self.config.view.frames, self._latent
         by_phase = config.view.frame_spacing == "phase"
         phases = linear_phase(keys) if by_phase else phase_at(plan.template, np.arange(keys) / keys)

@@ -1,9 +1,10 @@
 # The published sizes and settings. It needs a GPU and whole cines.
-# The paper gives no figures for the segmenter, the decoder's widths or the VAE's batch; those are ours.
+# The paper gives no sizes for the segmenter, the decoder's widths or the VAE's batch; those are ours.
 model:
   name: paper
-  locator: {spacing_mm: 3.0, size: 96, widths: [16, 32, 48, 64]}
-  segmenter: {spacing_mm: 1.25, size: 160, widths: [32, 64, 128, 256]}
+  method: paper
+  locator: {spacing_mm: 3.0, size: 96, widths: [16, 32, 48, 64], neighbours: false, artefacts: false}
+  segmenter: {spacing_mm: 1.25, size: 160, widths: [32, 64, 128, 256], neighbours: false, artefacts: false}
   view: {crop_spacing_mm: null, size: 128, frames: 30, frame_spacing: time, edge_fade: false}
   phase: {kind: open, template: mean_phase}
   vae: {widths: [64, 128, 256, 256], blocks: 2, latent_channels: 4, patch: 1, cyclic_time: false}
@@ -13,6 +14,7 @@ model:
   anatomy_widths: null
   ef_control: false
   unfold: false
+  pooled_priors: false
 training:
   seed: 42
   precision: auto

@@ -9,18 +9,35 @@ from numpy.random import Generator
 from torch import Tensor
 
 from PhaseFlowCore.cohorts.cache import CachedArrays
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.geometry.grids import resample
 from PhaseFlowCore.geometry.masks import to_masks
-from PhaseFlowCore.motion.spatial.scene import HeartView
+from PhaseFlowCore.methods.spatial.network import HeartView
+from PhaseFlowCore.study.layout import window_within
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
-from PhaseFlowCore.training.observations import cached_anatomy
+from PhaseFlowCore.training.cycles import cached_anatomy, cycle_arrays, observe_cycle
+from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.vocabulary import LV, RV
 
 # How often a sample opens the heart from ES, ends between ED and ES, is a single slice, or shows a part of its target.
 _OPENING, _BETWEEN, _SINGLE, _PARTLY_KNOWN = 0.18, 0.4, 0.05, 0.22
 
 
+def spatial_samples(run: Run, size: int) -> "SpatialSamples":
+    """Return the samples of a run's patients, on views of `size` pixels across."""
+
+    def prepare(patient: Patient) -> dict[str, np.ndarray]:
+        cycle = observe_cycle(patient, run.segmenter)
+        view = HeartView.of(cycle.anatomy, size).grid
+        return cycle_arrays(cycle, view, window_within(torch.from_numpy(cycle.images[:, :1]), cycle.layout.grid, view))
+
+    cases = run.cached(run.segmented_kind("stacks", size), run.network_patients, prepare)
+    return SpatialSamples(cases, size, augment=run.recipe.training.motion.augment)
+
+
 class SpatialSamples:
+    """Each sample is a source stack at ED or ES, and another frame of the same beat as its target."""
+
     def __init__(self, cases: Sequence[CachedArrays], size: int, *, augment: bool) -> None:
         self._cases, self._size, self._augment = cases, size, augment
         self._views = [
@@ -31,9 +48,11 @@ class SpatialSamples:
         return len(self._cases)
 
     def draw(self, random: Generator) -> dict[str, Tensor]:
-        """For n slices from base to apex: `source` and `target` (n, 4, s, s), an image and its masks; where the target
-        was `observed` (n, 1, s, s); whether it is `labelled` and is `shown` to the prediction (n,); `conditions`;
-        and `gap` (n,), the distance between slices in pixels of the view.
+        """Return a sample of n slices from base to apex.
+
+        It holds `source` and `target` (n, 4, s, s), each an image and its masks; where the target was `observed`
+        (n, 1, s, s); whether it is `labelled`, and `shown` to the prediction (n,); the `conditions`; and `gap` (n,),
+        the distance between slices in pixels of the view.
         """
         index = int(random.integers(len(self._cases)))
         case, (ed, es) = self._cases[index], _ed_and_es(self._cases[index])
@@ -56,7 +75,7 @@ class SpatialSamples:
         conditions = view.conditions(*_ratios(labels[labelled]))
         if self._augment:
             images = recontrasted(images, random, 0.5)
-            # Exact whole-heart figures would identify the patient, and invite learning by heart.
+            # Exact whole-heart measurements would identify the patient, and invite memorisation.
             conditions += 0.06 * random.standard_normal(conditions.shape[1:], np.float32)
         shown = random.random(len(slices)) < (random.uniform(0.3, 0.95) if random.random() < _PARTLY_KNOWN else 0)
         return {
@@ -71,7 +90,7 @@ class SpatialSamples:
 
 
 def collate_stacks(samples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-    """The stacks end to end, with the `stack` that each slice is of."""
+    """Join the stacks end to end, and add the index of the `stack` that each slice is of."""
     stack = torch.cat([torch.full((len(sample["gap"]),), index) for index, sample in enumerate(samples)])
     return {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]} | {"stack": stack}
 
@@ -90,6 +109,6 @@ def _varied(view: HeartView, labelled: np.ndarray, random: Generator) -> HeartVi
 
 
 def _ratios(labels: np.ndarray) -> list[float]:
-    """Of (n, 2, rows, columns) labels: each cavity's size in the second frame over that in the first."""
+    """Return each cavity's size in the second frame of (n, 2, rows, columns) labels over that in the first."""
     sizes = [np.count_nonzero(labels == label, axis=(0, 2, 3)) + 1 for label in (LV, RV)]
     return [after / before for before, after in sizes]

@@ -1,0 +1,1 @@
+"""The settings, samples and stages with which the spatial method is trained."""
