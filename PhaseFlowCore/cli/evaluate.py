@@ -15,6 +15,7 @@ FIGURES = ("beat", "protocols", "controls", "seeds", "stacks", "gaps", "spoiled"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     add_data_argument(parser)
     parser.add_argument(
         "-o", "--output", type=user_path, required=True, metavar="DIR", help="the folder for the scores and the report"
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_groups,
         action="extend",
         metavar="GROUPS",
-        help=f"any of {', '.join(FIGURES)}, joined by commas; beat is always computed (default: all)",
+        help=f"the groups of scores: any of {', '.join(FIGURES)}, joined by commas; beat is always computed (default: all)",
     )
     add_scoring_flags(parser)
 
@@ -38,6 +39,7 @@ def _groups(text: str) -> list[str]:
 
 
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
+    """Declare the flags that `experiment` has too."""
     parser.add_argument("--split", choices=("test", "val", "train", "all"), default="test", help="default: test")
     parser.add_argument(
         "--perceptual", action="store_true", help="compute LPIPS and FID; torch fetches their backbones"
@@ -49,22 +51,23 @@ def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from PhaseFlowCore.engine.engine import Engine
-    from PhaseFlowCore.evaluation.evaluate import evaluate
-    from PhaseFlowCore.evaluation.files import check_evaluation_folder
-    from PhaseFlowCore.evaluation.trials.catalogue import TRIALS
+    """Score the model, print the headlines and write the files."""
+    from PhaseFlowCore.evaluation.evaluate import TRIALS, evaluate
+    from PhaseFlowCore.evaluation.folder import check_evaluation_folder
+    from PhaseFlowCore.pipeline.engine import Engine
 
     check_evaluation_folder(arguments.output)
     engine = Engine(arguments.model, arguments.device)
     print(f"Evaluating on {engine.device}. {engine.device_reason}")
     backbones, figures = chosen_backbones(arguments, engine.device), arguments.figures or FIGURES
-    if not engine.model.config.spatial and (skipped := [name for name in TRIALS if name in figures]):
-        print(f"This model is slicewise and tracks nothing, so these figures are left out: {', '.join(skipped)}.")
+    if not engine.model.method.tracks and (skipped := [name for name in TRIALS if name in figures]):
+        print(f"This model predicts from ED alone, so these groups are left out: {', '.join(skipped)}.")
     publish(arguments.output, evaluate(engine, arguments.model, arguments.data, arguments.split, backbones, figures))
     return 0
 
 
 def chosen_backbones(arguments: argparse.Namespace, device: str) -> "Backbones | str":
+    """Return the networks of LPIPS and FID, or a sentence on why there are none."""
     from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, load_backbones
 
     if not (arguments.perceptual or arguments.backbones):
@@ -75,11 +78,11 @@ def chosen_backbones(arguments: argparse.Namespace, device: str) -> "Backbones |
 
 
 def publish(folder: Path, evaluation: "Evaluation") -> None:
-    from PhaseFlowCore.evaluation.files import REPORT, save_evaluation
-    from PhaseFlowCore.evaluation.report.tables import headline_table
-    from PhaseFlowCore.evaluation.report.trial_tables import timing_table
+    """Print the headlines and save the evaluation."""
+    from PhaseFlowCore.evaluation.folder import REPORT, save_evaluation
+    from PhaseFlowCore.evaluation.report.tables import headline_table, timing_table
 
-    tables = [(f"Cohort {one.cohort}", headline_table(one)) for one in evaluation.comparisons]
+    tables = [(f"Cohort {one.part.cohort}", headline_table(one)) for one in evaluation.comparisons]
     tables += [(table.title, table) for table in map(timing_table, evaluation.timings)]
     for heading, table in tables:
         if len(tables) > 1:

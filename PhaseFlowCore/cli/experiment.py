@@ -1,6 +1,6 @@
 """Train and compare the method, its ablations and other methods, with one split, seed and budget.
 
-Run the same command again to go on where it stopped.
+Run the same command again to resume where it stopped.
 """
 
 import argparse
@@ -12,9 +12,10 @@ from PhaseFlowCore.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     add_data_argument(parser)
     parser.add_argument("-o", "--output", type=user_path, required=True, metavar="DIR", help="the experiment's folder")
-    parser.add_argument("--preset", choices=PRESETS, help="default: standard, as the shipped model")
+    parser.add_argument("--preset", choices=PRESETS, help="default: the folder's or that of --model, or else standard")
     parser.add_argument(
         "--config", type=user_path, metavar="FILE", help="YAML with the list of entries, or settings for all of them"
     )
@@ -46,28 +47,25 @@ def _minutes(text: str) -> float:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Train what is not finished, score the entries and write the report."""
     from PhaseFlowCore.cohorts.data import read_data
-    from PhaseFlowCore.evaluation.files import check_evaluation_folder
-    from PhaseFlowCore.experiment.cohort_choice import without_repeats
+    from PhaseFlowCore.evaluation.folder import check_evaluation_folder
     from PhaseFlowCore.experiment.compare import compare_entries
-    from PhaseFlowCore.experiment.entries import chosen_preset, load_plan
     from PhaseFlowCore.experiment.folder import ExperimentFolder
+    from PhaseFlowCore.experiment.plan import load_plan, without_repeats
     from PhaseFlowCore.experiment.train import train_experiment
     from PhaseFlowCore.model.device import choose_device
-    from PhaseFlowCore.training.launch import start_fabric
+    from PhaseFlowCore.training.loop import start_fabric
 
     check_evaluation_folder(arguments.output)
     folder, (device, _) = ExperimentFolder(arguments.output), choose_device(arguments.device)
-    if arguments.stage == "evaluate":
-        plan, _ = folder.read_plan()
-    else:
+    plan = folder.plan()
+    if arguments.stage != "evaluate":
         plan = load_plan(
-            arguments.preset or chosen_preset(arguments.config, folder.begun_with(), arguments.model),
-            arguments.config,
-            model=arguments.model,
-            minutes=arguments.minutes,
-            first_release=folder.begun_by_first_release(),
+            arguments.preset, arguments.config, model=arguments.model, minutes=arguments.minutes, begun=plan
         )
+    elif plan is None:
+        raise InputError(f"{folder.path} holds no experiment; train one there first, or choose another folder.")
     names = [entry.name for entry in plan.entries]
     if unknown := [name for name in arguments.only or () if name not in names]:
         raise InputError(f"There is no entry {unknown[0]}; choose from {', '.join(names)}.")

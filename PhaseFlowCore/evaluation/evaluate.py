@@ -1,26 +1,32 @@
-"""Evaluate a model on a split of each cohort."""
+"""Evaluate one model on a split of each cohort."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
 from PhaseFlowCore.cohorts.data import read_data
-from PhaseFlowCore.cohorts.seen_patients import count_seen
-from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation
-from PhaseFlowCore.evaluation.findings import examine
-from PhaseFlowCore.evaluation.held_out import held_out, held_out_curves
+from PhaseFlowCore.cohorts.splits import count_seen
+from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation, score_patients
 from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, Backbones
-from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS
-from PhaseFlowCore.evaluation.subjects import Contestant
+from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS, plain_baselines
+from PhaseFlowCore.evaluation.subjects import Contestant, held_out, held_out_curves
 from PhaseFlowCore.evaluation.timing import score_timing
-from PhaseFlowCore.evaluation.trials.catalogue import TRIALS
-from PhaseFlowCore.evaluation.trials.trial import Outcomes
-from PhaseFlowCore.model.folder import ModelFolder, ModelPath
-from PhaseFlowCore.training.settings import stored_recipe
+from PhaseFlowCore.evaluation.trials import cines, measurements, stacks
+from PhaseFlowCore.evaluation.trials.trial import TrialScores
+from PhaseFlowCore.methods.folder import ModelFolder, ModelPath
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.training.recipes import stored_recipe
 
+TRIALS = {
+    "stacks": (stacks.ED_AND_ES, stacks.ES_ALONE),
+    "gaps": (cines.EVERY_FOURTH, cines.TWO_SLICES),
+    "spoiled": (cines.ARRHYTHMIA, cines.SHIFT, cines.CLEAN),
+    "measure": (measurements.MEASURE,),
+    "simulation": (measurements.SIMULATED, measurements.WEAKENED),
+}
+"""By the group of scores that each belongs to. All need a method that tracks."""
 FIGURES = ("beat", "protocols", *PROBES, *TRIALS)
-"""The groups of figures. The first, from the ED image alone and beside the baselines, is always computed."""
+"""The groups that --figures takes. The first, from the ED image alone and beside the baselines, is always scored."""
 
 
 def evaluate(
@@ -31,30 +37,28 @@ def evaluate(
     backbones: Backbones | str = NOT_ASKED,
     figures: Collection[str] = FIGURES,
 ) -> Evaluation:
-    """`model` is the folder that `engine` runs. Text in place of `backbones` says why there are none."""
-    folder = ModelFolder.whole(model).path
+    """Score `engine`, which runs the folder `model`. Text in place of `backbones` says why there are none."""
+    folder, method = ModelFolder.whole(model).path, engine.model.method
     training, models = stored_recipe(folder).training, _contestants(engine, figures)
-    trials = [trial for name in TRIALS if name in figures and engine.model.config.spatial for trial in TRIALS[name]]
-    reason, loaded = (backbones, None) if isinstance(backbones, str) else (None, backbones)
+    chosen = [trial for name in TRIALS if name in figures and method.tracks for trial in TRIALS[name]]
     data, comparisons = read_data(roots, training.seed), []
     curves = held_out_curves(data, split)
     for part in held_out(data, split, engine.model) if data.cohorts or not curves else ():
-        outcomes = [Outcomes(trial, engine) for trial in trials]
-        methods = models + part.baselines
-        real, found = examine(part.patients, methods, engine.model, loaded, training.score_size, outcomes)
+        trials = [TrialScores(trial, engine) for trial in chosen]
+        methods = models + plain_baselines(part.others, method.priors)
+        real, scored = score_patients(part, methods, engine.model, backbones, training.score_size, trials)
         comparison = Comparison(
-            cohort=part.cohort,
-            has_groups=part.has_groups,
+            part=part,
             split=split,
             seen=count_seen(folder, part.patients),
             model=engine.model,
             real=real,
-            models=found[: len(models)],
-            baselines=found[len(models) :],
-            pairs=[(other.name, found[0].name) for other in found[1:]],
-            no_perceptual=reason,
+            models=scored[: len(models)],
+            baselines=scored[len(models) :],
+            pairs=[(other.name, scored[0].name) for other in scored[1:]],
+            no_perceptual=backbones if isinstance(backbones, str) else None,
             details={"score_size": training.score_size},
-            trials=[one for one in outcomes if one.scores],
+            trials=[trial for trial in trials if trial.scores],
         )
         comparisons.append(comparison)
     timings = [score_timing(engine, name, split, members) for name, members in curves.items()]

@@ -22,6 +22,8 @@ _SIZE = 128
 
 @dataclass(frozen=True)
 class Backbones:
+    """The pretrained networks behind LPIPS and FID."""
+
     distance: Callable[[Tensor, Tensor], Tensor]
     """The mean LPIPS of two batches of (n, 3, rows, columns) images in [-1, 1]."""
     features: nn.Module
@@ -30,7 +32,7 @@ class Backbones:
 
 
 def load_backbones(folder: Path | None, device: str) -> Backbones | str:
-    """The backbones, or a sentence on why they are missing.
+    """Return the backbones, or a sentence on why they are missing.
 
     `folder` is a copy of torch's hub folder, and then nothing is downloaded. None leaves the fetching to torch.
     """
@@ -58,7 +60,7 @@ def load_backbones(folder: Path | None, device: str) -> Backbones | str:
 
 
 class PerceptualTally:
-    """One method's frames, patient by patient."""
+    """Collect one method's frames, patient by patient."""
 
     def __init__(self, backbones: Backbones) -> None:
         self._backbones = backbones
@@ -66,7 +68,7 @@ class PerceptualTally:
 
     @torch.no_grad()
     def add(self, sequences: list[tuple[np.ndarray, np.ndarray]]) -> float:
-        """The mean LPIPS of a patient's predicted and real (t, rows, columns) sequences in [0, 1]."""
+        """Add a patient's predicted and real (t, rows, columns) sequences in [0, 1], and return their mean LPIPS."""
         distances = []
         for pair in sequences:
             predicted, real = (self._images(frames) for frames in pair)
@@ -76,7 +78,7 @@ class PerceptualTally:
         return float(np.mean(distances))
 
     def fid(self) -> float | None:
-        """Over all frames added; None if there were none."""
+        """Return the FID of all frames that were added, or None if there were none."""
         return None if self._fid is None else float(self._fid.compute())
 
     def _started(self) -> FrechetInceptionDistance:
@@ -98,4 +100,5 @@ class _OnDevice(nn.Module):
         self.network, self._device = network, device
 
     def forward(self, images: Tensor) -> Tensor:
+        """Run the network on its own device."""
         return self.network(images.to(self._device))

@@ -1,4 +1,4 @@
-"""Spoil a real cine as scans go wrong, so that mending can be judged against the truth. Seeded and repeatable.
+"""Spoil a real cine as scans go wrong, so that detection and repair can be scored against the truth.
 
 Tables are (slices, t, rows, columns). A spoiler gets one slice's (t, rows, columns) frames, the (2,) millimetres
 between its rows and between its columns, and a generator.
@@ -17,6 +17,8 @@ Spoiler = Callable[[np.ndarray, np.ndarray, Generator], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Spoiled:
+    """A cine with simulated faults."""
+
     images: np.ndarray
     """A copy, of the input's type."""
     changed: np.ndarray
@@ -24,11 +26,17 @@ class Spoiled:
 
 
 def spoil(
-    images: np.ndarray, kind: str, slices: Sequence[int], spacing_mm: Sequence[float], *, seed: int, share: float = 1.0
+    images: np.ndarray,
+    kind: str,
+    slices: Sequence[int],
+    spacing_mm: Sequence[float],
+    *,
+    seed: int,
+    fraction: float = 1.0,
 ) -> Spoiled:
-    """Spoil `slices`, each in its own way, by one of SPOILERS. A `share` below 1 spoils only a run of the frames."""
+    """Spoil each of `slices` by one of SPOILERS. A `fraction` below 1 spoils only a run of the frames."""
     spoiled, count = images.copy(), images.shape[1]
-    length = max(1, round(share * count))
+    length = max(1, round(fraction * count))
     for index in slices:
         random = np.random.default_rng([seed, index])
         run = random.integers(count - length + 1) + np.arange(length)
@@ -116,7 +124,7 @@ def _shifted(frames: np.ndarray, spacing_mm: np.ndarray, random: Generator) -> n
 
 
 def _later(count: int, random: Generator) -> np.ndarray:
-    """The frames from a fifth to four fifths of the cycle on."""
+    """Return the frames from a fifth to four fifths of the cycle on."""
     return (np.arange(count) + round(count * random.uniform(0.2, 0.8))) % count
 
 

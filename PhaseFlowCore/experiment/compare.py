@@ -1,31 +1,43 @@
-"""Score an experiment's finished entries on the same patients, each cohort apart."""
+"""Score an experiment's finished entries on the same patients, each cohort apart. Each entry is scored only once."""
 
-import hashlib
+import io
 import json
-import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Protocol
+from zipfile import BadZipFile
+
+import numpy as np
 
 from PhaseFlowCore.cohorts.data import read_data
-from PhaseFlowCore.cohorts.seen_patients import count_seen
+from PhaseFlowCore.cohorts.splits import count_seen
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation
-from PhaseFlowCore.evaluation.findings import Findings, examine
-from PhaseFlowCore.evaluation.held_out import HeldOut, held_out
+from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison, Evaluation, MethodScores, score_patients
 from PhaseFlowCore.evaluation.perceptual import Backbones
-from PhaseFlowCore.evaluation.protocols import PROTOCOLS
-from PhaseFlowCore.evaluation.subjects import Contestant
-from PhaseFlowCore.experiment.contestants import Trained
+from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS, plain_baselines
+from PhaseFlowCore.evaluation.subjects import Contestant, HeldOut, held_out, warn
 from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.experiment.plan import Entry
-from PhaseFlowCore.experiment.saved_findings import load_findings, save_findings
+from PhaseFlowCore.experiment.rivals.designs import OURS, load_model
+from PhaseFlowCore.experiment.rivals.painting import PaintingMethod
+from PhaseFlowCore.experiment.train import frozen_files
+from PhaseFlowCore.methods.folder import ModelFolder, checksum
+from PhaseFlowCore.methods.model import Model
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.storage.files import fingerprint_of, write_whole
 from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 
-# It rises whenever the scores or traces of an entry change, so that those on disk are made again.
-_SCORING = 2
+# It rises whenever the scores or arrays of an entry change, so that those on disk are computed again.
+_SCORING = 3
 _SOME_COHORTS = ' "{}" has the motion and EF prior of its own cohorts, but the segmenter that all entries share.'
-Row = tuple[Trained, Contestant]
+
+
+class _Row(NamedTuple):
+    entry: Entry
+    model: Model
+    contestant: Contestant
 
 
 def compare_entries(
@@ -38,20 +50,22 @@ def compare_entries(
     device: str,
     backbones: Backbones | str,
 ) -> Evaluation:
-    """Every method is tested against the first entry, and an entry also against the one that it is based on.
+    """Test every method against the first entry, and an entry also against the one that it is based on.
 
     Where some entries paint, the first that does not is also scored as they are, and they are tested against that.
     """
     if not entries:
         raise InputError(f"No entry of {folder.path} is trained yet; run the command without --stage evaluate.")
     training, given, first = entries[0].design.recipe.training, PROTOCOLS[protocol], entries[0].name
-    trained = [Trained.load(folder, entry, device) for entry in entries]
-    rows = [(one, one.contestant(given)) for one in trained]
+    rows = [_row(folder, entry, given, device) for entry in entries]
     pairs = [(entry.name, entry.based_on) for entry in entries if entry.based_on and entry.based_on != first]
-    if any(one.paints for one in trained) and (warper := next((one for one in trained if not one.paints), None)):
-        rows.append((warper, fair := warper.through_segmenter(given)))
-        pairs += [(one.entry.name, fair.name) for one in trained if one.paints]
-    reason, loaded = (backbones, None) if isinstance(backbones, str) else (None, backbones)
+    painters = {row.entry.name: row.model.method for row in rows if isinstance(row.model.method, PaintingMethod)}
+    if painters and (warper := next((row for row in rows if row.entry.name not in painters), None)):
+        predict = partial(given.predict, Engine(warper.model), relabel=next(iter(painters.values())).labels_of)
+        # No entry's name can hold a plus sign.
+        fair = Contestant(f"{warper.entry.name}+segmenter", f"{warper.entry.title}, segmented", predict, segmented=True)
+        rows.append(warper._replace(contestant=fair))
+        pairs += [(name, fair.name) for name in painters]
     details = {
         "conditions": f"Each entry trained for {_budget(training.motion)} with the seed {training.seed}. "
         f"Protocol: {given.title}." + "".join(_SOME_COHORTS.format(one.title) for one in entries if one.design.cohorts),
@@ -60,55 +74,93 @@ def compare_entries(
         "entries": {entry.name: folder.effort(entry) for entry in entries},
     }
 
-    comparisons = []
-    for part in _scorable(held_out(read_data(roots, training.seed), split, trained[0].model), protocol):
-        suffix = "-" + hashlib.sha256(ascii(part.cohort).encode()).hexdigest()[:8] if len(roots) > 1 else ""
-        real, found, baselines = _examine(folder, f"{split}-{protocol}{suffix}", part, rows, loaded)
+    comparisons, model = [], rows[0].model
+    for part in _scorable(held_out(read_data(roots, training.seed), split, model), protocol):
+        suffix = f"-{fingerprint_of(part.cohort)[:8]}" if len(roots) > 1 else ""
+        real, models, baselines = _score(folder, f"{split}-{protocol}{suffix}", part, rows, backbones)
         comparison = Comparison(
-            cohort=part.cohort,
-            has_groups=part.has_groups,
+            part=part,
             split=split,
             seen=count_seen(folder.of(entries[0]), part.patients),
-            model=trained[0].model,
+            model=model,
             real=real,
-            models=found,
+            models=models,
             baselines=baselines,
-            pairs=[(other.name, first) for other in found[1:] + baselines] + pairs,
-            no_perceptual=reason,
+            pairs=[(other.name, first) for other in models[1:] + baselines] + pairs,
+            no_perceptual=backbones if isinstance(backbones, str) else None,
             details=details,
         )
         comparisons.append(comparison)
-    return Evaluation(trained[0].model, split, comparisons)
+    return Evaluation(model, split, comparisons)
+
+
+def _row(folder: ExperimentFolder, entry: Entry, protocol: Protocol, device: str) -> _Row:
+    stored, weights = ModelFolder.read(folder.of(entry)), folder.weights(entry)
+    stored.verify([*frozen_files(stored.config).values(), weights.name])
+    model = load_model(entry.design, stored, weights, device)
+    # The rivals have neither a control of the EF nor samples.
+    predict = partial(protocol.predict, Engine(model), probes=[*PROBES.values()] * (entry.design.method == OURS))
+    return _Row(entry, model, Contestant(entry.name, entry.title, predict, isinstance(model.method, PaintingMethod)))
 
 
 def _scorable(parts: list[HeldOut], protocol: str) -> list[HeldOut]:
-    if not PROTOCOLS[protocol].true_group:
+    if PROTOCOLS[protocol].true_group:
+        suited, need = [part for part in parts if part.has_groups], "a model and a cohort with all five groups"
+    elif PROTOCOLS[protocol].expert_mask:
+        suited = [part for part in parts if any(patient.is_fully_labelled for patient in part.patients)]
+        need = "fully labelled patients"
+    else:
         return parts
-    if not any(part.has_groups for part in parts):
-        raise InputError(f"The protocol {protocol} needs a model and a cohort with all five groups; choose another.")
-    for name in (part.cohort for part in parts if not part.has_groups):
-        print(f"Warning: leaving out {name}, whose diseases are not the five groups.", file=sys.stderr)
-    return [part for part in parts if part.has_groups]
+    if not suited:
+        raise InputError(f"The protocol {protocol} needs {need}; choose another.")
+    for part in (part for part in parts if part not in suited):
+        warn(f"leaving out {part.cohort}, as the protocol {protocol} needs {need}")
+    return suited
 
 
-def _examine(
-    folder: ExperimentFolder, title: str, part: HeldOut, rows: list[Row], backbones: Backbones | None
-) -> tuple[Findings, list[Findings], list[Findings]]:
-    """The real cycles', the rows' and the baselines' findings. A row's are saved under `title`, and reused."""
-    judge = rows[0][0]  # its segmenter labels the real cycles
-    size = judge.entry.design.recipe.training.score_size
+def _score(
+    folder: ExperimentFolder, title: str, part: HeldOut, rows: list[_Row], backbones: Backbones | str
+) -> tuple[MethodScores, list[MethodScores], list[MethodScores]]:
+    """Return the scores of the real cycles, the rows and the baselines. A row's are saved under `title`, and reused."""
+    judge, size = rows[0].model, rows[0].entry.design.recipe.training.score_size
     patients = [(patient.name, patient.disease, patient.group, patient.digest) for patient in part.patients]
     places = {}
-    for one, row in rows:
-        key = json.dumps([__version__, _SCORING, one.model.fingerprint, backbones is not None, size, patients])
-        places[row.name] = folder.of(one.entry) / f"scores-{title}{row.name.removeprefix(one.entry.name)}.npz", key
-    found = {row.name: saved for _, row in rows if (saved := load_findings(*places[row.name], row))}
-    pending = [row for _, row in rows if row.name not in found]
-    real, fresh = examine(part.patients, pending + part.baselines, judge.model, backbones, size)
-    for findings in fresh[: len(pending)]:
-        save_findings(*places[findings.name], findings)
-        found[findings.name] = findings
-    return real, [found[row.name] for _, row in rows], fresh[len(pending) :]
+    for entry, model, row in rows:
+        weights = checksum(folder.weights(entry))
+        key = fingerprint_of(
+            __version__, _SCORING, model.fingerprint, weights, isinstance(backbones, str), size, patients
+        )
+        places[row.name] = folder.of(entry) / f"scores-{title}{row.name.removeprefix(entry.name)}.npz", key
+    scored = {row.name: saved for _, _, row in rows if (saved := _load_scores(*places[row.name], row))}
+    pending = [row for _, _, row in rows if row.name not in scored]
+    baselines = plain_baselines(part.others, judge.method.priors)
+    real, fresh = score_patients(part, pending + baselines, judge, backbones, size)
+    for method in fresh[: len(pending)]:
+        _save_scores(*places[method.name], method)
+        scored[method.name] = method
+    return real, [scored[row.name] for _, _, row in rows], fresh[len(pending) :]
+
+
+def _save_scores(path: Path, key: str, method: MethodScores) -> None:
+    cases = [[case.name, case.disease, case.scores, list(case.arrays)] for case in method.cases]
+    arrays = {f"{name}_{index}": one for index, case in enumerate(method.cases) for name, one in case.arrays.items()}
+    arrays["record"] = np.array(json.dumps({"key": key, "fid": method.fid, "cases": cases}, default=float))
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
+    write_whole(path, buffer.getvalue())
+
+
+def _load_scores(path: Path, key: str, row: Contestant) -> MethodScores | None:
+    """Return None unless `path` holds what was saved under `key`."""
+    try:
+        with np.load(io.BytesIO(path.read_bytes())) as arrays:
+            record = json.loads(str(arrays["record"]))
+            cases = [
+                CaseScores(case, group, scores, {name: arrays[f"{name}_{index}"] for name in names})
+                for index, (case, group, scores, names) in enumerate(record["cases"])
+            ]
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        return None
+    return MethodScores(row.name, row.title, row.segmented, cases, record["fid"]) if record["key"] == key else None
 
 
 def _budget(schedule: Schedule) -> str:

@@ -1,136 +1,170 @@
 """An experiment's folder: plan.json, the frozen stages in shared/, and a folder for each entry in entries/."""
 
-import json
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.cohorts.curves import digest_of
 from PhaseFlowCore.cohorts.data import Data
-from PhaseFlowCore.cohorts.seen_patients import SEEN_FILE, count_seen
-from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SPLITS
+from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SEEN_FILE, count_seen
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.experiment.plan import Design, Entry, Plan
-from PhaseFlowCore.locks import LOCK, locked
-from PhaseFlowCore.model.config import ModelConfig
-from PhaseFlowCore.model.folder import STAGE_FILES
-from PhaseFlowCore.model.schema import build, plain, read_yaml
-from PhaseFlowCore.training.settings import FIRST_RELEASE
-from PhaseFlowCore.whole_files import check_writable, is_empty, write_whole
+from PhaseFlowCore.experiment.plan import Entry, Plan, picked
+from PhaseFlowCore.experiment.rivals.designs import BASE_PRESETS, OURS, Design, build_design
+from PhaseFlowCore.methods.config import STAGE_FILES
+from PhaseFlowCore.methods.folder import CONFIG_FILE, migrated_recipe
+from PhaseFlowCore.model.settings import plain
+from PhaseFlowCore.storage.files import read_json, write_json
+from PhaseFlowCore.storage.folders import FolderKind
+from PhaseFlowCore.training.recipes import build_recipe, changed_recipe, load_recipe, stored_recipe
+from PhaseFlowCore.training.settings import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESIGN_FILE, EFFORT_FILE, _PLAN_FILE = "design.json", "effort.json", "plan.json"
+
+_KIND = FolderKind("an experiment", lambda folder, _: (folder / _PLAN_FILE).is_file())
+# What the stages in shared/ depend on.
+_FROZEN = (
+    *(f"model.{name}" for name in ("method", "locator", "segmenter", "vae", "view", "phase", "pooled_priors")),
+    *(f"training.{name}" for name in ("seed", "network_splits", "locator", "segmenter", "vae")),
+    *("training.template_splits", "training.template_curves"),
+)
 
 
 @dataclass(frozen=True)
 class ExperimentFolder:
+    """Where an experiment keeps its work. Several processes may use one at once."""
+
     path: Path
 
     @property
     def shared(self) -> Path:
+        """Return the folder of the frozen stages."""
         return self.path / "shared"
 
+    @property
+    def later(self) -> Path:
+        """Return the folder of the frozen stages that only entries of the other method need."""
+        return self.shared / "later"
+
     def of(self, entry: Entry) -> Path:
-        """For the method `phaseflow`, a model folder that every command takes."""
+        """Return an entry's folder. For the method `phaseflow`, it is a model folder that every command takes."""
         return self.path / "entries" / entry.name
 
     def weights(self, entry: Entry) -> Path:
-        return self.of(entry) / (STAGE_FILES["motion"] if entry.design.method == "phaseflow" else "rival.safetensors")
+        """Return the file of an entry's own network."""
+        return self.of(entry) / (STAGE_FILES["motion"] if entry.design.method == OURS else "rival.safetensors")
 
     def effort(self, entry: Entry) -> dict[str, int] | None:
-        """The number of `steps` taken and of `parameters`. They are written last, and mark the entry as finished."""
-        try:
-            effort = json.loads((self.of(entry) / EFFORT_FILE).read_bytes())
+        """Return the number of `steps` and of `parameters`. They are written last, and mark the entry as finished."""
+        with suppress(ValueError, LookupError, TypeError):
+            effort = read_json(self.of(entry) / EFFORT_FILE) or {}
             return {key: int(effort[key]) for key in ("steps", "parameters")}
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
-            return None
+        return None
 
     def finished(self, entry: Entry) -> bool:
+        """Return whether an entry has been trained."""
         return self.effort(entry) is not None and self.weights(entry).is_file()
 
-    def read_plan(self) -> tuple[Plan, dict[str, Any]]:
-        """The plan, and all of plan.json."""
-        if not (path := self.path / _PLAN_FILE).is_file():
-            raise InputError(f"{self.path} holds no experiment; train one there first, or choose a new folder.")
+    def plan(self) -> Plan | None:
+        """Return the plan that the experiment was last run with, or None if the folder holds no experiment."""
+        return self._read()[0] if (self.path / _PLAN_FILE).is_file() else None
+
+    def adopt(self, plan: Plan, data: Data, lent: str | None) -> None:
+        """Record `plan`, unless the work that lies here was done to another. Entries may be added, dropped or retitled.
+
+        `lent` is a hash of the frozen stages that a model lends. Once they are here, that model may be left out.
+        """
+        sources: dict[str, Any] = {"patients": _contents(data), "frozen_stages": lent}
+        with _KIND.claimed(self.path):
+            earlier, begun_with = self._read() if self.shared.exists() else (None, {})
+            sources["frozen_stages"] = lent or begun_with.get("frozen_stages")
+            if "rhythm" in plan.shared.model.stage_files and not sources["frozen_stages"]:
+                sources["curves"] = [digest_of(curve) for curve in data.curves(*DEVELOPMENT)]
+            if earlier:
+                if begun_with["patients"] is None and self._has_learned_from(data, plan):
+                    begun_with["patients"] = sources["patients"]
+                if sources != begun_with or not self._has_frozen_stages_of(plan, earlier):
+                    raise InputError(
+                        f"The experiment in {self.path} was begun with other patients, images, labels or frozen "
+                        "stages; give the same data and settings, and the same --model or none, or choose a new folder."
+                    )
+            for entry in plan.entries:
+                self._check_design(entry)
+            content = {key: value for key, value in plain(plan).items() if key != "later"}
+            write_json(self.path / _PLAN_FILE, {"format_version": FORMAT_VERSION, "sources": sources, "plan": content})
+
+    def _read(self) -> tuple[Plan, dict[str, Any]]:
+        """Return the plan, and what its frozen stages were trained on."""
         try:
-            content = json.loads(path.read_bytes())
+            content = read_json(path := self.path / _PLAN_FILE) or {}
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError("it is newer than this PhaseFlow")
-            if not {"patients", "frozen_stages"} <= set(content["sources"]):
-                raise InputError("it does not say what was trained on")
-            return build(Plan, content["plan"], "plan"), content
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(f"{path} cannot be read ({error}); update PhaseFlow or choose a new folder.") from error
+            content = _migrated(content) if content["format_version"] < FORMAT_VERSION else content
+            plan, sources = content["plan"], content["sources"]
+            entries = tuple(Entry(**one | {"design": _design(one["design"])}) for one in plan["entries"])
+            required = {key: sources[key] for key in ("patients", "frozen_stages")}
+            return Plan(plan["preset"], plan["settings"], _recipe(plan["shared"]), entries), sources | required
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            cause = error if isinstance(error, InputError) else "it is damaged, or is no experiment's"
+            raise InputError(f"{path} cannot be read ({cause}); update PhaseFlow or choose a new folder.") from error
 
-    def begun_with(self) -> ModelConfig | None:
-        return self.read_plan()[0].shared.model if (self.path / _PLAN_FILE).is_file() else None
+    def _has_frozen_stages_of(self, plan: Plan, earlier: Plan) -> bool:
+        pairs = [(plan.shared, earlier.shared)]
+        if plan.later and (self.later / CONFIG_FILE).is_file():
+            then = stored_recipe(self.later)
+            pairs += [(plan.later, then)] * (then.model.method == plan.later.model.method)
+        return all(picked(now, _FROZEN) == picked(then, _FROZEN) for now, then in pairs)
 
-    def begun_by_first_release(self) -> bool:
-        """Such an experiment goes on with the presets and lists of 0.1."""
-        content = self.read_plan()[1] if (self.path / _PLAN_FILE).is_file() else {}
-        return content.get("format_version") == 1 or content.get("presets") == FIRST_RELEASE
-
-    def adopt(self, plan: Plan, data: Data, frozen_stages: str | None) -> None:
-        """Record `plan`, unless work that lies here was done to another. Entries may be added, dropped or retitled.
-
-        `frozen_stages` is a hash of those that a model lends.
-        """
-        check_writable(self.path)
-        self.path.mkdir(parents=True, exist_ok=True)
-        sources: dict[str, Any] = {"patients": _contents(data), "frozen_stages": frozen_stages}
-        if plan.shared.model.pooled_priors and not frozen_stages:
-            sources["curves"] = [digest_of(curve) for curve in data.curves(*DEVELOPMENT)]
-        with locked(self.path / LOCK):
-            if not is_empty(self.path):
-                self._check_agrees(plan, data, sources)
-            presets = {"presets": FIRST_RELEASE} if self.begun_by_first_release() else {}
-            content = {"format_version": FORMAT_VERSION, **presets, "sources": sources, "plan": plain(plan)}
-            write_whole(self.path / _PLAN_FILE, json.dumps(content, indent=1).encode())
-
-    def _check_agrees(self, plan: Plan, data: Data, sources: dict[str, Any]) -> None:
-        earlier, content = self.read_plan()
-        if content["format_version"] == 1:
-            sources = sources | {"patients": self._as_first_release_knew(data, plan)}
-        if self.shared.exists() and (sources != content["sources"] or _frozen(plan) != _frozen(earlier)):
-            raise InputError(
-                f"The experiment in {self.path} was begun with other patients, images, labels or frozen stages; "
-                "give the same data, settings and --model, or choose a new folder."
-            )
-        for entry in plan.entries:
-            begun = self.of(entry) / DESIGN_FILE
-            if begun.exists() and build(Design, read_yaml(begun), entry.name) != entry.design:
-                raise InputError(
-                    f"The entry {entry.name} was begun with other settings or another budget; "
-                    f"give the same ones, or delete {self.of(entry)} to train it afresh."
-                )
-
-    def _as_first_release_knew(self, data: Data, plan: Plan) -> dict[str, list[str]] | None:
-        """By name. None where an entry's hashes of ED labels show that the names now stand for other patients."""
-        learned = data.patients(*plan.shared.training.network_splits)
+    def _has_learned_from(self, data: Data, plan: Plan) -> bool:
+        """Where plan.json does not know the patients' content, an entry's list of seen patients is the evidence."""
+        patients = data.patients(*plan.shared.training.network_splits)
         witness = next(self.path.glob(f"entries/*/{SEEN_FILE}"), None)
-        if witness and count_seen(witness.parent, learned) < len(learned):
-            return None
-        return {split: [patient.name for patient in data.patients(split)] for split in SPLITS}
+        return not witness or count_seen(witness.parent, patients) == len(patients)
+
+    def _check_design(self, entry: Entry) -> None:
+        if not (path := self.of(entry) / DESIGN_FILE).exists():
+            return
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            if _design(read_json(path) or {}) == entry.design:
+                return
+        raise InputError(
+            f"The entry {entry.name} was begun with other settings or another budget; "
+            f"give the same ones, or delete {self.of(entry)} to train it afresh."
+        )
+
+
+def working_in(folder: Path) -> AbstractContextManager[None]:
+    """Make a subfolder of an experiment, wait for any other process that is at work in it, and keep others out."""
+    return _KIND.claimed(folder, names=())
 
 
 def _contents(data: Data) -> list[dict[str, list[str]]]:
-    """Of each cohort's patients that are learned from."""
+    """Return a hash of each cohort's patients that are learned from."""
     return [
         {split: [f"{patient.digest} {patient.disease}" for patient in cohort.patients(split)] for split in DEVELOPMENT}
         for cohort in data.cohorts
     ]
 
 
-def _frozen(plan: Plan) -> tuple[Any, ...]:
-    model, training = plan.shared.model, plan.shared.training
-    sizes = model.locator, model.segmenter, model.vae, model.view, model.phase, model.pooled_priors, bool(model.spatial)
-    templates = training.template_splits, training.template_curves
-    return (
-        *sizes,
-        *templates,
-        training.seed,
-        training.network_splits,
-        training.locator,
-        training.segmenter,
-        training.vae,
-    )
+def _migrated(content: Mapping[str, Any]) -> dict[str, Any]:
+    """Bring a plan.json of format 1 or 2 up to the present one, apart from its recipes, which `_recipe` migrates."""
+    config, sources = _recipe(content["plan"]["shared"]).model, content["sources"]
+    preset = "paper" if config.name == "paper" else BASE_PRESETS[config.method]
+    # Format 1 knew its patients only by name.
+    sources = sources | {"patients": None} if content["format_version"] == 1 else sources
+    return {"sources": sources, "plan": content["plan"] | {"preset": preset, "settings": None}}
+
+
+def _design(content: Mapping[str, Any]) -> Design:
+    choices = {key: value for key, value in content.items() if key != "recipe"}
+    return build_design(choices, _recipe(content["recipe"]), "design")
+
+
+def _recipe(content: Mapping[str, Any]) -> Recipe:
+    """A recipe that names no method is of format 1 or 2."""
+    if "method" in content["model"]:
+        return build_recipe(content)
+    content = migrated_recipe(content)
+    return changed_recipe(load_recipe(BASE_PRESETS[content["model"]["method"]]), content)

@@ -1,21 +1,74 @@
+"""Each score, on images and cycles for which its value is known."""
+
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from monai.metrics import PSNRMetric, SSIMMetric
 from scipy import ndimage
 
-from PhaseFlowCore.cohorts.cohort import read_cohort
-from PhaseFlowCore.evaluation.baselines import plain_baselines
-from PhaseFlowCore.evaluation.scoring import observed_sequences, score_frames, score_images
+from PhaseFlowCore.cohorts.data import read_cohort
+from PhaseFlowCore.cohorts.layouts import read_patient
+from PhaseFlowCore.evaluation.perceptual import BACKBONE_FILES, PerceptualTally, load_backbones
+from PhaseFlowCore.evaluation.plot_data import JACOBIAN_EDGES, STRIP_ES, determinants, predicted_plot_data
+from PhaseFlowCore.evaluation.protocols import plain_baselines
+from PhaseFlowCore.evaluation.scoring import curve_metrics, observed_sequences, psnr, score_frames, score_images, ssim
 from PhaseFlowCore.evaluation.subjects import Prediction, Subject
-from PhaseFlowCore.evaluation.traces import JACOBIAN_EDGES, STRIP_ES, determinants, predicted_trace
 from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.imaging.stack import DisplacementSequence
-from PhaseFlowCore.model.phase import linear_phase
-from PhaseFlowCore.training.settings import load_recipe
-from PhaseFlowCore.vocabulary import LV
+from PhaseFlowCore.methods.folder import ModelFolder
+from PhaseFlowCore.methods.priors import PooledPriors
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 from Testing.cohorts import ES, FRAMES, write_phantom_cohort
-from Testing.evaluation.made_cycles import true_cycle, true_ef
+from Testing.evaluation.phantoms import plain_backbones, true_cycle, true_ef
+
+REAL = np.array([100.0, 80, 50, 70, 100])
+
+
+@pytest.fixture
+def images():
+    random = np.random.default_rng(0)
+    real = ndimage.gaussian_filter(random.random((3, 96, 96)), (0, 2, 2))
+    real = (real - real.min()) / np.ptp(real)
+    return (real + random.normal(0, 0.08, real.shape)).clip(0, 1), real
+
+
+def test_an_error_of_a_tenth_is_20_db():
+    assert psnr(np.full((4, 4), 0.6), np.full((4, 4), 0.5)) == pytest.approx(20)
+
+
+def test_identical_images_score_best_and_finite(images):
+    assert psnr(images[1], images[1]) == pytest.approx(100)
+    assert ssim(images[1], images[1]) == pytest.approx(1)
+
+
+def test_psnr_and_ssim_agree_with_monai(images):
+    tensors = [torch.from_numpy(array).float()[:, None] for array in images]
+    assert [psnr(*pair) for pair in zip(*images, strict=True)] == pytest.approx(PSNRMetric(1)(*tensors)[:, 0].tolist())
+    # MONAI leaves out the border, which torchmetrics mirrors.
+    assert ssim(*images) == pytest.approx(float(SSIMMetric(2)(*tensors).mean()), abs=0.015)
+
+
+def test_an_image_smaller_than_the_window_has_no_ssim():
+    assert np.isnan(ssim(np.ones((2, 8, 40)), np.ones((2, 8, 40))))
+
+
+def test_a_beat_of_half_the_strength():
+    expected = {"curve_ef_error": 25, "curve_correlation": 1, "curve_r2": 1 - 950 / 1800, "volume_mae": 0.1}
+    assert curve_metrics((REAL + 100) / 2, REAL) == pytest.approx(expected)
+
+
+def test_a_flat_curve_has_no_correlation_and_misses_the_whole_ef():
+    scores = curve_metrics(np.full(5, 100.0), REAL)
+    assert np.isnan(scores["curve_correlation"])
+    assert (scores["curve_ef_error"], scores["volume_mae"]) == pytest.approx((50, 0.2))
+
+
+def test_an_empty_real_curve_gives_undefined_scores():
+    scores = curve_metrics(REAL, np.zeros(5))
+    assert np.isnan([scores["curve_correlation"], scores["curve_r2"], scores["volume_mae"]]).all()
 
 
 def image_scores(cycle, cine, size=None):
@@ -56,7 +109,7 @@ def test_the_papers_grid_resizes_the_whole_field_and_still_leaves_out_what_was_n
     cycle = true_cycle()
     cycle.observed[:, 1:, :36] = False
     cine = np.where(cycle.observed, cycle.images + np.random.default_rng(0).normal(0, 20, cycle.images.shape), 1e6)
-    size = load_recipe("paper").training.score_size
+    size = 128
     assert observed_sequences(cycle, cine, size)[0][0].shape == (FRAMES - 1, 63, 128)
     # Bilinear interpolation keeps 4/9 of white noise's variance, which is 3.5 dB.
     assert image_scores(cycle, cine, size)["psnr_db"] - image_scores(cycle, cine)["psnr_db"] == pytest.approx(
@@ -77,35 +130,34 @@ def test_curves_count_only_the_slices_observed_whole_and_the_ef_counts_all():
 
 def test_a_patient_without_a_cine_has_an_ef_and_no_curve():
     full = true_cycle()
-    pair = {name: getattr(full, name)[:, [0, ES]] for name in ("images", "recorded", "acquired", "labels")}
-    cycle = replace(full, es=1, lv_areas=0 * full.areas[:, :2], **pair)
+    pair = {name: getattr(full, name)[:, [0, ES]] for name in ("images", "observed", "labels")}
+    cycle = replace(full, es=1, areas=0 * full.areas[:, :2], **pair)
     scores = score_frames(cycle, full.images, full.labels)
     assert scores["ef_error"] == pytest.approx(0)
     assert "volume_mae" not in scores
-    assert predicted_trace(cycle, Prediction(scores, full.images, np.zeros(FRAMES))) == ({}, {})
+    assert predicted_plot_data(cycle, Prediction(scores, full.images, np.zeros(FRAMES))) == ({}, {})
 
 
 def test_the_plain_baselines_predict_what_their_names_say(tmp_path):
     cohort = read_cohort(write_phantom_cohort(tmp_path, 7, test=1), 0)
     (patient,) = cohort.patients("test")
     subject = Subject(patient, true_cycle(6))
-    scores = {
-        one.name: one.predict(subject).scores for one in plain_baselines(cohort.patients("train"), linear_phase(60))
-    }
+    priors = PooledPriors.load(ModelFolder.whole(None))
+    scores = {one.name: one.predict(subject).scores for one in plain_baselines(cohort.patients("train"), priors)}
     assert scores["mean_ef"]["ef"] == pytest.approx(np.mean([true_ef(index) for index in range(6)]))
     assert scores["true_group_mean_ef"]["ef"] == pytest.approx(true_ef(1))
     assert scores["ef_from_ed_volumes"]["ef_error"] < scores["mean_ef"]["ef_error"] / 3
     assert scores["ed_repeated"]["ef_error"] == pytest.approx(true_ef(6))
     assert scores["ed_repeated"]["es_gain_db"] == 0
-    assert [one.name for one in plain_baselines([], linear_phase(60))] == ["ed_repeated"]
+    assert [one.name for one in plain_baselines([], priors)] == ["ed_repeated"]
 
 
-def stretch(cycle, share):
-    """In frame ES, u = share * (x - centre), on a turned grid in the phantom's oblique planes."""
+def stretch(cycle, fraction):
+    """In frame ES, u = fraction * (x - centre), on a turned grid in the phantom's oblique planes."""
     grid = Grid.square(cycle.anatomy.pose.centre, 4.0, 61, angle=0.6)
     affine = cycle.layout.affine_of(grid)
     vectors = np.zeros((61, 61, len(cycle.images), FRAMES, 3), np.float32)
-    vectors[:, :, :, ES] = share * ((np.moveaxis(np.indices((61, 61)), 0, -1) - 30) @ affine[:3, :2].T)[:, :, None]
+    vectors[:, :, :, ES] = fraction * ((np.moveaxis(np.indices((61, 61)), 0, -1) - 30) @ affine[:3, :2].T)[:, :, None]
     return DisplacementSequence(vectors, affine)
 
 
@@ -113,16 +165,16 @@ def test_the_jacobians_of_a_known_stretch():
     values = determinants(stretch(cycle := true_cycle(), 0.2)).reshape(FRAMES - 1, -1, 61, 61)
     assert values[ES - 1, :, 1:-1, 1:-1] == pytest.approx(1.44, abs=1e-4)
     assert (np.delete(values, ES - 1, 0) == 1).all()
-    trace, scores = predicted_trace(cycle, Prediction({}, displacement=stretch(cycle, 0.2)))
+    arrays, scores = predicted_plot_data(cycle, Prediction({}, displacement=stretch(cycle, 0.2)))
     assert scores["jacobian_mean"] == pytest.approx(1.11, abs=0.01)
-    assert trace["jacobians"][np.searchsorted(JACOBIAN_EDGES, 1.44) - 1] == np.count_nonzero(values > 1.4)
+    assert arrays["jacobians"][np.searchsorted(JACOBIAN_EDGES, 1.44) - 1] == np.count_nonzero(values > 1.4)
 
 
 def test_a_fold_through_the_plane_is_counted():
     cycle = true_cycle()
     field = stretch(cycle, 0)
     field.vectors[:, :, :, ES] = -1.5 * np.arange(len(cycle.images))[:, None] * field.affine[:3, 2]
-    scores = predicted_trace(cycle, Prediction({}, displacement=field))[1]
+    scores = predicted_plot_data(cycle, Prediction({}, displacement=field))[1]
     assert scores["jacobian_least"] == pytest.approx(-0.5, abs=1e-4)
     assert scores["folded_fraction"] == pytest.approx((59 / 61) ** 2 / (FRAMES - 1))
 
@@ -139,10 +191,51 @@ def test_blur_costs_fine_detail_and_only_that_around_the_heart_counts():
 def test_a_strip_shows_the_displacement_in_millimetres_where_it_lies():
     cycle = true_cycle()
     curve = np.count_nonzero(cycle.labels[cycle.whole] == LV, axis=(0, 2, 3))
-    trace, _ = predicted_trace(cycle, Prediction({}, cycle.images, curve, stretch(cycle, 0.2)))
-    size = trace["magnitude"].shape[-1]
+    arrays, _ = predicted_plot_data(cycle, Prediction({}, cycle.images, curve, stretch(cycle, 0.2)))
+    size = arrays["magnitude"].shape[-1]
     radius_mm = 1.5 * np.hypot(*(np.indices((size, size)) - (size - 1) / 2))
-    assert trace["magnitude"][STRIP_ES] == pytest.approx(0.2 * radius_mm, abs=0.4)
-    assert not trace["magnitude"][0].any()
-    assert trace["strip"].shape == trace["magnitude"].shape
-    assert trace["curve"].min() == pytest.approx(1 - true_ef(0) / 100, abs=0.01)
+    assert arrays["magnitude"][STRIP_ES] == pytest.approx(0.2 * radius_mm, abs=0.4)
+    assert not arrays["magnitude"][0].any()
+    assert arrays["strip"].shape == arrays["magnitude"].shape
+    assert arrays["curve"].min() == pytest.approx(1 - true_ef(0) / 100, abs=0.01)
+
+
+def test_a_partly_labelled_patient_keeps_only_the_scores_of_what_was_drawn_at_both_moments(tmp_path):
+    patient = read_patient(write_phantom_cohort(tmp_path, 1) / "patient001")
+    of_lv, of_rv = ["ef_error", "es_dice_lv", "curve_r2"], ["rv_ef_error", "ed_dice_rv", "asked_rv_ef_miss"]
+    of_wall = ["mass_error_percent", "ed_dice_myocardium", "true_thickening_3"]
+    for drawn, kept in (
+        (patient.drawn, of_lv + of_rv + of_wall),
+        (((RV, LV), (RV, LV)), of_lv + of_rv),
+        (((MYOCARDIUM, LV), (LV,)), of_lv),
+    ):
+        subject = Subject(replace(patient, drawn=drawn), true_cycle())
+        assert list(subject.drawn_only(dict.fromkeys(of_lv + of_rv + of_wall, 1.0))) == kept
+
+
+def flat_frames(levels):
+    return np.array(levels)[:, None, None] / 255 * np.ones((20, 30))
+
+
+def test_lpips_is_a_mean_over_slices_of_images_from_minus_1_to_1():
+    near, far = (flat_frames([51, 51]), flat_frames([0, 0])), (flat_frames([255] * 5), flat_frames([102] * 5))
+    assert PerceptualTally(plain_backbones()).add([near, far]) == pytest.approx((0.4 + 1.2) / 2)
+
+
+def test_fid_is_the_frechet_distance_over_all_patients_frames():
+    predicted, real = np.array([10, 20, 60, 90]), np.array([100, 110, 120, 130])
+    tally = PerceptualTally(plain_backbones())
+    assert tally.fid() is None
+    for patient in (slice(2), slice(2, 4)):
+        tally.add([(flat_frames(predicted[patient]), flat_frames(real[patient]))])
+    expected = (predicted.mean() - real.mean()) ** 2 + (predicted.std(ddof=1) - real.std(ddof=1)) ** 2
+    assert tally.fid() == pytest.approx(expected)
+
+
+def test_missing_backbones_are_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchvision", None)
+    (tmp_path / "checkpoints").mkdir()
+    for name in BACKBONE_FILES:
+        assert name in load_backbones(tmp_path, "cpu")
+        (tmp_path / "checkpoints" / name).touch()
+    assert "[perceptual]" in load_backbones(tmp_path, "cpu")

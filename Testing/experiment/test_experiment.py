@@ -1,6 +1,5 @@
-"""The command, on phantoms, at a size that trains in seconds."""
+"""The command, on phantoms and the shipped model's frozen stages, at a size that trains in seconds."""
 
-import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -10,220 +9,255 @@ import pytest
 import yaml
 
 from PhaseFlowCore.cli.main import main
-from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.experiment import compare, train
-from PhaseFlowCore.experiment.folder import ExperimentFolder
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL
+from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training import loop
-from Testing.cohorts import TINY, rewrite, write_phantom_cohort
-from Testing.evaluation.made_cycles import true_ef
-from Testing.released.samples import unpack_samples
+from Testing.cohorts import rewrite, write_phantom_cohort
+from Testing.evaluation.phantoms import summary_of, true_ef, unpacked
 
-NAMES = ["ours", "published", "a1", "a2", "a3", "a4", "direct_registration", "convlstm", "cvae", "ddpm"]
-NAMES += ["diffusion", "no_anatomy", "no_ef_control"]
+TINY = """
+rival_widths: [8, 8, 8]
+model:
+  spatial: {size: 32, widths: [8, 16], draw_widths: [8, 8]}
+  view: {crop_spacing_mm: 6.0, size: 32, frames: 4}
+  vae: {widths: [8, 8], patch: 2}
+  flow: {widths: [8, 16], heads: 1}
+  decoder: {widths: [16, 16], squaring_steps: 4}
+  anatomy_widths: [16, 16]
+training:
+  precision: 32-true
+  vae: {steps: 2, batch_size: 2}
+  motion: {steps: 4, batch_size: 4, learning_rate: 0.01}
+"""
+SPATIAL = [{"name": "ours"}, {"name": "first_cohort", "cohorts": ["first"]}]
+OTHERS = [
+    {"name": "linear", "model": {"method": "paper", "phase": {"kind": "linear"}}},
+    {"name": "decoded", "method": "vae_decoder"},
+    {"name": "cvae", "method": "cvae", "based_on": "decoded"},
+]
+ENTRIES = SPATIAL + OTHERS
+NAMES = [entry["name"] for entry in ENTRIES]
 
 
-def write_list(path, **more):
-    content = yaml.safe_load(TINY.read_text()) | {"rival_widths": [16, 16, 16]} | more
-    content["training"]["motion"]["steps"] = 4
-    path.write_text(yaml.safe_dump(content))
-    return path
-
-
-def summary_of(folder):
-    return json.loads((folder / "summary.json").read_text())
+@pytest.fixture(scope="module", autouse=True)
+def no_pictures_and_few_probes():
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr("PhaseFlowCore.evaluation.report.page._pictures", lambda _: [])
+        patched.setattr("PhaseFlowCore.evaluation.protocols.SEEDS", 2)
+        patched.setattr(compare, "PROBES", {"seeds": compare.PROBES["seeds"]})
+        yield
 
 
 @pytest.fixture(scope="module")
-def cohort(tmp_path_factory):
-    return write_phantom_cohort(tmp_path_factory.mktemp("cohort"))
+def cohorts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    return [write_phantom_cohort(folder / "one", 3), write_phantom_cohort(folder / "other", 1, test=0, first=3)]
 
 
 @pytest.fixture(scope="module")
-def whole(cohort, tmp_path_factory):
-    """The default list, frozen stages and all."""
-    folder = tmp_path_factory.mktemp("experiment")
-    listed = write_list(folder / "list.yaml")
-    assert main(["experiment", str(cohort), "-o", str(folder / "out"), "--config", str(listed), "--device", "cpu"]) == 0
-    return folder / "out"
+def run(cohorts, tmp_path_factory):
+    """It runs a list of entries into a folder, and returns the exit status."""
+    cache = tmp_path_factory.mktemp("cache")
 
-
-@pytest.fixture
-def experiment(cohort, whole, tmp_path, capsys, monkeypatch):
-    """Runs a list of `entries` into tmp_path/out on the frozen stages of `whole`, and draws no report."""
-    monkeypatch.setattr("PhaseFlowCore.evaluation.files.report_page", lambda comparison: "")
-
-    def run(entries, *flags, data=cohort):
-        listed = write_list(tmp_path / "list.yaml", entries=entries)
-        words = [
-            *(data if isinstance(data, list) else [data]),
-            "-o",
-            tmp_path / "out",
-            "--config",
-            listed,
-            "--model",
-            whole / "shared",
-            "--device",
-            "cpu",
-        ]
-        status = main(["experiment", *map(str, [*words, "--cache", whole / "cache", *flags])])
-        return status, "".join(capsys.readouterr())
+    def run(folder, *flags, entries=ENTRIES, data=cohorts, model=SHIPPED_MODEL):
+        (listed := folder.with_suffix(".yaml")).write_text(TINY + yaml.safe_dump({"entries": entries}))
+        words = [*data, "-o", folder, "--config", listed, "--cache", cache, *(["--model", model] if model else [])]
+        return main(["experiment", *map(str, [*words, "--device", "cpu", *flags])])
 
     return run
 
 
+@pytest.fixture(scope="module")
+def stages_trained():
+    return []
+
+
+@pytest.fixture(scope="module")
+def whole(run, stages_trained, tmp_path_factory):
+    def spy(run, only):
+        stages_trained.append(only)
+        return train_stages(run, only)
+
+    folder, train_stages = tmp_path_factory.mktemp("experiment") / "out", train.train_stages
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(train, "train_stages", spy)
+        assert run(folder, "--stage", "train", "--only", *NAMES[:2]) == 0
+        stages_trained.append("spatial entries")
+        assert run(folder) == 0
+    return folder
+
+
+@pytest.fixture
+def copy(whole, tmp_path):
+    return shutil.copytree(whole, tmp_path / "out")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def test_every_entry_is_scored_with_one_budget_and_tested_against_its_base(whole):
     summary = summary_of(whole)
-    assert list(summary["entries"]) == list(summary["methods"])[:13] == NAMES
+    assert list(summary["entries"]) == list(summary["methods"])[:5] == NAMES
     assert {effort["steps"] for effort in summary["entries"].values()} == {4}
     assert all({"ef_error", "volume_mae", "ssim"} <= set(summary["methods"][name]) for name in NAMES)
+    assert [name for name in NAMES if "seeds_sd" in summary["methods"][name]] == NAMES[:3]
     pairs = {(test["method"], test["against"]) for test in summary["tests"]}
-    assert pairs >= {(name, "ours") for name in NAMES[1:]} | {("a4", "no_ef_control"), ("mean_ef", "ours")}
+    assert pairs >= {(name, "ours") for name in NAMES[1:]} | {("cvae", "decoded"), ("mean_ef", "ours")}
     assert "4 steps" in (whole / "tables.md").read_text()
 
 
-def test_methods_without_a_field_are_flagged(whole):
+def test_methods_without_a_field_are_flagged_and_tested_against_a_relabelled_warp(whole):
     summary = summary_of(whole)
     fieldless = [name for name in NAMES if "jacobian_sd" not in summary["methods"][name]]
-    assert fieldless == ["a1", "convlstm", "cvae", "ddpm", "diffusion"]
-    assert summary["labelled_by_segmenting"] == [*fieldless, "ours+segmenter"]
+    assert fieldless == ["decoded", "cvae"] and summary["labelled_by_segmenting"] == [*fieldless, "ours+segmenter"]
     assert [test["method"] for test in summary["tests"] if test["against"] == "ours+segmenter"] == fieldless
     assert summary["methods"]["ours+segmenter"]["psnr_db"] == summary["methods"]["ours"]["psnr_db"]
-    assert "<td>ConvLSTM (s)</td>" in (whole / "report.html").read_text(encoding="utf-8")
+    assert "<td>cvae (s)</td>" in (whole / "report.html").read_text(encoding="utf-8")
 
 
-def test_entries_share_the_frozen_networks_and_refit_templates_where_the_phase_differs(whole):
-    def own(file):
-        shared = (whole / "shared" / file).read_bytes()
-        return [name for name in NAMES if (whole / "entries" / name / file).read_bytes() != shared]
+def test_frozen_stages_are_trained_once_when_first_needed_and_refitted_only_where_the_phase_differs(
+    whole, stages_trained
+):
+    def differing(name, source):
+        files = (whole / "entries" / entry / name for entry in NAMES)
+        return [
+            file.parent.name for file in files if file.exists() and file.read_bytes() != (source / name).read_bytes()
+        ]
 
-    assert own("segmenter.safetensors") == own("vae.safetensors") == own("prior.json") == []
-    assert own("templates.json") == ["published", "a2"]
+    assert stages_trained == ["spatial entries", "phase", "vae"]
+    assert (
+        differing("segmenter.safetensors", SHIPPED_MODEL) == differing("vae.safetensors", whole / "shared/later") == []
+    )
+    assert differing("templates.json", whole / "shared/later") == ["linear"]
+    assert not (whole / "entries/ours/vae.safetensors").exists()
+    assert Engine(whole / "entries/linear", "cpu").model.config.phase.kind == "linear"
 
 
-def test_an_entry_of_the_method_is_a_model_folder(whole):
-    assert Engine(whole / "entries" / "published", "cpu").model.config.flow.query_tau == 1
+def test_an_entry_of_one_cohort_has_its_own_motion_and_prior_and_is_said_to_share_the_segmenter(whole):
+    own, ours = (whole / "entries" / name for name in ("first_cohort", "ours"))
+    efs = Engine(own, "cpu").model.method.priors.strength.efs[:, 0]
+    assert efs == pytest.approx([true_ef(0), true_ef(1)], abs=0.01)
+    differing = [
+        path.name for path in own.glob("*.safetensors") if path.read_bytes() != (ours / path.name).read_bytes()
+    ]
+    assert differing == ["motion.safetensors"]
+    assert (own / "seen_patients.txt").read_text() == (ours / "seen_patients.txt").read_text()
+    assert "but the segmenter that all entries share" in (whole / "tables.md").read_text()
 
 
-def test_an_interrupted_run_ends_with_the_same_weights(experiment, whole, tmp_path, monkeypatch):
-    entries = [{"name": "ours"}, {"name": "diffusion", "method": "diffusion"}]
-    rate, calls = loop.learning_rate, []
-
-    def interrupt_the_second_entry(schedule, share):
-        calls.append(share)
-        if share == 0.5 and 0.75 in calls:
+def test_an_interrupted_run_ends_with_the_same_weights_even_without_the_lending_model(
+    run, whole, copy, monkeypatch, capsys
+):
+    def interrupt(schedule, fraction):
+        if fraction == 0.5:
             raise KeyboardInterrupt
-        return rate(schedule, share)
+        return rate(schedule, fraction)
 
+    rate = loop.learning_rate
+    shutil.rmtree(copy / "entries/cvae")
     with monkeypatch.context() as patched:
         patched.setattr(loop, "CHECKPOINT_INTERVAL_S", -1)
-        patched.setattr(loop, "learning_rate", interrupt_the_second_entry)
-        assert experiment(entries)[0] == 1
-    status, printed = experiment(entries, "--stage", "evaluate")
-    assert (status, list(summary_of(tmp_path / "out")["entries"])) == (0, ["ours"])
-    assert "left out: diffusion" in printed
+        patched.setattr(loop, "learning_rate", interrupt)
+        assert run(copy) != 0
+    assert run(copy, "--stage", "evaluate", "--only", "ours", "cvae") == 0
+    assert list(summary_of(copy)["entries"]) == ["ours"] and "left out: cvae" in capsys.readouterr().out
 
-    status, printed = experiment(entries)
-    assert status == 0 and "ours: already trained" in printed and "resuming at 50%" in printed
-    for file in ("ours/motion.safetensors", "diffusion/rival.safetensors"):
-        assert (tmp_path / "out/entries" / file).read_bytes() == (whole / "entries" / file).read_bytes()
-    assert summary_of(tmp_path / "out")["methods"]["ours"] == summary_of(whole)["methods"]["ours"]
+    assert run(copy, "--stage", "train", model=None) == 0
+    printed, weights = "".join(capsys.readouterr()), "entries/cvae/rival.safetensors"
+    assert "ours: already trained" in printed and "resuming at 50%" in printed
+    assert (copy / weights).read_bytes() == (whole / weights).read_bytes()
 
 
-def test_an_entry_is_scored_again_only_when_something_changed(experiment, cohort, tmp_path, monkeypatch):
-    examine, scored = compare.examine, []
+def test_an_entry_is_scored_again_only_when_something_changed(run, cohorts, copy, tmp_path, monkeypatch, capsys):
+    def spy(part, methods, *rest):
+        scored.append("decoded" in [method.name for method in methods])
+        return score_patients(part, methods, *rest)
 
-    def spy(patients, methods, *rest):
-        scored.append("ours" in [method.name for method in methods])
-        return examine(patients, methods, *rest)
+    def again(*flags):
+        return run(copy, "--stage", "evaluate", "--only", "decoded", *flags, data=data)
 
-    monkeypatch.setattr(compare, "examine", spy)
-    data = shutil.copytree(cohort, tmp_path / "data")
-    experiment([{"name": "ours"}], data=data)
-    experiment([{"name": "ours", "title": "Renamed"}], data=data)
-    assert "| Renamed |" in (tmp_path / "out" / "tables.md").read_text()
-    experiment([{"name": "ours"}], "--protocol", "expert_mask", data=data)
-    (tmp_path / "out/entries/ours/scores-test-image_alone.npz").write_bytes(b"PK")
-    experiment([{"name": "ours"}], data=data)
-    with (tmp_path / "out/entries/ours/prior.json").open("a") as prior:
+    score_patients, scored, entry = compare.score_patients, [], copy / "entries/decoded"
+    monkeypatch.setattr(compare, "score_patients", spy)
+    data = [shutil.copytree(cohort, tmp_path / cohort.name) for cohort in cohorts]
+    again()
+    (data[0] / "patient003" / "patient003_4d.nii.gz").unlink()
+    again()
+    next(entry.glob("scores-*")).write_bytes(b"PK")
+    again()
+    with (entry / "prior.json").open("a") as prior:
         prior.write("\n")
-    assert "prior.json is missing, damaged" in experiment([{"name": "ours"}], data=data)[1]
-    config = tmp_path / "out/entries/ours/config.yaml"
-    config.write_text(re.sub(r".*prior\.json.*", "", config.read_text()))
-    experiment([{"name": "ours"}], data=data)
-    (data / "patient006" / "patient006_4d.nii.gz").unlink()
-    experiment([{"name": "ours"}], data=data)
-    assert scored == [True, False, True, True, True, True]
+    assert again() == 2 and "prior.json is missing, damaged" in capsys.readouterr().err
+    (entry / "config.yaml").write_text(re.sub(r".*prior\.json.*", "", (entry / "config.yaml").read_text()))
+    again()
+    assert scored == [False, True, True, True]
 
 
-def test_begun_work_is_never_mixed_with_other_settings_or_patients(experiment, cohort, tmp_path):
-    entries = [{"name": "ours"}, {"name": "later"}]
-    assert experiment(entries, "--stage", "train", "--only", "ours", "--minutes", "0.001")[0] == 0
-    assert [path.name for path in (tmp_path / "out" / "entries").iterdir()] == ["ours"]
-    before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
-    data = shutil.copytree(cohort, tmp_path / "data")
-    rewrite(data / "patient002/patient002_frame03_gt.nii.gz", np.flipud)
-    for (status, printed), cause in (
-        (experiment(entries, "--minutes", "0.002"), "another budget"),
-        (experiment([{"name": "ours", "method": "cvae"}], "--minutes", "0.001"), "other settings"),
-        (experiment(entries, "--minutes", "0.001", data=data), "other patients"),
-        (experiment(entries, "--only", "our"), "choose from ours, later"),
-        (experiment(entries, "--stage", "evaluate", "--only", "later"), "is trained yet"),
-        (experiment(entries, "--minutes", "0"), "minutes above 0"),
+def test_begun_work_is_never_mixed_with_other_settings_or_patients(run, cohorts, copy, tmp_path, capsys):
+    before, changed = contents(copy), shutil.copytree(cohorts[0], tmp_path / "one")
+    rewrite(changed / "patient002/patient002_frame03_gt.nii.gz", np.flipud)
+    for flags, settings, cause in (
+        (["--minutes", "0.002"], {}, "another budget"),
+        ([], {"entries": [{"name": "ours", "method": "cvae"}]}, "other settings"),
+        ([], {"data": [changed, cohorts[1]]}, "other patients"),
+        ([], {"entries": [*OTHERS, {"name": "a", "cohorts": ["acdc"]}]}, "choose from first, one, other"),
+        (["--only", "our"], {}, "choose from ours, first_cohort"),
+        (["--stage", "evaluate", "--protocol", "group_given"], {}, "all five groups"),
+        (["--minutes", "0"], {}, "minutes above 0"),
     ):
-        assert status == 2 and cause in printed, printed
-    assert before == {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
+        assert run(copy, *flags, **settings) == 2 and cause in capsys.readouterr().err, cause
+    assert contents(copy) == before
 
 
-def test_scoring_the_training_patients_is_warned_of(experiment, whole):
-    assert summary_of(whole)["seen_in_training"] == 0
-    assert "fitted to 5 of these 6 patients" in experiment([{"name": "ours"}], "--split", "all")[1]
+def test_a_folder_with_other_files_is_left_alone(run, tmp_path, capsys):
+    (folder := tmp_path / "out").mkdir()
+    (folder / "notes.txt").touch()
+    assert run(folder) == 2 and "notes.txt is not part of an experiment" in capsys.readouterr().err
+    assert run(folder, "--stage", "evaluate") == 2 and "holds no experiment" in capsys.readouterr().err
+    (folder / "plan.json").write_text("{}")
+    assert run(folder) == 2 and "plan.json cannot be read" in capsys.readouterr().err
+    assert sorted(path.name for path in folder.iterdir()) == ["notes.txt", "plan.json"]
 
 
-def test_a_folder_with_other_files_is_left_alone(experiment, tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "notes.txt").touch()
-    status, printed = experiment([{"name": "ours"}])
-    assert status == 2 and "holds no experiment" in printed
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["notes.txt"]
-
-
-def test_several_cohorts_train_together_and_are_scored_apart(experiment, cohort, tmp_path):
-    other = write_phantom_cohort(tmp_path / "other", 2, first=6)
-    assert experiment([{"name": "ours"}], data=[cohort, other])[0] == 0
-    efs = [part["methods"]["ours"]["true_ef"]["value"] for part in summary_of(tmp_path / "out")["cohorts"].values()]
-    assert efs == pytest.approx([true_ef(5), true_ef(7)])
-    assert len((tmp_path / "out/entries/ours/seen_patients.txt").read_text().split()) == 6
-    assert len(list(tmp_path.glob("out/entries/ours/scores-*"))) == 2
-    status, printed = experiment([{"name": "ours"}], "--stage", "evaluate", "--protocol", "group_given", data=other)
-    assert status == 2 and "all five groups" in printed
-
-
-def test_runs_that_start_together_share_a_folder_and_train_each_entry_once(cohort, whole, tmp_path, monkeypatch):
-    def train_entry(entry, folder, run):
+def test_runs_that_start_together_share_a_folder_and_train_each_entry_once(cohorts, tmp_path, monkeypatch, capsys):
+    def train_entry(entry, folder, *_):
         trained.append(entry.name)
         for name in ("motion.safetensors", "effort.json"):
             (folder.of(entry) / name).write_text('{"steps": 1, "parameters": 1}')
 
-    trained, listed = [], write_list(tmp_path / "list.yaml", entries=[{"name": "a"}, {"name": "b"}])
+    def run(name):
+        words = [cohorts[0], "-o", tmp_path / "out", "--model", SHIPPED_MODEL, "--stage", "train", "--only", name]
+        return main(["experiment", *map(str, words)])
+
+    trained = []
     monkeypatch.setattr(train, "_train_entry", train_entry)
     monkeypatch.setattr(train, "check_training_data", lambda *_: None)
-    words = [cohort, "-o", tmp_path / "out", "--config", listed, "--model", whole / "shared", "--stage", "train"]
-    with ThreadPoolExecutor(6) as pool:
-        assert set(pool.map(lambda name: main(["experiment", *map(str, words), "--only", name]), "ababab")) == {0}
-    assert sorted(trained) == ["a", "b"] and not list(tmp_path.rglob(".*"))
-
-
-def test_a_damaged_mark_of_a_finished_entry_costs_only_that_entry(experiment, tmp_path):
-    experiment([{"name": "ours"}], "--stage", "train")
+    with ThreadPoolExecutor(5) as pool:
+        assert set(pool.map(run, ["ours", "no_flow"] * 2 + ["first_cohort"])) == {0}
+    assert sorted(trained) == ["no_flow", "ours"] and not list(tmp_path.rglob(".*"))
+    assert "first_cohort: left out" in capsys.readouterr().out, "with one cohort it would repeat ours"
     (tmp_path / "out/entries/ours/effort.json").write_text("")
-    assert "ours: training" in experiment([{"name": "ours"}], "--stage", "train")[1]
+    assert run("ours") == run("no_flow") == 0 and trained[2:] == ["ours"]
 
 
-def test_an_experiment_of_the_first_release_is_known_by_content_from_then_on(cohort, tmp_path, monkeypatch):
-    monkeypatch.chdir(unpack_samples(tmp_path))
-    changed = {suffix: shutil.copytree(cohort, suffix) for suffix in ("frame01_gt", "4d")}
-    for suffix in changed:
-        rewrite(tmp_path / suffix / f"patient001/patient001_{suffix}.nii.gz", np.flipud)
-    words = ["-o", "experiment", "--config", "list.yaml", "--model", "model", "--stage", "train", "--only", "ours"]
-    assert [main(["experiment", str(data), *words]) for data in ("frame01_gt", cohort, "4d", cohort)] == [2, 0, 2, 0]
-    assert ExperimentFolder(tmp_path / "experiment").begun_by_first_release()
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_an_earlier_releases_experiment_keeps_its_entries_and_trains_the_rest(release, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(unpacked(release, tmp_path))
+    folder, changed = (
+        tmp_path / "experiment",
+        shutil.copytree(write_phantom_cohort(tmp_path / "data"), tmp_path / "changed"),
+    )
+    rewrite(changed / "patient001/patient001_frame01_gt.nii.gz", np.flipud)
+    old, weights = summary_of(folder), {path: path.read_bytes() for path in folder.rglob("*.safetensors")}
+    words = ["-o", "experiment", "--config", "list.yaml", "--model", "model", "--device", "cpu"]
+    assert main(["experiment", "changed", *words]) == 2 and "other patients" in capsys.readouterr().err
+    assert main(["experiment", "data", *words]) == 0
+    printed, new = capsys.readouterr().out, summary_of(folder)
+    assert "ours: already trained" in printed and "later: training" in printed
+    assert all(path.read_bytes() == content for path, content in weights.items())
+    assert list(new["entries"]) == [*old["entries"], "later"] and old.keys() <= new.keys()
+    for name in old["entries"]:
+        assert new["methods"][name]["psnr_db"]["value"] == pytest.approx(
+            old["methods"][name]["psnr_db"]["value"], abs=0.5
+        )

@@ -1,14 +1,28 @@
+"""The rivals' networks, and how those that paint are scored."""
+
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import yaml
 
-from PhaseFlowCore.experiment.entries import load_plan
-from PhaseFlowCore.experiment.methods import make_network, make_objective
-from PhaseFlowCore.experiment.rivals.ddpm import SIGNAL
-from PhaseFlowCore.model.latent_flow import condition_count, make_vae
+from PhaseFlowCore.cohorts.layouts import read_patient
+from PhaseFlowCore.evaluation.protocols import PROTOCOLS
+from PhaseFlowCore.evaluation.subjects import Subject
+from PhaseFlowCore.experiment.plan import load_plan
+from PhaseFlowCore.experiment.rivals.designs import make_network, make_objective
+from PhaseFlowCore.experiment.rivals.diffusion import SIGNAL
+from PhaseFlowCore.experiment.rivals.painting import PaintingMethod, blended_labels
+from PhaseFlowCore.geometry.grids import resample
+from PhaseFlowCore.methods.model import Model
+from PhaseFlowCore.methods.paper.conditions import motion_view, motion_windows
+from PhaseFlowCore.methods.paper.networks import condition_count, make_vae
+from PhaseFlowCore.metrics.phase import contraction, linear_phase
+from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training.muon import Muon
+from Testing.cohorts import ES, phantom_patient, write_phantom_cohort
+from Testing.evaluation.phantoms import RELEASED, true_cycle
 
 SMALL = {
     "rival_widths": [24, 16, 16],
@@ -134,3 +148,52 @@ def test_the_ddpm_sampler_draws_from_the_distribution_that_its_network_knows(des
     network.noise_in = exact
     clip = network.sample(torch.zeros(1, 3, 32, 32))
     assert clip.mean().item() == pytest.approx(0.3, abs=0.01) and 0.15 < clip.std() < 0.21
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Model.load(RELEASED / "0.1" / "weights", "cpu")
+
+
+@pytest.fixture(scope="module")
+def subject(tmp_path_factory):
+    patient = read_patient(write_phantom_cohort(tmp_path_factory.mktemp("cohort"), 1, first=5) / "patient001")
+    return Subject(patient, true_cycle(5))
+
+
+@pytest.fixture(scope="module")
+def oracle(model, subject):
+    """It paints the real ES."""
+    images, anatomy, view = torch.from_numpy(subject.cycle.images), subject.cycle.anatomy, model.config.view
+    change = resample(images[:, [ES]] - images[:, :1], anatomy.grid, motion_view(anatomy, view))
+    change /= np.ptp(motion_windows(images[:, :1], anatomy, view)[0])
+    strengths = torch.tensor(contraction(linear_phase(view.frames))[1:]).float().view(-1, 1, 1, 1)
+    inner = replace(model.method, network=lambda *_: change[:, None] * strengths)
+    return PaintingMethod(inner, model.segmenter, inner.priors)
+
+
+def test_a_painter_of_the_real_es_gets_the_real_ef_and_the_same_when_it_is_relabelled(model, subject, oracle):
+    engine = Engine(replace(model, method=oracle))
+    own, again = (PROTOCOLS["expert_mask"].predict(engine, subject, relabel=how) for how in (None, oracle.labels_of))
+    scores = own.scores
+    assert scores["true_ef"] > 50 and scores["ef_error"] < 10
+    assert scores["es_gain_db"] > 6 and scores["frame_0_exact"] == 1 and own.displacement is None
+    assert again.scores["ef"] == pytest.approx(scores["ef"], abs=0.5)
+
+
+def test_a_relabelled_warp_keeps_its_images_and_loses_its_labels(model, subject, oracle):
+    engine = Engine(model)
+    own, segmented = (
+        PROTOCOLS["expert_mask"].predict(engine, subject, relabel=how) for how in (None, oracle.labels_of)
+    )
+    assert np.array_equal(own.cine, segmented.cine) and own.displacement and not segmented.displacement
+    assert 0 < abs(own.scores["ef"] - segmented.scores["ef"]) < 10
+
+
+@pytest.mark.parametrize("fraction", [0, 0.3, 1])
+def test_between_key_frames_every_area_changes_linearly(fraction):
+    first, second = (phantom_patient(0)[1].labels[:, :, 3, frame] for frame in (0, ES))
+    areas = [np.bincount(labels.ravel()) for labels in (first, second, blended_labels(first, second, fraction))]
+    assert (
+        areas[2] == pytest.approx(areas[0] + fraction * (areas[1] - areas[0]), abs=2) and areas[1][3] < areas[0][3] - 50
+    )

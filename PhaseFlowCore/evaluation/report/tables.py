@@ -1,25 +1,27 @@
-"""The tables of a comparison."""
+"""The tables of an evaluation."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from PhaseFlowCore.cohorts.splits import in_usual_order
-from PhaseFlowCore.evaluation.comparison import Comparison
-from PhaseFlowCore.evaluation.controls import ASKED_EFS
-from PhaseFlowCore.evaluation.findings import Finding, Findings
-from PhaseFlowCore.evaluation.report.columns import COLUMNS, figure_cell
-from PhaseFlowCore.evaluation.report.table import Cell, Table
-from PhaseFlowCore.evaluation.seeds import SEEDS
+from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison, MethodScores
+from PhaseFlowCore.evaluation.protocols import ASKED_EFS, SEEDS
+from PhaseFlowCore.evaluation.report.cells import COLUMNS, Cell, Table, estimate_cell
 from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
+from PhaseFlowCore.evaluation.timing import RATE_STEP, TIMING_TITLES, Timing
 
-NOT_COMPUTED = "not computed"
+_NOT_COMPUTED = "not computed"
 _SIGNIFICANT = 0.05
 _SEGMENTED_MARK = " (s)"
 _SEGMENTED_NOTE = " (s): the labels come from segmenting the method's frames, and not from warping a mask."
-
-
+_PATIENT_METRICS = (
+    *("true_ef", "ef", "ef_error", "rv_ef_error", "ed_dice_lv", "es_dice_rv", "es_dice_myocardium", "es_dice_lv"),
+    *("es_gain_db", "es_detail", "curve_correlation", "seeds_span"),
+)
+_TIMING_METRICS = ("curve_correlation", "filling_ratio_median", "true_filling_ratio_median", "filling_ratio_over_true")
 _HEADLINES = ("ef_error", "volume_mae", "curve_correlation", "curve_r2_median", "es_dice_lv", "psnr_db", "ssim")
 _SECTIONS = {
     "Volumes": (
@@ -43,8 +45,8 @@ _SECTIONS = {
         ),
     ),
     "Guesses": (
-        "The guessed group, the 90% EF interval, and the share of patients in whom no heart was found. "
-        "Such patients enter no other figure.",
+        "The guessed group, the 90% EF interval, and the fraction of patients in whom no heart was found. "
+        "Such patients enter no other score.",
         ("group_right", "interval_covers", "interval_width", "refused"),
     ),
     "Requested EFs": (
@@ -53,7 +55,7 @@ _SECTIONS = {
         tuple(f"asked_{name}_{how}{of}" for name in ASKED_EFS for how in ("miss", "drag") for of in ("", "_worst")),
     ),
     "Seeds": (
-        f"The share of the LV's cavity left at ES in 18 sectors, with the true EFs given, in {SEEDS} seeds. Perfect "
+        f"The fraction of the LV's cavity left at ES in 18 sectors, with the true EFs given, in {SEEDS} seeds. Perfect "
         f"draws would span the truth {(SEEDS - 1) / (SEEDS + 1):.0%} of the time. The CRPS is by the fair estimator, "
         "and over the mean absolute error of the beat without a seed.",
         ("seeds_span", "seeds_sd", "sector_error", "seeds_crps_ratio", "seeds_plain_crps_ratio"),
@@ -61,19 +63,22 @@ _SECTIONS = {
 }
 
 
-def label(found: Findings) -> str:
-    return found.title + _SEGMENTED_MARK * found.segmented
+def method_label(method: MethodScores) -> str:
+    """Return a method's title, marked if its labels come from segmenting its frames."""
+    return method.title + _SEGMENTED_MARK * method.segmented
 
 
-def by_group(cases: Sequence[Finding]) -> dict[str, list[Finding]]:
+def by_group(cases: Sequence[CaseScores]) -> dict[str, list[CaseScores]]:
+    """Return the cases of each disease, in the usual order."""
     groups = in_usual_order({case.disease for case in cases})
     return {group: [case for case in cases if case.disease == group] for group in groups}
 
 
 def headline_table(comparison: Comparison) -> Table:
+    """Return the main scores of every method, with each entry's effort in an experiment."""
     summary, efforts = comparison.summary, comparison.summary.get("entries", {})
     note = f"Means over {summary['patients']} patients (split: {summary['split']}). {summary.get('conditions', '')}"
-    table = _method_table(comparison, "Headlines", f"{comparison.warning} {note}".strip(), _HEADLINES)
+    table = _method_table(comparison, "Headlines", " ".join([*comparison.warnings, note]).strip(), _HEADLINES)
     rows = [[Cell(cell.text) for cell in row] for row in table.rows]
     if efforts:
         for row, name in zip(rows, comparison.methods, strict=True):
@@ -82,30 +87,34 @@ def headline_table(comparison: Comparison) -> Table:
 
 
 def score_tables(comparison: Comparison) -> list[Table]:
+    """Return the headlines, each section that has scores, and the paired tests."""
     sections = [_method_table(comparison, title, *section) for title, section in _SECTIONS.items()]
     return [table for table in (headline_table(comparison), *sections, _test_table(comparison)) if table.rows]
 
 
-def group_table(title: str, note: str, cases: Sequence[Finding], metrics: Sequence[str]) -> Table:
+def group_table(title: str, note: str, cases: Sequence[CaseScores], metrics: Sequence[str]) -> Table:
+    """Return these metrics for all cases, and for each disease."""
     rows = []
     for group, members in [("All", cases), *by_group(cases).items()]:
         scored = [case.scores for case in members if np.isfinite([case.scores.get(m, np.nan) for m in metrics]).any()]
-        figures = summarise_scores([{m: scores[m] for m in metrics if m in scores} for scores in scored])
-        rows.append([Cell(group), Cell(str(len(scored))), *(figure_cell(figures.get(m), m) for m in metrics)])
+        estimates = summarise_scores({m: scores[m] for m in metrics if m in scores} for scores in scored)
+        rows.append([Cell(group), Cell(str(len(scored))), *(estimate_cell(estimates.get(m), m) for m in metrics)])
     return Table(title, note, ["Group", "Patients", *(COLUMNS[metric].title for metric in metrics)], rows)
 
 
 def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequence[str]) -> Table:
     missing = ("lpips", "fid") if comparison.no_perceptual else ()
+    if comparison.summary["partly_labelled"]:
+        metrics = [m for m in metrics if any(m in one for one in comparison.summary["methods"].values())]
     rows = []
-    for name, found in comparison.methods.items():
-        figures = comparison.summary["methods"][name]
+    for name, method in comparison.methods.items():
+        estimates = comparison.summary["methods"][name]
         cells = (
-            Cell(NOT_COMPUTED) if m in missing and "ssim" in figures else figure_cell(figures.get(m), m)
+            Cell(_NOT_COMPUTED) if m in missing and "ssim" in estimates else estimate_cell(estimates.get(m), m)
             for m in metrics
         )
-        if title == "Headlines" or not figures.keys().isdisjoint(metrics):
-            rows.append([Cell(label(found)), *cells])
+        if title == "Headlines" or not estimates.keys().isdisjoint(metrics):
+            rows.append([Cell(method_label(method)), *cells])
     if "psnr_db" in metrics and (size := comparison.details.get("score_size")):
         note += f" Images are compared with the whole field resized to {size} x {size}."
     if "fid" in metrics and missing:
@@ -119,7 +128,7 @@ def _test_table(comparison: Comparison) -> Table:
     metrics = [metric for metric in TESTED if any(metric in test["metrics"] for test in tests)]
     rows = [
         [
-            Cell(label(methods[test["method"]]), f"minus {methods[test['against']].title}"),
+            Cell(method_label(methods[test["method"]]), f"minus {methods[test['against']].title}"),
             *(_difference(test["metrics"].get(metric), metric) for metric in metrics),
         ]
         for test in tests
@@ -137,3 +146,50 @@ def _difference(test: dict[str, Any] | None, metric: str) -> Cell:
         return Cell("-")
     p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
     return Cell(f"{test['value']:+z.{COLUMNS[metric].decimals}f}", p, test["p"] < _SIGNIFICANT)
+
+
+def patient_table(comparison: Comparison) -> Table:
+    """Return the main method's scores of each patient."""
+    main, rows = comparison.models[0], []
+    metrics = [m for m in _PATIENT_METRICS if any(math.isfinite(case.scores.get(m, math.nan)) for case in main.cases)]
+    for case in main.cases:
+        estimates = {
+            m: {"value": v, "interval": None, "patients": 1} for m, v in case.scores.items() if math.isfinite(v)
+        }
+        rows.append([Cell(case.name), Cell(case.disease), *(estimate_cell(estimates.get(m), m) for m in metrics)])
+    header = ["Patient", "Group", *(COLUMNS[metric].title for metric in metrics)]
+    return Table("Patients", f"{main.title}. Click a heading to sort by it.", header, rows, sortable=True)
+
+
+def trial_tables(comparison: Comparison) -> list[Table]:
+    """Return a table for each trial."""
+    return [
+        _estimates_table(one.trial.title, one.trial.note, one.trial.methods, one.summary, one.trial.metrics)
+        for one in comparison.trials
+    ]
+
+
+def timing_table(timing: Timing) -> Table:
+    """Return the scores of one folder of timed curves."""
+    note = (
+        f"Against {timing.summary['curves']} model-labelled LV curves (split: {timing.split}). The synthesis is of the "
+        f"phantom, at the curve's heart rate to the nearest {RATE_STEP} beats a minute. Peak filling over peak "
+        "ejection is a median."
+    )
+    if timing.split != "test":
+        note += " Warning: a model that was trained with these curves has learned its timing from train and val."
+    return _estimates_table(
+        f"Timed curves: {timing.cohort}", note, TIMING_TITLES, timing.summary["methods"], _TIMING_METRICS
+    )
+
+
+def _estimates_table(
+    title: str, note: str, titles: dict[str, str], methods: dict[str, Any], metrics: Sequence[str]
+) -> Table:
+    """Leave out the columns that no method has."""
+    metrics, rows = [metric for metric in metrics if any(metric in estimates for estimates in methods.values())], []
+    for name, estimates in methods.items():
+        count = max((estimate["patients"] for estimate in estimates.values()), default=0)
+        cells = (estimate_cell(estimates.get(metric), metric, of=count) for metric in metrics)
+        rows.append([Cell(titles[name]), Cell(str(count)), *cells])
+    return Table(title, note, ["Method", "Patients", *(COLUMNS[metric].title for metric in metrics)], rows)

@@ -10,39 +10,42 @@ from scipy import ndimage
 from torch.nn import functional
 
 Between = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""From two (rows, columns) images and (n,) shares of the way, to (n, rows, columns)."""
-TITLES = {"cross_fade": "Cross-fade", "demons": "Demons morph"}
+"""From two (rows, columns) images and (n,) fractions of the way, to (n, rows, columns)."""
+MORPH_TITLES = {"cross_fade": "Cross-fade", "demons": "Demons morph"}
 
 
 class Demons(NamedTuple):
+    """The settings of a demons registration."""
+
     iterations: dict[int, int]
     """By how much each level is shrunk: half as much as the one before."""
     smoothing_pixels: float
 
 
-# On ACDC's val split, a stiff field makes the better pictures, and a supple one carries the labels better.
+# On ACDC's val split, a stiff field makes the better pictures, and a supple one propagates the labels better.
 STIFF, SUPPLE = Demons({2: 15, 1: 4}, 2.5), Demons({4: 30, 2: 30, 1: 20}, 1.0)
 
 
-def cross_fade(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    return first + shares[:, None, None] * (second - first)
+def cross_fade(first: np.ndarray, second: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    """Blend two (rows, columns) images linearly, at (n,) `fractions` of the way."""
+    return first + fractions[:, None, None] * (second - first)
 
 
-def demons_morph(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Every point goes straight from its place in the one to its place in the other, and the two are blended there."""
-    field, shares = register(first, second), shares[:, None, None, None]
-    back = (shares - 1) * field
+def demons_morph(first: np.ndarray, second: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+    """Move every point straight from its place in one image to its place in the other, and blend the two there."""
+    field, fractions = register(first, second), fractions[:, None, None, None]
+    back = (fractions - 1) * field
     for _ in range(2):
-        back = (shares - 1) * pulled(field, back)
-    before, after = pulled(first[None], back + pulled(field, back)), pulled(second[None], back)
-    return (before + shares * (after - before))[:, 0]
+        back = (fractions - 1) * warped(field, back)
+    before, after = warped(first[None], back + warped(field, back)), warped(second[None], back)
+    return (before + fractions * (after - before))[:, 0]
 
 
 MORPHS: dict[str, Between] = {"cross_fade": cross_fade, "demons": demons_morph}
 
 
 def register(source: np.ndarray, target: np.ndarray, settings: Demons = STIFF) -> np.ndarray:
-    """(2, rows, columns) pixels, x first, with target(x) = source(x + u(x))."""
+    """Return the (2, rows, columns) field in pixels, x first, with target(x) = source(x + u(x))."""
     demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
     demons.SetStandardDeviations(settings.smoothing_pixels)
     demons.SetNumberOfThreads(1)  # on images this small, more only wait for one another
@@ -57,21 +60,21 @@ def register(source: np.ndarray, target: np.ndarray, settings: Demons = STIFF) -
     return field[0].numpy()
 
 
-def pulled(planes: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    """(channels, rows, columns) through (n, 2, rows, columns) `fields`, bicubically: (n, channels, rows, columns)."""
+def warped(planes: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    """Warp (channels, rows, columns) by (n, 2, rows, columns) `fields`, giving (n, channels, rows, columns)."""
     points = (fields + np.indices(planes.shape[1:])[::-1] + 0.5).transpose(0, 2, 3, 1) * 2 / planes.shape[:0:-1] - 1
     sources = torch.from_numpy(planes.astype(np.float32)).expand(len(fields), -1, -1, -1)
     return functional.grid_sample(sources, torch.from_numpy(points).float(), "bicubic", "border", False).numpy()
 
 
 def filled(images: np.ndarray, known: np.ndarray, between: Between, *, cyclic: bool) -> np.ndarray:
-    """(n, rows, columns) evenly spaced `images`, with those that are not `known` made from the known on either side.
+    """Fill the evenly spaced (n, rows, columns) `images` that are not `known` from the known ones on either side.
 
     Unless they are `cyclic`, the first and the last known image repeat to the ends.
     """
     places, count = np.flatnonzero(known), len(images)
-    made = images[places[np.abs(np.arange(count)[:, None] - places).argmin(1)]].astype(np.float32)
+    result = images[places[np.abs(np.arange(count)[:, None] - places).argmin(1)]].astype(np.float32)
     for start, end in zip(places, [*places[1:], *(places[:1] + count if cyclic else ())], strict=False):
         if (gap := np.arange(start + 1, end)).size:
-            made[gap % count] = between(made[start], made[end % count], (gap - start) / (end - start))
-    return made
+            result[gap % count] = between(result[start], result[end % count], (gap - start) / (end - start))
+    return result

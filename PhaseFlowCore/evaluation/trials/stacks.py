@@ -1,28 +1,54 @@
-"""Whole stacks other than ED alone: ED with ES, and ES by itself."""
+"""Trials of `synthesize` from stacks other than ED alone: ED with ES, and ES by itself."""
 
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
-from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.evaluation.scoring import Scores, heart_box, score_dice
-from PhaseFlowCore.evaluation.subjects import Given, Subject
-from PhaseFlowCore.evaluation.trials.carrying import es_field, score_carried
-from PhaseFlowCore.evaluation.trials.gaps import image_rows, morphed_in_time
-from PhaseFlowCore.evaluation.trials.morphs import SUPPLE, TITLES, register
-from PhaseFlowCore.evaluation.trials.recording import recording_of
-from PhaseFlowCore.evaluation.trials.trial import OURS, Rows, Trial
-from PhaseFlowCore.heart.study import Study
+from PhaseFlowCore.evaluation.scoring import Scores, heart_box, score_dice, score_size
+from PhaseFlowCore.evaluation.subjects import Runner, Subject
+from PhaseFlowCore.evaluation.trials.cines import image_rows, morphed_in_time
+from PhaseFlowCore.evaluation.trials.morphs import MORPH_TITLES, SUPPLE, register
+from PhaseFlowCore.evaluation.trials.trial import OURS, Rows, Trial, recording_of
+from PhaseFlowCore.geometry.points import resampled_fields
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.inputs import Inputs
-from PhaseFlowCore.vocabulary import LV
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.study.labels import ejection_fraction
+from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.vocabulary import LABEL_COUNT, LV
 
 _UNTIMED = "phaseflow_untimed"
 _REGISTERED_MARGIN_MM = 25
+_USUAL_RATE = 66.0
+
+
+def es_field(result: Result, cycle: Cycle) -> np.ndarray:
+    """Return the saved pull-back at ES as (3, slices, rows, columns) voxels of the cycle, along those axes."""
+    saved, layout = result.displacement, cycle.layout
+    at_es = replace(saved, vectors=saved.vectors[:, :, :, [result.summary["es_frame"]]])
+    in_patient = resampled_fields(at_es, layout.shape[::-1], layout.affine, forward=False)[:, :, :, 0]
+    return (in_patient @ np.linalg.inv(layout.affine[:3, :3]).T).T[::-1]
+
+
+def score_propagated(cycle: Cycle, field: np.ndarray) -> Scores:
+    """Warp the experts' ED labels linearly by an `es_field`, as any reader of it would, and score them at ES."""
+    at_ed, moves = cycle.labels[:, 0], field.any(0)
+    points = np.argwhere(moves).T + field[:, moves]
+    masks = [
+        ndimage.map_coordinates(at_ed == label, points, np.float32, order=1, mode="grid-constant")
+        for label in range(1, LABEL_COUNT)
+    ]
+    warped = at_ed.copy()
+    warped[moves] = np.argmax([1 - sum(masks), *masks], 0)
+    ef = ejection_fraction(*(np.count_nonzero(labels == LV) for labels in (at_ed, warped)))
+    scores = score_dice("es", warped, cycle.labels[:, cycle.es])
+    return scores | {"carried_ef_error": abs(ef - cycle.ejection_fraction(LV))}
 
 
 def _ed_and_es(engine: Engine, subject: Subject) -> Rows:
-    cycle, recording, plain = subject.cycle, recording_of(engine, subject), subject.given(engine, es=True)
+    cycle, recording, plain = subject.cycle, recording_of(engine, subject), subject.runner(engine, es=True)
     count = cycle.frame_count if recording else 2
     result = (_timed(plain, cycle.es / count) if recording else plain).run("synthesize", frames=count)
     fields = {
@@ -30,7 +56,7 @@ def _ed_and_es(engine: Engine, subject: Subject) -> Rows:
         "cross_fade": np.zeros((3, *cycle.layout.shape)),
         "demons": _demons_field(cycle),
     }
-    rows = {name: score_carried(cycle, field) for name, field in fields.items()}
+    rows = {name: score_propagated(cycle, field) for name, field in fields.items()}
     rows[OURS]["ef_error"] = abs(result.summary["ef_percent"] - cycle.ejection_fraction(LV))
     if recording:
         known = np.isin(np.arange(count), (0, cycle.es))
@@ -41,15 +67,15 @@ def _ed_and_es(engine: Engine, subject: Subject) -> Rows:
     return rows
 
 
-def _timed(given: Given, es_time: float) -> Given:
-    """With ES at this share of the cycle. The true rate is not known, so it is stated at the usual one."""
-    (ed, _, es), rhythm = given.inputs, given.engine.model.rhythm
-    assert rhythm and isinstance(es, Stack)
-    rate = float(rhythm.usual_rate[0])
-    return Given(given.engine, Inputs(replace(ed, heart_rate=rate), es=replace(es, trigger_ms=es_time * 60_000 / rate)))
+def _timed(runner: Runner, es_time: float) -> Runner:
+    """Put ES at this fraction of the cycle. The true heart rate is not known, so a usual one is stated."""
+    ed, es = runner.inputs.image, runner.inputs.es
+    assert isinstance(es, Stack)
+    timed = replace(es, trigger_ms=es_time * 60_000 / _USUAL_RATE)
+    return Runner(runner.engine, Inputs(replace(ed, heart_rate=_USUAL_RATE), es=timed))
 
 
-def _demons_field(cycle: Study) -> np.ndarray:
+def _demons_field(cycle: Cycle) -> np.ndarray:
     field = np.zeros((3, *cycle.layout.shape))
     slices, rows, columns = heart_box(cycle.labels[:, 0], cycle.layout.grid, _REGISTERED_MARGIN_MM)
     for index in range(len(cycle.images))[slices]:
@@ -60,12 +86,11 @@ def _demons_field(cycle: Study) -> np.ndarray:
 
 def _es_alone(engine: Engine, subject: Subject) -> Rows:
     patient, cycle = subject.patient, subject.cycle
-    result = Given(engine, Inputs(patient.image(patient.es))).run("synthesize", phase="es", frames=2)
+    result = Runner(engine, Inputs(patient.image(patient.es))).run("synthesize", phase="es", frames=2)
     labels, truth = cycle.layout.to_table(result.labels), cycle.labels[:, 0]
 
     def scores(at_ed: np.ndarray) -> Scores:
-        error = 100 * (np.count_nonzero(at_ed == LV) / np.count_nonzero(truth == LV) - 1)
-        return score_dice("ed", at_ed, truth) | {"edv_error_percent": abs(error), "edv_bias_percent": error}
+        return score_dice("ed", at_ed, truth) | score_size("edv", at_ed == LV, truth == LV)
 
     return {OURS: scores(labels[:, 0]), "still": scores(labels[:, result.summary["input_frame"] or 0])}
 
@@ -73,10 +98,10 @@ def _es_alone(engine: Engine, subject: Subject) -> Rows:
 ED_AND_ES = Trial(
     "ed_and_es",
     "ED and ES given",
-    "By synthesize --es. The EF is against the experts'. Dice is of their ED labels, carried by each method's field, "
+    "By synthesize --es. The EF is against the experts'. Dice is of their ED labels, warped by each method's field, "
     "against their ES labels. PSNR and fine detail are of the frames between, around the heart, where a cine was "
     "recorded; every method is then told when ES lies.",
-    {OURS: "PhaseFlow", _UNTIMED: "PhaseFlow, not told when ES lies"} | TITLES,
+    {OURS: "PhaseFlow", _UNTIMED: "PhaseFlow, not told when ES lies"} | MORPH_TITLES,
     (
         *("ef_error", "es_dice_rv", "es_dice_myocardium", "es_dice_lv", "carried_ef_error"),
         *("psnr_db", "gain_db", "detail", "refused"),

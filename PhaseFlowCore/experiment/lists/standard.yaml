@@ -19,10 +19,10 @@ entries:
     title: No label or volume loss
     training: {losses: {labels: 0.0, volume: 0.0}}
 
-  # The rest are slicewise, and so start from the compact preset.
+  # The rest move or paint each slice within its plane, and so start from the compact preset.
   - name: slicewise
-    title: The slicewise method of 0.1
-    model: {spatial: null}
+    title: The paper's method, compact
+    model: {method: paper}
   - name: published
     title: Published recipe
     based_on: slicewise

@@ -1,21 +1,20 @@
-"""Direct registration: the ED latent is regressed to each frame's field. No flow, no noise, no link across frames."""
+"""Two rivals on the published method's latents: direct registration, and the VAE's decoder in place of the warp."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from PhaseFlowCore.experiment.rivals.frames import EMBEDDING, for_each_frame
-from PhaseFlowCore.model.config import ModelConfig
-from PhaseFlowCore.model.latent_flow import MotionModel, condition_count
-from PhaseFlowCore.networks.blocks import ResidualBlock, group_norm
-from PhaseFlowCore.networks.velocity_unet import mlp
-from PhaseFlowCore.training.motion_stage import MotionObjective
+from PhaseFlowCore.experiment.rivals.painters import EMBEDDING, for_each_frame
+from PhaseFlowCore.methods.paper.config import PaperConfig
+from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae, condition_count
+from PhaseFlowCore.networks.blocks import ResidualBlock, group_norm, mlp
+from PhaseFlowCore.training.paper.motion import MotionObjective
 
 
 class _Regressor(nn.Module):
-    """Stands where the velocity U-Net does, and is called as that is."""
+    """A 2D network that takes the place of the velocity U-Net, and is called as that is."""
 
-    def __init__(self, config: ModelConfig, context: nn.Module | None) -> None:
+    def __init__(self, config: PaperConfig, context: nn.Module | None) -> None:
         super().__init__()
         channels, width, coarse = config.vae.latent_channels, config.flow.widths[0], config.flow.widths[-1]
         self.embed_phase = mlp(2, EMBEDDING, EMBEDDING)
@@ -47,8 +46,10 @@ class _Regressor(nn.Module):
         return clip
 
 
-class DirectRegistration(MotionModel):
-    def __init__(self, config: ModelConfig) -> None:
+class DirectRegistration(LatentFlowModel):
+    """Regress the ED latent to each frame's field, with no flow, no noise and no link across frames."""
+
+    def __init__(self, config: PaperConfig) -> None:
         super().__init__(config)
         self.flow = _Regressor(config, dict(self.flow.named_children()).get("context"))
 
@@ -60,3 +61,37 @@ class DirectObjective(MotionObjective):
         ed = self.vae.encode_still(batch["images"][:, :1], batch["images"].shape[1])
         no_loss = ed.new_zeros(())
         return no_loss, self.model.query(ed, no_loss, batch["phases"], batch["conditions"], anatomy)[1]
+
+
+class LatentFlow(LatentFlowModel):
+    """The flow without the warp. Its one step from the still anchor is decoded by the frozen VAE."""
+
+    def __init__(self, config: PaperConfig) -> None:
+        super().__init__(config)
+        self.decoder.requires_grad_(False)
+
+    def forward(self, anchor: Tensor, phases: Tensor, scene: Tensor, conditions: Tensor) -> Tensor:
+        """Return the latent of the predicted cine, shaped like `anchor`."""
+        tau = anchor.new_full((len(anchor),), self.config.flow.query_tau)
+        return anchor + self.query(anchor, tau, phases, conditions, self.encode_anatomy(scene, conditions))[0]
+
+
+class DecodedFlow(nn.Module):
+    """A LatentFlow with the VAE that decodes it."""
+
+    def __init__(self, flow: LatentFlow, vae: Vae) -> None:
+        super().__init__()
+        self.flow, self.vae = flow, vae
+
+    def forward(self, anchor: Tensor, phases: Tensor, scene: Tensor, conditions: Tensor) -> Tensor:
+        """Return how each key frame after ED differs from it, as a Painter does."""
+        return self.vae.decode(self.flow(anchor, phases, scene, conditions))[:, 1:] - scene[:, None, :1]
+
+
+class LatentObjective(MotionObjective):
+    """The flow loss alone: the others need a field."""
+
+    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return the weighted flow loss."""
+        loss, _ = self._flow(batch, self.model.encode_anatomy(batch["scene"], batch["conditions"]))
+        return {"flow": self.settings.losses.flow * loss}

@@ -1,6 +1,8 @@
+"""How lists of entries are resolved."""
+
 import argparse
-import json
 import re
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -9,12 +11,11 @@ import pytest
 from PhaseFlowCore.cli import experiment
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.protocols import PROTOCOLS
-from PhaseFlowCore.experiment.entries import chosen_preset, load_plan
-from PhaseFlowCore.model.folder import SHIPPED_MODEL
-from PhaseFlowCore.model.schema import plain
-from PhaseFlowCore.training.settings import load_recipe
-from Testing.cohorts import TINY
-from Testing.released.samples import WEIGHTS
+from PhaseFlowCore.experiment.plan import load_plan
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL
+from PhaseFlowCore.model.settings import plain
+from PhaseFlowCore.training.recipes import load_recipe
+from Testing.evaluation.phantoms import RELEASED
 
 
 def flat(settings, prefix=""):
@@ -25,18 +26,12 @@ def flat(settings, prefix=""):
 
 def differences(first, second):
     first, second = flat(plain(first)), flat(plain(second))
-    return {key.removeprefix("recipe.") for key in first if first[key] != second[key]}
+    return {key.removeprefix("recipe.") for key in first if first[key] != second.get(key)}
 
 
 def plan_of(tmp_path, text, encoding="utf-8", **options):
     (tmp_path / "list.yaml").write_bytes(text.encode(encoding))
     return load_plan("compact", tmp_path / "list.yaml", **options)
-
-
-@pytest.mark.parametrize("preset", ["standard", "compact", "paper"])
-def test_the_first_entry_is_the_preset_and_all_have_one_budget(preset):
-    assert load_plan(preset, None).entries[0].design.recipe == load_recipe(preset)
-    assert {entry.design.recipe.training.motion.minutes for entry in load_plan(preset, None, minutes=8).entries} == {8}
 
 
 def test_each_ablation_changes_only_what_it_names():
@@ -56,7 +51,7 @@ def test_each_ablation_changes_only_what_it_names():
     }
 
 
-def test_each_standard_entry_changes_only_what_it_names_and_the_slicewise_ones_are_the_compact_lists():
+def test_each_standard_entry_changes_only_what_it_names_and_the_others_are_the_compact_lists():
     standard, compact = (
         {entry.name: entry.design for entry in load_plan(preset, None).entries} for preset in ("standard", "compact")
     )
@@ -71,24 +66,6 @@ def test_each_standard_entry_changes_only_what_it_names_and_the_slicewise_ones_a
     for name in list(standard)[6:]:
         twin = compact["ours" if name == "slicewise" else name]
         assert all(map(shared.match, differences(standard[name], twin))), name
-
-
-def test_the_preset_is_the_standard_one_unless_the_work_is_slicewise():
-    assert chosen_preset(None, None, None) == chosen_preset(None, None, SHIPPED_MODEL) == "standard"
-    assert chosen_preset(None, None, WEIGHTS) == chosen_preset(TINY, None, SHIPPED_MODEL) == "compact"
-    assert chosen_preset(None, load_recipe("compact").model, SHIPPED_MODEL) == "compact"
-    assert chosen_preset(TINY, load_recipe("standard").model, WEIGHTS) == "standard"
-
-
-def test_another_method_is_slicewise_in_any_list(tmp_path):
-    (path := tmp_path / "list.yaml").write_text("entries: [{name: a}, {name: b, based_on: a, method: cvae}]")
-    assert [bool(entry.design.recipe.model.spatial) for entry in load_plan("standard", path).entries] == [True, False]
-    spatial = plain(load_recipe("standard").model.spatial)
-    path.write_text(
-        json.dumps({"entries": [{"name": "a", "method": "cvae", "model": {"spatial": spatial, "pooled_priors": True}}]})
-    )
-    with pytest.raises(InputError, match="cvae is slicewise"):
-        load_plan("standard", path)
 
 
 def test_the_published_entry_differs_from_the_paper_preset_in_size_and_schedule_alone():
@@ -128,6 +105,10 @@ def test_settings_pass_from_the_top_of_the_file_through_each_base(tmp_path, enco
         ("entries: [{name: a, method: gan}]", "a.method must be one of"),
         ("entries: [{name: a, model: {ef: 1}}]", "model.ef;"),
         ("entries: [{name: a, model: 3}]", "group of settings"),
+        ("entries: [{name: a, model: {method: warp}}]", "model.method must be one of"),
+        ("entries: [{name: a, model: {spatial: {size: 32}}}]", "belongs to the method spatial"),
+        ("{model: {spatial: {size: 32}}, entries: [{name: a}]}", "belongs to the method spatial"),
+        ("entries: [{name: a, method: cvae, model: {method: spatial}}]", "cvae works slice by slice"),
         ("entries: [{name: a, training: {seed: 1}}]", "all entries share"),
         ("entries: [{name: a, training: {motion: {minutes: 9}}}]", "all entries share"),
         ("entries: [{name: a, model: {vae: {blocks: 3}}}]", "all entries share"),
@@ -152,3 +133,44 @@ def test_the_manual_names_every_flag_and_entry_and_its_list_loads(tmp_path):
     assert flags | names <= set(re.findall(r"`([\w-]+)", manual))
     last = plan_of(tmp_path, re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]).entries[-1].design
     assert (last.method, last.recipe.training.losses.bending) == ("direct_registration", 10)
+
+
+@pytest.mark.parametrize("preset", ["standard", "compact", "paper"])
+def test_the_first_entry_is_the_preset_and_all_have_one_budget(preset):
+    plan = load_plan(preset, None, minutes=8)
+    assert differences(plan.entries[0].design.recipe, load_recipe(preset)) <= {
+        "training.motion.minutes",
+        "model.calibration",
+    }
+    assert {entry.design.recipe.training.motion.minutes for entry in plan.entries} == {8}
+
+
+def test_the_default_preset_is_that_of_the_begun_experiment_or_the_lending_model():
+    first, begun = RELEASED / "0.1" / "weights", load_plan("paper", None)
+    assert load_plan(None, None).preset == load_plan(None, None, model=SHIPPED_MODEL).preset == "standard"
+    assert load_plan(None, None, model=first).preset == "compact"
+    assert load_plan(None, None, begun=begun) == begun
+
+
+def test_a_begun_experiment_keeps_its_list_and_its_recipe_when_the_presets_change(tmp_path):
+    fresh = load_plan("compact", None)
+    begun = replace(fresh, settings=None, entries=fresh.entries[:2])
+    assert load_plan(None, None, begun=begun).entries == begun.entries
+    assert len(plan_of(tmp_path, "rival_widths: [8, 8, 8]", begun=replace(begun, settings=fresh.settings)).entries) > 2
+    older = plan_of(tmp_path, "training: {segmenter: {steps: 7}}")
+    assert plan_of(tmp_path, "entries: [{name: a}]", begun=older).entries[0].design.recipe == older.shared
+
+
+def test_each_entry_takes_those_shared_and_inherited_settings_that_its_method_has(tmp_path):
+    (path := tmp_path / "list.yaml").write_text(
+        """
+        model: {spatial: {size: 32}, view: {size: 32}}
+        entries:
+        - {name: a, training: {losses: {folds: 1, bending: 9}}}
+        - {name: b, based_on: a, method: cvae}
+        - {name: c, model: {spatial: null}}
+        """
+    )
+    a, b, c = (entry.design.recipe for entry in load_plan(None, path).entries)
+    assert [recipe.model.method for recipe in (a, b, c)] == ["spatial", "paper", "paper"]
+    assert (a.model.spatial.size, b.model.view.size, b.training.losses.bending) == (32, 32, 9)

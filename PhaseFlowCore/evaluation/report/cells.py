@@ -1,11 +1,24 @@
-"""How each metric is titled and shown."""
+"""How each metric is shown, and a table of such cells as Markdown or plain text."""
 
-from typing import Any, NamedTuple
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from PhaseFlowCore.evaluation.report.table import Cell
+from PhaseFlowCore.evaluation.statistics import Estimate
+
+
+class Cell(NamedTuple):
+    """One cell of a table."""
+
+    text: str
+    detail: str = ""
+    """An interval or a p value, which is shown smaller."""
+    strong: bool = False
 
 
 class Column(NamedTuple):
+    """How a metric is titled and shown."""
+
     title: str
     decimals: int
     scale: float = 1
@@ -59,14 +72,21 @@ COLUMNS = {
     "filling_ratio_median": Column("Filling over ejection", 2),
     "true_filling_ratio_median": Column("In the real curves", 2),
     "filling_ratio_over_true": Column("The one over the other", 2),
-    "carried_ef_error": Column("Carried labels' EF error", 1),
+    "carried_ef_error": Column("Warped labels' EF error", 1),
     "gain_db": Column("Over the cross-fade, dB", 2),
     "detail": Column("Fine detail", 2),
     "edv_error_percent": Column("EDV error, %", 1),
     "edv_bias_percent": Column("EDV bias, %", 1),
     "mass_error_percent": Column("Mass error, %", 1),
     "found": Column("Found, %", 0, 100),
-    "good_discarded": Column("Good images discarded, %", 2, 100),
+    "good_discarded": Column("Good images altered by --repair, %", 2, 100),
+    "unchanged": Column("Cines unchanged, %", 0, 100),
+    "any_suspect": Column("Cines with a suspect image, %", 0, 100),
+    "good_suspect": Column("Images suspect, %", 2, 100),
+    "needs_review": Column("Call for review, %", 0, 100),
+    "review_when_wrong": Column("Review when wrong, %", 0, 100),
+    "review_when_right": Column("Review when right, %", 0, 100),
+    "akinetic_marked": Column("Akinetic segments marked, %", 0, 100),
     "thickening_correlation": Column("Thickening, correlation", 3),
     "strain_in_normal": Column("Strain in normal, %", 1),
     "marked_share_in_normal": Column("Marked in normal, %", 0, 100),
@@ -83,13 +103,48 @@ COLUMNS = {
 }
 
 
-def figure_cell(figure: dict[str, Any] | None, metric: str, *, of: int = 0) -> Cell:
-    """It says how many patients it rests on, where they are fewer than the row is `of`."""
-    if figure is None:
+def estimate_cell(estimate: Estimate | None, metric: str, *, of: int = 0) -> Cell:
+    """Format an estimate. It says how many patients it rests on, where they are fewer than the row is `of`."""
+    if estimate is None:
         return Cell("-")
     column = COLUMNS[metric]
     value, *bounds = (
-        f"{column.scale * v:z.{column.decimals}f}" for v in (figure["value"], *(figure["interval"] or ()))
+        f"{column.scale * v:z.{column.decimals}f}" for v in (estimate["value"], *(estimate["interval"] or ()))
     )
-    details = [" to ".join(bounds)] * (len(set(bounds)) > 1) + [f"n = {figure['patients']}"] * (figure["patients"] < of)
+    details = [" to ".join(bounds)] * (len(set(bounds)) > 1) + [f"n = {estimate['patients']}"] * (
+        estimate["patients"] < of
+    )
     return Cell(value, ", ".join(details))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table of scores. The page renders it as HTML."""
+
+    title: str
+    note: str
+    header: list[str]
+    rows: list[list[Cell]]
+    sortable: bool = False
+
+    def markdown(self) -> str:
+        """Return the table as Markdown."""
+
+        def content(cell: Cell) -> str:
+            text = f"**{literal(cell.text)}**" if cell.strong else literal(cell.text)
+            return f"{text} ({literal(cell.detail)})" if cell.detail else text
+
+        rows = [self.header, ["---"] * len(self.header), *(list(map(content, row)) for row in self.rows)]
+        lines = (f"| {' | '.join(row)} |" for row in rows)
+        return "\n".join([f"## {literal(self.title)}", "", literal(self.note), "", *lines, ""])
+
+    def text(self) -> str:
+        """Return the table without its details, to fit a terminal."""
+        rows = [self.header, *([cell.text for cell in row] for row in self.rows)]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
+
+
+def literal(text: str) -> str:
+    """Return Markdown that shows the text unchanged."""
+    return re.sub(r"([\\`*|<\[])", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,145 @@
+"""Trials of `complete`: cines with images hidden, cines with slices spoiled, and untouched ones."""
+
+from functools import partial
+
+import numpy as np
+
+from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS, SHIFT_MM, spoil
+from PhaseFlowCore.evaluation.subjects import Subject
+from PhaseFlowCore.evaluation.trials.morphs import MORPH_TITLES, MORPHS, filled, register, warped
+from PhaseFlowCore.evaluation.trials.trial import OURS, Recording, Rows, Trial, recording_of
+from PhaseFlowCore.pipeline.engine import Engine
+
+
+def morphed_in_time(recording: Recording, known: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each plain method's table, filled from the (t,) `known` frames."""
+    tables = {name: np.zeros_like(recording.images) for name in MORPHS}
+    for index in np.flatnonzero((given := recording.acquired & known).any(1)):
+        place = index, slice(None), *recording.near_heart
+        for name, between in MORPHS.items():
+            tables[name][place] = filled(recording.images[place], given[index], between, cyclic=True)
+    return tables
+
+
+def image_rows(recording: Recording, tables: dict[str, np.ndarray], hidden: np.ndarray) -> Rows:
+    """Score the `hidden` images of each method's table, also as a gain over the cross-fade."""
+    rows = {name: recording.score_images(table, hidden) for name, table in tables.items()}
+    return {name: row | {"gain_db": row["psnr_db"] - rows["cross_fade"]["psnr_db"]} for name, row in rows.items()}
+
+
+def _every_fourth(engine: Engine, subject: Subject) -> Rows:
+    if (recording := recording_of(engine, subject)) is None:
+        return {}
+    known = np.arange(subject.cycle.frame_count) % 4 == 0
+    result = recording.runner(recording.images * known[:, None, None]).run("complete")
+    rows = image_rows(recording, {OURS: recording.table_of(result)} | morphed_in_time(recording, known), ~known)
+    rows[OURS] |= recording.ef_error(result)
+    return rows
+
+
+def _two_slices(engine: Engine, subject: Subject) -> Rows:
+    if (recording := recording_of(engine, subject)) is None or not (slices := recording.two_slices):
+        return {}
+    hidden, images = np.zeros_like(recording.acquired), recording.images
+    hidden[slices, 1:] = True
+    result = recording.runner(images * ~hidden[..., None, None]).run("complete")
+    still = np.where(hidden[..., None, None], images[:, :1], images)
+    moved, whole, near = still.copy(), np.flatnonzero((recording.acquired & ~hidden).all(1)), recording.near_heart
+    for index in slices:
+        neighbour = images[whole[np.abs(whole - index).argmin()], :, *near]
+        fields = np.array([register(neighbour[0], frame) for frame in neighbour[1:]])
+        moved[index, 1:, *near] = warped(images[index, :1, *near], fields)[:, 0]
+    plain = {"cross_fade": still, "demons": moved}
+    rows = image_rows(recording, {OURS: recording.table_of(result)} | plain, hidden)
+    rows[OURS] |= recording.ef_error(result)
+    return rows | {name: rows[name] | recording.segmented_ef_error(table) for name, table in plain.items()}
+
+
+_SCORED = "PSNR and fine detail are of the hidden images, around the heart. The EF error is against the whole cine's."
+EVERY_FOURTH = Trial(
+    "every_fourth",
+    "Every fourth frame given",
+    f"By complete, on the recorded part of each cine. {_SCORED}",
+    {OURS: "PhaseFlow"} | MORPH_TITLES,
+    ("psnr_db", "gain_db", "detail", "ef_error", "refused"),
+    _every_fourth,
+)
+TWO_SLICES = Trial(
+    "two_slices",
+    "Two slices with ED only",
+    f"By complete. With one frame, a cross-fade leaves a slice still, and demons moves it as the nearest whole slice "
+    f"moves. {_SCORED}",
+    {OURS: "PhaseFlow", "cross_fade": "Cross-fade: left still", "demons": "Demons, from the nearest slice"},
+    ("psnr_db", "gain_db", "detail", "ef_error", "refused"),
+    _two_slices,
+)
+
+
+def _spoiled(kinds: list[str], engine: Engine, subject: Subject) -> Rows:
+    """Spoil each of two slices by one of `kinds`, and let the engine find and repair them."""
+    if (recording := recording_of(engine, subject)) is None or not (slices := recording.two_slices):
+        return {}
+    random, images, changed = recording.random(), recording.images, {}
+    chosen = dict(zip(slices, random.choice(kinds, 2, replace=len(kinds) < 2).tolist(), strict=True))
+    for index, kind in chosen.items():
+        spoiled = spoil(images, kind, [index], recording.grid.spacing[::-1].tolist(), seed=int(random.integers(2**32)))
+        images, changed[index] = spoiled.images, spoiled.changed[index]
+    result = recording.runner(images).run("complete", repair=True)
+    doubted, altered = recording.doubted(result), recording.altered(result)
+    good = recording.acquired & ~np.isin(np.arange(len(images)), slices)[:, None]
+    ours = recording.ef_error(result) | {"good_discarded": float(altered[good].mean())}
+    if found := {index: float(doubted[index, cells].any()) for index, cells in changed.items() if cells.any()}:
+        ours["found"] = float(np.mean(list(found.values())))
+        ours |= {f"found_{chosen[index]}": value for index, value in found.items() if len(kinds) > 1}
+
+    rows = {OURS: ours, "unmended": recording.segmented_ef_error(images)}
+    for name, between in MORPHS.items():
+        table = images.copy()
+        for frame in (0, subject.cycle.es):
+            place = slice(None), frame, *recording.near_heart
+            table[place] = filled(images[place], good[:, frame], between, cyclic=False)
+        rows[name] = recording.segmented_ef_error(table)
+    return rows
+
+
+def _spoiled_trial(name: str, title: str, kinds: list[str]) -> Trial:
+    note = (
+        "By complete --repair, which is told nothing. A slice is found if any of its spoiled images is suspect or "
+        "repaired. The cross-fade and the morph are told which slices are bad, and fill them from their neighbours. "
+        "Each EF error is against the clean cine's."
+    )
+    methods = {OURS: "PhaseFlow", "unmended": "Left as it is"} | MORPH_TITLES
+    return Trial(
+        name, title, note, methods, ("found", "ef_error", "good_discarded", "refused"), partial(_spoiled, kinds)
+    )
+
+
+ARRHYTHMIA = _spoiled_trial("arrhythmia", "Two slices with a simulated arrhythmia", list(ARRHYTHMIAS))
+SHIFT = _spoiled_trial("shift", f"Two slices shifted by {SHIFT_MM:g} mm", ["shifted"])
+
+
+def _clean(engine: Engine, subject: Subject) -> Rows:
+    if (recording := recording_of(engine, subject)) is None:
+        return {}
+    result, acquired = recording.clean, recording.acquired
+    suspect = recording.doubted(result)[acquired]
+    repaired = recording.untouched.run("complete", repair=True) if suspect.any() else result
+    scores = {
+        "unchanged": np.array_equal(recording.table_of(result)[acquired], recording.images[acquired]),
+        "any_suspect": suspect.any(),
+        "good_suspect": suspect.mean(),
+        "good_discarded": recording.altered(repaired)[acquired].mean(),
+        "needs_review": result.summary["needs_review"],
+    }
+    return {OURS: {name: float(value) for name, value in scores.items()}}
+
+
+CLEAN = Trial(
+    "clean",
+    "Untouched cines",
+    "By complete, on each cine as it was recorded: whether every image comes back bit for bit, how many are suspect, "
+    "and how many --repair would alter. A cine that holds only a part of the heart may call for review on that ground.",
+    {OURS: "PhaseFlow"},
+    ("unchanged", "any_suspect", "good_suspect", "good_discarded", "needs_review", "refused"),
+    _clean,
+)

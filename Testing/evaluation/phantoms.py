@@ -1,0 +1,49 @@
+"""Cycles and backbones whose scores can be worked out by hand, and the samples that earlier releases wrote."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from PhaseFlowCore.evaluation.perceptual import Backbones
+from PhaseFlowCore.study.layout import Layout
+from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.vocabulary import LV
+from Testing.cohorts import ES, phantom_patient
+
+RELEASED = Path(__file__).parents[1] / "released"
+
+
+def true_cycle(index=0):
+    """Return a phantom's cycle with its true labels in every frame."""
+    _, phantom = phantom_patient(index)
+    layout = Layout.of(phantom.cine.frame(0))
+    images, labels = (layout.to_table(voxels).copy() for voxels in (phantom.cine.voxels, phantom.labels))
+    areas = np.count_nonzero(labels == LV, axis=(2, 3))
+    return Cycle(layout, images.astype(np.float32), labels, np.ones(images.shape, bool), ES, areas * (areas[:, :1] > 0))
+
+
+def true_ef(index):
+    labels = phantom_patient(index)[1].labels
+    return 100 * (1 - np.sum(labels[..., ES] == LV) / np.sum(labels[..., 0] == LV))
+
+
+class Brightness(nn.Module):
+    def forward(self, images):
+        return images.double().mean((1, 2, 3))[:, None]
+
+
+def plain_backbones():
+    return Backbones(lambda first, second: (first - second).abs().mean(), Brightness(), "cpu")
+
+
+def unpacked(release, folder):
+    with tarfile.open(RELEASED / release / "samples.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def summary_of(folder):
+    return json.loads((folder / "summary.json").read_text())
