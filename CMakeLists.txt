@@ -7,7 +7,7 @@ project(PhaseFlow)
 # The REPLACE-WITH addresses are filled in before listing: see docs/slicer-development.md.
 set(EXTENSION_HOMEPAGE "REPLACE-WITH-REPOSITORY-URL")
 set(EXTENSION_CONTRIBUTORS "The PhaseFlow contributors")
-set(EXTENSION_DESCRIPTION "Synthesizes a full heartbeat from one short-axis cardiac MRI stack, completes a spoiled cine, or measures a whole one. Every image and figure says whether it was acquired or predicted. For non-commercial research only.")
+set(EXTENSION_DESCRIPTION "Synthesizes a full heartbeat from one short-axis cardiac MRI stack, completes a damaged cine, or measures a whole one. Every image and value says whether it was acquired or predicted. For non-commercial research only.")
 set(EXTENSION_ICONURL "REPLACE-WITH-RAW-FILES-URL/Resources/Icons/PhaseFlowSlicer.png")
 set(EXTENSION_SCREENSHOTURLS "REPLACE-WITH-RAW-FILES-URL/Resources/Screenshots/PhaseFlowSlicer.png")
 set(EXTENSION_DEPENDS "PyTorch")

@@ -29,7 +29,7 @@ class PhaseFlowSlicer(ScriptedLoadableModule):
         parent.icon = qt.QIcon(str(Locations.RESOURCES / "Icons" / "PhaseFlowSlicer.png"))
         parent.helpText = _(
             "Makes a full heartbeat from whatever short-axis cardiac MRI you have: synthesizes it from one or two "
-            "stacks, completes a spoiled cine, or measures a whole one. Every image and figure says whether it was "
+            "stacks, completes a damaged cine, or measures a whole one. Every image and value says whether it was "
             "acquired or predicted. For research only."
         )
         parent.acknowledgementText = _(

@@ -38,6 +38,15 @@ def shifted(affine: np.ndarray, corner: Any) -> np.ndarray:
     return result
 
 
+def wasReversed(volume: Any, axes: np.ndarray) -> bool:
+    """Return whether saving has reversed the third axis of a volume that had these (3, 3) axes.
+
+    Slicer does that to every left-handed volume. A hardened rotation, by contrast, keeps the handedness.
+    """
+    now = affineOf(volume)[:3, :3]
+    return bool(np.linalg.det(axes) < 0 < np.linalg.det(now))
+
+
 def makeVolume(voxels: np.ndarray, affine: np.ndarray) -> Any:
     """A scalar volume node outside any scene."""
     volume = slicer.vtkMRMLScalarVolumeNode()

@@ -1,21 +1,20 @@
 """What the user chose, kept in the module's parameter node and so saved with the scene."""
 
 import json
+import re
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import slicer
 
-from PhaseFlowCore.options import OPTIONS_OF, Job, Options
+from PhaseFlowCore.options import OPTIONS, Declaration, Job, Options
 from PhaseFlowSlicerLib import SceneFormat
 
 _NODE_CHOICES = ("input", "es", "mask")
-OPTIONS = {
-    **{name: name for name in ("pathology", "ef", "frames", "seed", "phase", "weaken", "discard", "covers")},
-    **{"heartRate": "heart_rate", "edFrame": "ed_frame", "rvEf": "rv_ef", "height": "height", "weight": "weight"},
-}
-"""The engine's option for each choice that is one."""
-OF_ONE_HEART = ("es", "esInstance", "mask", *(name for name in OPTIONS if name not in ("frames", "seed")))
+OPTION_NAMES = {re.sub("_(.)", lambda match: match[1].upper(), name): name for name in OPTIONS if name != "label"}
+"""The engine's option for each choice that is one. A label may name the patient, so no scene keeps one."""
+_OF_ANY_HEART = ("frames", "seed", "noise", "papillary")
+OF_ONE_HEART = ("es", "esInstance", "mask", *(name for name in OPTION_NAMES if name not in _OF_ANY_HEART))
 """The choices that describe a patient, and so never pass on to the next."""
 
 
@@ -34,19 +33,25 @@ class Choices:
     esInstance: str = ""
     mask: Any = None
     """A segmentation node."""
-    ef: float | None = None
+    ef: float | str | None = None
     rvEf: float | None = None
     phase: float | str | None = None
     weaken: str | None = None
+    delay: str | None = None
+    noise: str = Options.noise
     discard: str | None = None
-    """As on the command line. Slices count as in the result that is shown."""
+    """As on the command line, and so are the next two. Slices count as in the result that is shown."""
+    repair: bool | str | None = None
+    keep: str | None = None
     covers: float | None = None
     height: float | None = None
     weight: float | None = None
-    pathology: str = "auto"
+    pathology: str = Options.pathology
+    papillary: str = Options.papillary
     frames: int | None = None
     heartRate: float | None = None
     edFrame: int | None = None
+    esFrame: int | None = None
     sample: bool = False
     seed: int = 0
     device: str = "auto"
@@ -56,19 +61,42 @@ class Choices:
     """A key of Views.LAYOUTS; empty for the fullest that the window has room for."""
 
     def options(self, job: Job, isCine: bool) -> Options:
-        """Without the choices that this job, or this input, has no use for."""
-        unused = ["phase"] if isCine else ["edFrame", "discard", "covers"]
+        """Return the engine's options, without the choices that this job or this input has no use for."""
+        unused = ["phase"] if isCine else ["edFrame", "esFrame", "discard", "repair", "keep", "covers"]
         unused += [] if self.sample else ["seed"]
         if not isCine and self.es is not None:
-            unused += ["ef", "rvEf", "phase", "weaken"]
+            unused += ["ef", "rvEf", "phase", "weaken", "delay"]
         elif not isCine and self.phase:
-            unused += ["weaken"]
-        names = [name for name in OPTIONS if appliesTo(job, name) and name not in unused]
-        return Options(**{OPTIONS[name]: getattr(self, name) for name in names})
+            unused += ["weaken", "delay"]
+        names = [name for name in OPTION_NAMES if appliesTo(job, name) and name not in unused]
+        return Options(**{OPTION_NAMES[name]: getattr(self, name) for name in names})
+
+
+class Recipe(NamedTuple):
+    """How a result was made, so that it can be made again with one thing changed."""
+
+    choices: dict[str, Any]
+    """The fields of Choices that shaped it, but for the nodes."""
+    masked: bool
+    """Its ED contours were given. The mask's node may have changed or gone since."""
+    paired: bool = False
+    """An ES stack was given."""
+
+    @classmethod
+    def of(cls, choices: Choices, masked: bool, paired: bool = False) -> "Recipe":
+        """Return the recipe of a result that these choices make."""
+        names = ("instance", "esInstance", "sample", "model", *OPTION_NAMES)
+        return cls({name: getattr(choices, name) for name in names}, masked, paired)
+
+
+def declarationOf(name: str) -> Declaration:
+    """Return the engine's declaration of a choice, with its range or its words."""
+    return OPTIONS[OPTION_NAMES[name]]
 
 
 def appliesTo(job: Job, name: str) -> bool:
-    return name not in OPTIONS or OPTIONS[name] in OPTIONS_OF[job]
+    """Return whether a job uses the field `name` of Choices."""
+    return name not in OPTION_NAMES or job in declarationOf(name).jobs
 
 
 def loadChoices(parameterNode: Any) -> Choices:

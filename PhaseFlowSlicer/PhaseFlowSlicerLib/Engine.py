@@ -9,14 +9,13 @@ import numpy as np
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.options import Job
 from PhaseFlowSlicerLib import Application
-from PhaseFlowSlicerLib.Choices import Choices
-from PhaseFlowSlicerLib.Encoding import Beat
+from PhaseFlowSlicerLib.Choices import Choices, Recipe
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Input import Catalog, Offers
 from PhaseFlowSlicerLib.Input.Source import Source, inOrderOf, readSource
 from PhaseFlowSlicerLib.Output.Contents import Contents, gather
+from PhaseFlowSlicerLib.Output.Details import EngineResult
 from PhaseFlowSlicerLib.Output.ReadingBack import voxelsAt
-from PhaseFlowSlicerLib.Output.Recipe import recipeOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Setup import Installer
 from PhaseFlowSlicerLib.Setup.Requirements import Plan
@@ -57,12 +56,11 @@ class Engine:
         """From its DICOM files where those are known, and else from the scene, with its slices numbered as `like`'s."""
         if choices.input is None:
             raise Failure("No image is chosen; load a short-axis stack or cine, and choose it under Image.")
-        ed = like.details.get("ed") if like else None
         yield from self.listStacks(choices.input)
         offer = Offers.holding(choices.input, choices.instance)
         if offer is None or not offer.files:
             source = readSource(choices.input)
-            return replace(source, image=inOrderOf(source.image, ed.affine)) if ed else source
+            return replace(source, image=inOrderOf(source.image, like.outline.ed.affine)) if like else source
         files = sorted(offer.files)
         if self._lastRead is None or self._lastRead[0] != files:
             self._lastRead = files, (yield from self.ask("read", path=files))
@@ -73,7 +71,7 @@ class Engine:
         options = choices.options(job, isCine)
         if choices.es is not None and not isCine:
             es = yield from self.read(replace(choices, input=choices.es, instance=choices.esInstance))
-        beat, segments = yield from self.ask(
+        beat = yield from self.ask(
             "run",
             job=job,
             inputs=[source.image, mask, es and es.image],
@@ -81,11 +79,12 @@ class Engine:
             model=choices.model or None,
             device=choices.device,
         )
+        instanceUIDs = {"input": source.instanceUIDs, "es": es.instanceUIDs if es else ()}
         if es and "stacks_swapped" in beat.summary["warning_codes"]:  # the result belongs to the true ED
             source, es = es, source
             choices = replace(choices, instance=choices.esInstance, esInstance=choices.instance)
-        recipe = recipeOf(choices, masked=mask is not None, paired=es is not None)
-        return (yield from gather(Contents(beat, segments, source, es and es.node, recipe)))
+        recipe = Recipe.of(choices, masked=mask is not None, paired=es is not None)
+        return (yield from gather(Contents(beat, source, es and es.node, recipe, instanceUIDs)))
 
     def _liveWorker(self) -> Worker:
         if self._worker is None or not self._worker.renewLease():
@@ -94,13 +93,16 @@ class Engine:
         return self._worker
 
 
-def requireSameImage(result: Result, beat: Beat) -> None:
+def requireSameImage(result: Result, beat: EngineResult) -> None:
     """Both must lie on one grid, and two syntheses must start from one stack."""
     old = voxelsAt(result, result.givenFrame)
-    isSame = old.shape == beat.cine.shape[:3] and np.allclose(result.details["ed"].affine, beat.ed.affine, atol=0.01)
-    # A newer model may find ED in another frame.
+    isSame = old.shape == beat.cine.shape[:3] and np.allclose(result.outline.ed.affine, beat.ed.affine, atol=0.01)
+    # A newer model may find ED in another frame, or judge its images otherwise.
     if isSame and beat.job == "synthesize" and beat.summary["ed_frame"] == result.summary["ed_frame"]:
-        isSame = np.array_equal(old, beat.cine[..., beat.summary["input_frame"] or 0], equal_nan=True)
+        frame = beat.summary["input_frame"]
+        given = result.outline.record.is_given[:, result.givenFrame] & beat.record.is_given[:, frame]
+        before, now = (voxels.compress(given, beat.ed.slice_axis) for voxels in (old, beat.cine[..., frame]))
+        isSame = np.array_equal(before, now, equal_nan=True)
     if not isSame:
         raise Failure("The image has been changed or moved since this result was made; make it again.")
 

@@ -2,7 +2,7 @@
 
 
 class Failure(Exception):
-    """The message is a plain sentence: the cause, then the mend. `details` is for the application log."""
+    """The message is a plain sentence: the cause, then what to do. `details` is for the application log."""
 
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message)

@@ -58,11 +58,16 @@ class Logic(Subject, Engine):
         return result is not None and result.node("input") is not None and result.isWhole()
 
     def isBehind(self) -> bool:
-        """The EF, the weakened segments or the discarded images are no longer those of the result that is shown."""
+        """Return whether a choice that changes the shown result as it plays has been changed since it was made."""
         result, choices = self.result(), self.choices()
         if result is None or not self.canRetune():
             return False
         return any(getattr(choices, name) != result.recipe.choices[name] for name in result.liveChoices)
+
+    def revert(self) -> None:
+        """Take back the live choices that the shown result has not followed, as after Cancel or an error."""
+        if (result := self.result()) and self.isBehind():
+            self.choose(**{name: result.recipe.choices[name] for name in result.liveChoices})
 
     def retune(self, result: Result) -> Task[Result]:
         """Make it again as it plays, just as it was made but for its live choices, and for a mask under correction."""
@@ -112,7 +117,7 @@ class Logic(Subject, Engine):
             self.pick(offer)
 
     def loadFile(self, path: str) -> Task[Any]:
-        """Read by the same code as on the command line, which mends headers that Slicer takes at their word."""
+        """Read by the same code as on the command line, which corrects headers that Slicer takes at their word."""
         image = yield from self.ask("read", path=path)
         return self._useAsInput(addImage(image, _nameOf(path)))
 
@@ -134,7 +139,7 @@ class Logic(Subject, Engine):
         """Writes a new folder inside `parent`. `formats` are from "seq.nrrd", "mp4" and "dicom"."""
         names = (_FOLDERS[result.job] + (f"-{number}" if number > 1 else "") for number in count(1))
         folder = next(parent / name for name in names if not (parent / name).exists())
-        dicomFiles = Application.dicomFiles(result.sourceInstanceUIDs)
+        dicomFiles = {name: Application.dicomFiles(uids) for name, uids in result.sourceInstanceUIDs.items()}
         yield from self.ask("export", beat=beatOf(result), folder=str(folder), formats=formats, dicomFiles=dicomFiles)
         return folder
 

@@ -1,12 +1,14 @@
 """Small questions about the scene, and sequences."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 
-from PhaseFlowSlicerLib import Application, Encoding
+from PhaseFlowSlicerLib import Application
 
 
 def addNode(className: str, name: str) -> Any:
@@ -54,12 +56,23 @@ def removeIfEmpty(folder: int) -> None:
 
 
 def store(node: Any, attribute: str, value: Any) -> None:
-    node.SetAttribute(attribute, Encoding.encode(value))
+    """Keep JSON values and arrays in an attribute. No other object is taken, so no scene holds a class's name."""
+    node.SetAttribute(attribute, json.dumps(value, default=_plain))
 
 
 def stored(node: Any, attribute: str, default: Any = None) -> Any:
+    """Undo `store`."""
     text = node.GetAttribute(attribute)
-    return Encoding.decode(text) if text else default
+    return decoded(text) if text else default
+
+
+def decoded(text: str) -> Any:
+    """Return the value of an attribute that `store` has written."""
+    return json.loads(text, object_hook=lambda value: np.array(value["$values"]) if "$values" in value else value)
+
+
+def _plain(value: Any) -> Any:
+    return {"$values": value.tolist()} if isinstance(value, np.ndarray) else value.item()
 
 
 def volumesIn(view: Any) -> list[Any]:

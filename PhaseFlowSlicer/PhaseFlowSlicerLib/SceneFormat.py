@@ -1,8 +1,8 @@
-"""The attributes that PhaseFlow leaves in a saved scene. Scenes outlive releases: add names, never change one."""
+"""The attributes that PhaseFlow leaves in a saved scene. Changing one needs a new version, and a step in Migration."""
 
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 
 VERSION_ATTRIBUTE = "PhaseFlow.FormatVersion"
 """On the parameter node and on each result's sequence browser."""
@@ -11,46 +11,41 @@ VERSION_ATTRIBUTE = "PhaseFlow.FormatVersion"
 SUMMARY_ATTRIBUTE = "PhaseFlow.Summary"
 """The content of summary.json."""
 DETAILS_ATTRIBUTE = "PhaseFlow.Details"
-"""The fields of the engine's result that no node holds, and the curves, which the table rounds."""
-SEGMENTS_ATTRIBUTE = "PhaseFlow.Segments"
-"""The content of segments.csv."""
+"""The parts of the engine's result that no node holds: its record, grid, curves, wall, segments and strain."""
 POINTER_ATTRIBUTE = "PhaseFlow.Pointer"
 """The AHA segments that the user has picked, and their outlines."""
-GRID_ATTRIBUTE = "PhaseFlow.SliceGrid"
-"""How the engine numbered its slices."""
 RECIPE_ATTRIBUTE = "PhaseFlow.Recipe"
-"""How it was made."""
+"""The choices that made it."""
 AXIS_ATTRIBUTE = "PhaseFlow.LongAxis"
 """Where the LV's base and apex lie."""
-SOURCE_UIDS_ATTRIBUTE = "PhaseFlow.SourceInstanceUIDs"
-"""The DICOM instances that it was made from, separated by spaces."""
+SOURCE_UIDS_ATTRIBUTE = "PhaseFlow.SourceInstances"
+"""The UIDs of the DICOM instances that it was made from, by the names in the record's field `input`."""
 BARE_VIEW_ATTRIBUTE = "PhaseFlow.BareView"
 """The slice view that is kept free of overlays, for comparison with the real cine."""
 
 # On sequences and on each of their frames, so that a copy of one is still known for what it is.
 SYNTHETIC_ATTRIBUTE = "PhaseFlow.Synthetic"
-"""Some or all of it was made, not acquired."""
-ACQUIRED_ATTRIBUTE = "PhaseFlow.AcquiredSlices"
-"""On a synthetic frame that has real slices too: the slice axis, and a point in each of those."""
-STAND_IN_ATTRIBUTE = "PhaseFlow.StandIn"
-"""On a synthetic frame whose other slices are not predictions, but copies that hold a missing image's place."""
+"""Some or all of it was not acquired as it is."""
+TAGS_ATTRIBUTE = "PhaseFlow.SliceTags"
+"""On such a volume: the record's tag for each slice."""
 COPY_ATTRIBUTE = "PhaseFlow.CopyOfInput"
 """A part of a result that repeats the real input."""
 
 # On a volume or sequence loaded by the panel.
 STATED_ATTRIBUTE = "PhaseFlow.Stated"
-"""What the file stated beside its voxels, as fields of a Stack or a Cine."""
-WARNINGS_ATTRIBUTE = "PhaseFlow.Warnings"
-"""The reader's warnings."""
+"""What the file stated beside its voxels, and the reader's warnings."""
 
 
 def stamp(node: Any) -> None:
+    """Mark a node as being of today's format."""
     node.SetAttribute(VERSION_ATTRIBUTE, str(VERSION))
 
 
 def versionOf(node: Any) -> int:
+    """Return a node's format. One that has no mark is new."""
     return int(node.GetAttribute(VERSION_ATTRIBUTE) or VERSION)
 
 
 def isNewer(node: Any) -> bool:
+    """Return whether a later release saved the node."""
     return versionOf(node) > VERSION

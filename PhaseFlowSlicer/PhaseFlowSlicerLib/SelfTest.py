@@ -9,6 +9,7 @@ import numpy as np
 import slicer
 import vtk
 
+from PhaseFlowCore.study.record import REASONS
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Application, Arrays, Nodes
 from PhaseFlowSlicerLib.Display import Captions
@@ -74,7 +75,7 @@ def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> No
     click(ui.measureButton)
     measurement = Result.all()[-1]
     test.assertEqual(measurement.summary["sources"]["ef_percent"], "measured")
-    test.assertNotIn("predicted", ui.figuresLabel.text)
+    test.assertNotIn("predicted", ui.measurementsLabel.text)
     test.assertIn("blank", ui.warningsLabel.text, "the checks of the input should be heard")
     click(ui.esButton)
     _checkFrame(test, measurement, Captions.REAL_MARK)
@@ -87,10 +88,10 @@ def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> No
         test.assertEqual(Captions.markOfSliceView(red), mark, "each image should have its own mark")
     images.clickAt(images.centreOf(good))
     _finish(test, panel)
-    test.assertIn(list(good), completion.summary["filled"], "a click in the map should discard that image")
+    test.assertIn(list(good), completion.summary["filled"], "a click in the map should exclude that image")
     test.assertEqual(Captions.markOfSliceView(red), SYNTHETIC_MARK)
     report = wait(panel.logic.writeReport(completion)).read_text(encoding="utf-8")
-    test.assertIn("named by you", report)
+    test.assertIn(REASONS["named"], report)
     click(ui.removeButton)
     test.assertEqual(Result.all(), [earlier, measurement], "each image and job should keep its own result")
 
@@ -127,7 +128,7 @@ def _redView() -> Any:
 
 
 def _strain(result: Result, segment: int) -> float:
-    segments, _sources = result.segments
+    segments = result.outline.segments
     return float(segments.circumferential_strain_percent[segment - 1]) if segments else np.nan
 
 

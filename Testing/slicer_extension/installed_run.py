@@ -11,12 +11,15 @@ from Testing.slicer_extension.harness.application import Slicer, install_stand_i
 
 module_folder, patient_file, work_folder = sys.argv[1:]
 # Slicer's own process must do without these: it does not bundle them, or in another version.
-sys.modules.update(dict.fromkeys(["torch", "nibabel", "nrrd", "yaml", "safetensors", "pydicom", "rich", "av"]))
+sys.modules.update(
+    dict.fromkeys(["torch", "nibabel", "nrrd", "yaml", "safetensors", "pydicom", "rich", "av", "filelock", "jinja2"])
+)
 install_stand_ins(module_folder)
 app = Slicer(Path(work_folder))
 with app.watching() as problems:
     app.dialogs.path = patient_file
     app.click("loadFileButton")
+    app.logic.choose(frames=6)
     app.click("synthesizeButton")
     assert app.ui.errorLabel.text == "", app.ui.errorLabel.text
     result, ed = app.logic.result(), slicer.util.arrayFromVolume(app.logic.choices().input)

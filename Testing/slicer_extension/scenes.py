@@ -1,6 +1,8 @@
 """Inputs as Slicer's loaders leave them, and short ways to drive the panel."""
 
+import lzma
 import re
+import tarfile
 from functools import cache
 from pathlib import Path
 
@@ -49,7 +51,7 @@ def run(app, job):
     return app.logic.result()
 
 
-def figures(html):
+def rows(html):
     """The first table's rows by their names, such as "LV ● measured", each with its cells that are not empty."""
     heading, *rows = (
         [re.sub("<.*?>", "", cell) for cell in re.findall("<td.*?>(.*?)</td>", row)]
@@ -65,6 +67,14 @@ def click_on(app, canvas, value, button=Qt.MouseButton.LeftButton, wait=True):
     QTest.mouseClick(unwrap(canvas), button, pos=QPointF(*canvas.centreOf(value)).toPoint())
     if wait:
         app.settle()
+
+
+def follow(app, target):
+    """Click a link in the list of suspect images."""
+    assert app.ui.suspectsLabel.visible and f'href="{target}"' in app.ui.suspectsLabel.text
+    unwrap(app.ui.suspectsLabel).linkActivated.emit(target)
+    app.settle()
+    assert app.ui.errorLabel.text == ""
 
 
 def texts_in(app, name):
@@ -153,6 +163,17 @@ def reopen(app, path):
     app.scene.RemoveObserver(progress)
     app.logic._worker = worker
     app.settle()
+
+
+def released_scene(folder, release):
+    """Return the scene that a release saved."""
+    samples, path = Path(__file__).parents[1] / "released" / release, folder / f"{release}.mrb"
+    if release == "0.1":
+        with tarfile.open(samples / "samples.tar.xz") as archive:
+            path.write_bytes(archive.extractfile("./scene.mrb").read())
+    else:
+        path.write_bytes(lzma.decompress((samples / "scene.mrb.xz").read_bytes()))
+    return path
 
 
 def add_sequence(name, volumes, *, browser=True):

@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 
 ERRORS = {
-    "numpy memory": MemoryError("Unable to allocate 9.1 GiB for an array"),
-    "torch memory": RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes."),
+    "memory": RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes."),
     "gpu memory": RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB."),
     "old gpu": RuntimeError("CUDA error: no kernel image is available for execution on the device"),
     "broken package": ImportError("DLL load failed while importing _C"),

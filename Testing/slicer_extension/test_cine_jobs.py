@@ -6,21 +6,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PhaseFlowSlicerLib.Discards import Discards
-from PhaseFlowSlicerLib.Display.Captions import STAND_IN_MARK
+from PhaseFlowSlicerLib.Display.Captions import MARKS_OF_TAGS
 from PhaseFlowSlicerLib.Output.ReadingBack import beatOf
 from PhaseFlowSlicerLib.Output.Result import Result
+from PhaseFlowSlicerLib.Panel.Canvas import Words
 from PhaseFlowSlicerLib.Panel.ImageMap import Cell
+from PhaseFlowSlicerLib.Selection import Selection
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
 
 from PhaseFlowCore import read_stack
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.vocabulary import NOTICES, SYNTHETIC_MARK
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.harness.pythonqt import unwrap
 from Testing.slicer_extension.scenes import FRAMES, click_on, phantom_cine, texts_in
 
-RIGHT = Qt.MouseButton.RightButton
+RIGHT, NO_IMAGE = Qt.MouseButton.RightButton, MARKS_OF_TAGS["NO IMAGE"]
 
 
 def with_a_blank_image():
@@ -37,7 +40,8 @@ def offered_jobs(app):
 def test_the_panel_offers_what_fits_the_image(app):
     scenes.choose(app, name="ES")
     scenes.choose(app, phantom_cine(), name="Cine")
-    assert offered_jobs(app) == ["measure", "complete", "synthesize"] and not app.ui.esSelector.visible
+    assert offered_jobs(app) == ["measure", "complete", "synthesize"]
+    assert not (app.ui.esSelector.visible or app.ui.efSlider.visible)
     scenes.choose(app, name="ED")
     assert offered_jobs(app) == ["synthesize"] and scenes.offered(app.ui.esSelector) == ["None", "ES", "Load a file…"]
     scenes.pick(app.ui.esSelector, "ES")
@@ -56,7 +60,7 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     for cell, red, green in (
         (Cell(3, 8), SYNTHETIC_MARK, "Real image"),
         (Cell(4, 8), "Real image", "Real image"),
-        (Cell(4, 7), SYNTHETIC_MARK, STAND_IN_MARK),
+        (Cell(4, 7), SYNTHETIC_MARK, NO_IMAGE),
     ):
         click_on(app, images, cell, RIGHT)
         assert texts_in(app, "Red") == [f"Mid\nslice {cell.slice}\nframe {cell.frame}", red]
@@ -65,7 +69,7 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     assert texts_in(app, "3D") == [f"PARTLY {SYNTHETIC_MARK}"]
     app.window.ensureWidgetVisible(unwrap(images))
     QTest.mouseMove(unwrap(images), QPointF(*images.centreOf(Cell(3, 8))).toPoint())
-    assert app.dialogs.tip == "Slice 3, frame 8: discarded, then filled: blank"
+    assert app.dialogs.tip == "Slice 3, frame 8: excluded, then filled: blank"
     click_on(app, images, Cell(4, 7))
     assert app.logic.choices().discard is None, "a filled image has nothing to discard"
 
@@ -80,7 +84,7 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     app.settle()
     assert unwrap(images).mapToGlobal(QPoint()) == place and ui.errorLabel.text == ""
     assert Result.all() == [result] and texts_in(app, "Red")[-1] == SYNTHETIC_MARK
-    rows = scenes.figures(ui.figuresLabel.text)
+    rows = scenes.rows(ui.measurementsLabel.text)
     assert {"EF", "EDV"} <= set(rows["LV ◐ partly predicted"]) and set(rows.get("LV ● measured", ())) <= {"ESV"}
 
     folder = scenes.export(app, tmp_path)
@@ -90,7 +94,7 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     assert {"slice": 6, "frames": [0], "reason": "named"} in summary["discarded"]
 
     click_on(app, images, Cell(6, 0))
-    assert [6, 0] not in result.summary["filled"] and "EDV" in scenes.figures(ui.figuresLabel.text)["LV ● measured"]
+    assert [6, 0] not in result.summary["filled"] and "EDV" in scenes.rows(ui.measurementsLabel.text)["LV ● measured"]
 
 
 def test_a_measurement_is_real_but_for_its_gaps_and_is_saved_exported_and_reported(app, tmp_path):
@@ -98,7 +102,7 @@ def test_a_measurement_is_real_but_for_its_gaps_and_is_saved_exported_and_report
     scenes.choose(app, replace(cine, voxels=np.roll(cine.voxels, 1, axis=3)))
     result = scenes.run(app, "measure")
     summary, before = result.summary, beatOf(result)
-    assert list(scenes.figures(ui.figuresLabel.text)) == ["LV ● measured", "RV ● measured"]
+    assert list(scenes.rows(ui.measurementsLabel.text)) == ["LV ● measured", "RV ● measured"]
     assert not any("synthetic" in node.GetName().lower() for node in result.nodes())
     np.testing.assert_allclose(np.unique(scenes.plotted(result)["Measured"]), np.unique(before.curves.lv[:5]))
     app.click("edButton")
@@ -108,10 +112,10 @@ def test_a_measurement_is_real_but_for_its_gaps_and_is_saved_exported_and_report
 
     scenes.reopen(app, tmp_path / "scene.mrb")
     click_on(app, app.panel.map.canvas, Cell(3, 5), RIGHT)
-    assert texts_in(app, "Red")[-1] == STAND_IN_MARK
+    assert texts_in(app, "Red")[-1] == NO_IMAGE
     click_on(app, app.panel.wall.canvas, 9)
-    low, high = (f"{end:.0f}".replace("-", "\N{MINUS SIGN}") for end in before.expected[:, 8])
-    assert f"expected {low} to {high}" in ui.segmentLabel.text and "never a diagnosis" in ui.segmentLabel.text
+    low = f"{before.segments.expected_low_percent[8]:.0f}".replace("-", "\N{MINUS SIGN}")
+    assert f"normally {low} to" in ui.segmentLabel.text and "never a diagnosis" in ui.segmentLabel.text
 
     folder = scenes.export(app, tmp_path)
     saved = json.loads((folder / "summary.json").read_text())
@@ -138,10 +142,65 @@ def test_a_measurement_is_real_but_for_its_gaps_and_is_saved_exported_and_report
     ],
 )
 def test_a_click_names_the_inputs_frame(before, click, after):
-    assert Discards(before, [0, None, 1, None, 2, None]).toggled(*click) == after
+    record = Record.from_fields({"origin": np.full((6, 6), "acquired"), "input_frame": [0, -1, 1, -1, 2, -1]})
+    assert Selection(before, record).toggled(*click) == after
 
 
-def test_a_cine_that_was_sorted_anew_loses_only_whole_slices():
-    discards = Discards("1", [None] * 3)
-    assert discards.table(2).tolist() == [[False] * 3, [True] * 3]
-    assert (discards.toggled(0, 1), discards.toggled(0, None)) == ("1", "0; 1")
+def test_a_click_in_a_slice_that_was_rolled_or_sorted_names_that_slices_own_frame():
+    record = Record.from_fields({"origin": np.full((2, 3), "resorted"), "input_frame": [[0, 1, 2], [7, 5, 6]]})
+    assert Selection(None, record).toggled(1, 0) == "1:7"
+    assert Selection("1:7; 0", record).table().tolist() == [[True] * 3, [True, False, False]]
+
+
+def with_a_shifted_slice():
+    """Slice 5, by 12 mm."""
+    voxels = phantom_cine().voxels.copy()
+    voxels[:, :, 5] = np.roll(voxels[:, :, 5], 7, axis=0)
+    return replace(phantom_cine(), voxels=voxels)
+
+
+def test_a_suspect_slice_is_kept_and_listed_until_its_repair_is_accepted_or_rejected(app, tmp_path):
+    cine, ui = with_a_shifted_slice(), app.ui
+    scenes.choose(app, cine)
+    result = scenes.run(app, "complete")
+    np.testing.assert_array_equal(beatOf(result).cine, cine.voxels)
+    assert "Slice 5, frames 0-5: shifted" in ui.suspectsLabel.text and "6&nbsp;suspect" in ui.mapLabel.text
+    assert "Review before use" in ui.warningsLabel.text and "off to one side" in ui.warningsLabel.text
+    assert "--" not in ui.warningsLabel.text
+    assert [part.text for part in app.panel.map.canvas.parts() if isinstance(part, Words)].count("?") == FRAMES
+    scenes.follow(app, "show/5/shifted")
+    assert texts_in(app, "Red")[0].endswith("slice 5\nframe 0\nsuspect") and texts_in(app, "Red")[1] == "Real image"
+
+    scenes.follow(app, "repair/5/shifted")
+    assert Result.all() == [result] and result.summary["options"]["repair"] == "5:0-5"
+    assert np.flatnonzero((beatOf(result).cine != cine.voxels).any((0, 1, 3))).tolist() == [5]
+    assert [texts_in(app, name)[-1] for name in ("Red", "Green")] == [MARKS_OF_TAGS["REPAIRED"], "Real image"]
+    assert "LV ● measured" not in scenes.rows(ui.measurementsLabel.text)
+
+    scenes.reopen(app, tmp_path / "scene.mrb")
+    result = app.logic.result()
+    assert "Slice 5, frames 0-5: repair accepted" in ui.suspectsLabel.text and not app.logic.isBehind()
+    click_on(app, app.panel.map.canvas, Cell(5, 1), RIGHT)
+    assert texts_in(app, "Red")[-1] == MARKS_OF_TAGS["REPAIRED"]
+    scenes.follow(app, "undo/repair/5")
+    scenes.follow(app, "keep/5/shifted")
+    np.testing.assert_array_equal(beatOf(result).cine, cine.voxels)
+    assert result.summary["suspect"] == [] and "off to one side" not in ui.warningsLabel.text
+
+    # A measurement repairs nothing, and takes over the decision to keep.
+    measurement = scenes.run(app, "measure")
+    assert "kept as acquired" in ui.suspectsLabel.text
+    scenes.follow(app, "undo/keep/5")
+    assert "repair/" not in ui.suspectsLabel.text
+    scenes.follow(app, "discard/5/shifted")
+    assert measurement.summary["discarded"] == [{"slice": 5, "frames": list(range(FRAMES)), "reason": "named"}]
+
+
+def test_the_es_frame_and_the_papillary_muscles_reach_a_measurement_and_notes_call_for_no_review(app):
+    ui = app.ui
+    scenes.choose(app, replace(phantom_cine(), notices=(Notice("series_chosen", "Used series 5."),)))
+    ui.esFrameSpinBox.value, ui.papillaryComboBox.currentIndex = 3, 1
+    summary = scenes.run(app, "measure").summary
+    assert (summary["es_frame"], summary["options"]["papillary"]) == (3, "wall")
+    assert "Note: Used series 5." in ui.notesLabel.text and "series 5" not in ui.warningsLabel.text
+    assert ui.warningsLabel.visible == summary["needs_review"]

@@ -69,7 +69,11 @@ def test_a_study_with_a_series_for_each_slice_is_offered_and_read_as_the_command
     dicom.load(app, exported)
     assert scenes.is_marked(app.view("Red").picture()) and "9001" in app.ui.inputSelector.currentText
     again = scenes.synthesize(app)
-    assert again.node("real") is None and "measured" not in app.ui.figuresLabel.text and Result.all() == [result, again]
+    assert (
+        again.node("real") is None
+        and "measured" not in app.ui.measurementsLabel.text
+        and Result.all() == [result, again]
+    )
 
 
 def test_the_panel_follows_a_new_study_but_not_another_view_of_the_same(app, tmp_path):
@@ -116,6 +120,7 @@ def test_where_the_files_cannot_be_used_multivolumes_are_stacked_by_their_place(
     image = readSource(app.logic.choices().input).image
     np.testing.assert_array_equal(image.voxels, heart())
     assert (image.heart_rate, image.weight_kg) == (75, None if why == "no files" else 65)
+    assert image.triggers_ms.tolist() == [[0, 200, 400, 600]] * 10
 
 
 def test_a_moved_image_refers_to_no_source(app, tmp_path):

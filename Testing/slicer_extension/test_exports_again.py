@@ -2,9 +2,9 @@
 
 import slicer
 from PhaseFlowSlicerLib import Nodes, Origin
+from PhaseFlowSlicerLib.Input.Source import readSource
 
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.notices import codes_of
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.scenes import is_marked, phantom
 
@@ -19,6 +19,11 @@ def test_an_exported_cine_is_marked_in_every_frame_and_never_measured(app, tmp_p
     scenes.choose(app, frames=3)
     scenes.synthesize(app)
     folder = scenes.export(app, tmp_path)
+    # The rate was assumed, so neither a copy of the sequence nor a file may state one.
+    copy = app.scene.CopyNode(app.logic.result().node("cine"))
+    assert (readSource(copy).image.heart_rate, readSource(copy).image.synthetic) == (None, True)
+    assert "Time (s)" not in map(app.logic.result().node("volumes").GetColumnName, range(3))
+    app.scene.RemoveNode(copy)
     app.click("removeButton")
 
     field = add_sequence_file(folder / "displacement.seq.nrrd")
@@ -37,12 +42,13 @@ def test_an_exported_cine_is_marked_in_every_frame_and_never_measured(app, tmp_p
     result = scenes.synthesize(app)
     app.click("edButton")
     assert all(is_marked(app.view(name).picture()) for name in ("Red", "Green", "Yellow"))
-    assert codes_of(result.summary["warnings"]).count("synthetic_input") == 1
-    assert "measured" not in app.ui.figuresLabel.text and "Real, measured" not in scenes.plotted(result)
+    assert result.summary["warning_codes"].count("synthetic_input") == 1
+    assert "measured" not in app.ui.measurementsLabel.text and "Real, measured" not in scenes.plotted(result)
 
     result = scenes.run(app, "measure")
+    assert result.summary["heart_rate_source"] == "assumed" and result.summary["cardiac_output_l_min"] is None
     assert all(is_marked(app.view(name).picture()) for name in ("Red", "3D"))
-    assert "measured" not in app.ui.figuresLabel.text + app.ui.segmentLabel.text
+    assert "measured" not in app.ui.measurementsLabel.text + app.ui.segmentLabel.text
     assert all(node.GetName().startswith("Synthetic") for node in (result.browser, *result.nodes()))
 
 

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.imaging.stack import same_image
 from PhaseFlowCore.notices import Notice
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.harness.dicom import MultiVolume
@@ -42,19 +43,18 @@ def test_a_volume_keeps_its_voxels_and_place(app):
 
 @pytest.mark.parametrize("is_cine", [False, True])
 def test_what_a_file_stated_reaches_the_engine_also_from_a_reopened_scene(app, tmp_path, is_cine):
-    acquired = np.ones((10, FRAMES), bool)
+    acquired, triggers = np.ones((10, FRAMES), bool), np.arange(10.0 * FRAMES).reshape(10, FRAMES)
     acquired[2, 1] = acquired[3] = False
-    stated = {"heart_rate": 66.0, "height_cm": 171.0, "weight_kg": 80.0, "warnings": (Notice("a_code", "A word."),)}
-    stated |= {"covers": 0.9, "frame_interval_s": 0.136} if is_cine else {"trigger_ms": 12.0, "synthetic": False}
-    given = replace(phantom_cine(), acquired=acquired, **stated) if is_cine else replace(phantom().stack, **stated)
+    stated = {"heart_rate": 66.0, "height_cm": 171.0, "weight_kg": 80.0, "interpolated": (3,), "resampled": (1,)}
+    stated["notices"] = (Notice("slices_interpolated", "A word.", (3,)),)
+    given = replace(phantom_cine(), acquired=acquired, triggers_ms=triggers, **stated)
+    given = replace(given, covers=0.9, frame_interval_s=0.136) if is_cine else replace(given.frame(0), trigger_ms=12.0)
     scenes.choose(app, given)
-    scenes.reopen(app, tmp_path / "scene.mrb")
+    scenes.reopen(app, tmp_path / "scene.mrb")  # which reverses the slices
     Protocol.send(tmp_path / "message.npz", {"image": readSource(app.logic.choices().input).image})
     image = Protocol.receive(tmp_path / "message.npz")["image"]
-    assert {name: getattr(image, name) for name in stated} == stated and image.warnings[0].code == "a_code"
-    if is_cine:
-        order = slice(None, None, 1 if image.affine[:3, 2] @ given.affine[:3, 2] > 0 else -1)
-        np.testing.assert_array_equal(image.acquired[order], acquired)
+    np.testing.assert_allclose(image.affine, given.affine, atol=1e-3)
+    assert same_image(replace(image, affine=given.affine), given)
 
 
 @pytest.mark.parametrize("chosen", ["proxy", "sequence", "sequence without a browser"])
@@ -68,7 +68,8 @@ def test_a_dicom_sequence_gives_its_cine_and_its_heart_rate(app, chosen):
 
 
 def test_frame_numbers_give_no_heart_rate(app):
-    assert readSource(scenes.add_sequence("Cine", cine_volumes())).image.heart_rate is None
+    image = readSource(scenes.add_sequence("Cine", cine_volumes())).image
+    assert image.heart_rate is None and image.triggers_ms is None
 
 
 def test_a_multivolume_gives_its_cine(app):
@@ -93,7 +94,8 @@ def test_one_sequence_of_every_image_is_sorted_by_position_and_trigger_time(app)
             volumes.append(volume)
     image = readSource(scenes.add_sequence("Images", np.random.default_rng(0).permutation(np.array(volumes)))).image
     assert_same_in_world(image, phantom_cine())
-    assert image.heart_rate == 50
+    assert image.heart_rate == 50 and image.acquired is None
+    np.testing.assert_array_equal(image.triggers_ms, np.tile(200 * np.arange(FRAMES), (10, 1)))
     app.settle()
     scenes.pick(app.ui.inputSelector, "Images")
     assert app.ui.edFrameSpinBox.maximum == FRAMES - 1
@@ -114,7 +116,7 @@ def test_two_cines_of_one_slice_and_of_no_known_study_may_be_two_patients(app):
     assert scenes.offered(app.ui.inputSelector)[1:] == ["A", "B"]
 
 
-def test_a_missing_a_repeated_and_a_short_slice_are_mended_and_reported(app):
+def test_a_missing_a_repeated_and_a_short_slice_are_made_up_for_and_never_count_as_acquired(app):
     cine, sequences = phantom_cine(), add_slice_sequences([0, 1, 2, 3, 5, 6, 7, 8])
     scenes.add_sequence("Repeat of 2", scenes.slice_frames(cine, 2, phases=[1] * FRAMES))
     scenes.add_sequence("Short", scenes.slice_frames(cine, 9, phases=range(FRAMES - 1)))
@@ -128,6 +130,9 @@ def test_a_missing_a_repeated_and_a_short_slice_are_mended_and_reported(app):
     np.testing.assert_array_equal(stack[:, :, 2, 0], cine.voxels[:, :, 2, 1])
     np.testing.assert_allclose(stack[:, :, 4], cine.voxels[:, :, [3, 5]].mean(axis=2), atol=0.51)
     assert all(words in " ".join(image.warnings) for words in ("loaded twice", "5 to 6 phases", "interpolated"))
+    step = 1 if stack is image.voxels else -1
+    assert image.acquired[::step].sum(1).tolist() == [6, 6, 6, 6, 0, 6, 6, 6, 6, 5]
+    assert image.interpolated == (range(10)[::step][4],)
 
 
 @pytest.mark.parametrize("image", [phantom, phantom_cine])
@@ -158,7 +163,7 @@ def test_a_warping_parent_transform_is_applied_and_reported(app):
     index = np.rint(np.linalg.solve(image.affine, stack.affine @ [54, 40, 5, 1])).astype(int)
     moved = image.voxels[index[0] : index[0] + 20, index[1] : index[1] + 20, index[2]]
     np.testing.assert_allclose(moved, stack.voxels[50:70, 40:60, 5], atol=2)
-    assert "resampled" in image.warnings[0]
+    assert image.notices[0].code == "input_resampled" and len(image.resampled) == image.voxels.shape[2]
 
 
 def test_what_is_no_cine_is_refused_by_name(app):

@@ -67,7 +67,8 @@ def click_needing(app, monkeypatch, *requirements):
 def test_the_requirements_are_the_packages(request):
     project = tomllib.loads((request.config.rootpath / "pyproject.toml").read_text())["project"]
     # rich serves the command line, and SimpleITK compressed DICOM, which Slicer reads itself.
-    assert set(FOR_SYNTHESIS) == {each for each in project["dependencies"] if not each.startswith(("rich", "Simple"))}
+    needed = [each for each in project["dependencies"] if not each.startswith(("rich", "Simple"))]
+    assert set(FOR_SYNTHESIS) == {each for each in needed if ";" not in each} | {TORCH}
     assert list(FOR_MP4) == project["optional-dependencies"]["mp4"]
 
 
@@ -96,19 +97,25 @@ def test_a_bundled_package_that_is_too_old_gets_a_private_copy(app, site, monkey
     assert Requirements.installedVersions([str(Requirements.PRIVATE_PACKAGES)]) == {"bundled": Version("2")}
 
 
+def test_packages_that_conflict_go_to_the_worker_alone_with_the_numpy_that_torch_needs(
+    app, site, tmp_path, monkeypatch
+):
+    """The test's "numpy" is `bundled`. An earlier installation has left too new a one to the worker."""
+    monkeypatch.delenv("PIP_PREFIX")
+    write_wheel(tmp_path / "wheels", "bundled", 3)
+    (stale := Requirements.PRIVATE_PACKAGES / "bundled-3.dist-info").mkdir(parents=True)
+    (stale / "METADATA").write_text(wheel_files("bundled", 3)["bundled-3.dist-info/METADATA"])
+    monkeypatch.setattr(Requirements, "neededByTorch", lambda: ["bundled<3"])
+    app.dialogs.agree = True
+    assert "absent.nii" in click_needing(app, monkeypatch, "small>=2")
+    assert sorted(path.name for path in stale.parent.iterdir()) == ["bundled-2.dist-info", "small-2.dist-info"]
+    assert Requirements.installedVersions([str(site)]) == {"bundled": Version("1")}
+
+
 def test_a_missing_version_gets_a_sentence_and_pips_words_are_logged(app, site, monkeypatch, caplog):
     app.dialogs.agree = True
     sentence = click_needing(app, monkeypatch, "small>=3")
     assert "has no version" in sentence and "connection" not in sentence and "small>=3" in caplog.text
-
-
-def test_packages_that_conflict_with_slicers_go_to_the_worker_alone(app, site, monkeypatch):
-    monkeypatch.delenv("PIP_PREFIX")
-    app.dialogs.agree = True
-    assert "absent.nii" in click_needing(app, monkeypatch, "small>=2")
-    assert Requirements.installedVersions([str(site)]) == {"bundled": Version("1")}
-    private = Requirements.installedVersions([str(Requirements.PRIVATE_PACKAGES)])
-    assert private == {"bundled": Version("2"), "small": Version("2")}
 
 
 @pytest.mark.parametrize(
@@ -118,6 +125,7 @@ def test_packages_that_conflict_with_slicers_go_to_the_worker_alone(app, site, m
         ("Retrying (Retry(total=0, ...)) after NewConnectionError\nNo matching distribution found", "connection"),
         ("OSError: [Errno 28] No space left on device", "disk is full"),
         ("OSError: [WinError 5] Access is denied", "may not write"),
+        ("OSError: [WinError 206] The filename or extension is too long", "enable long paths"),
         ("Something new", "installed. The application log"),
     ],
 )
@@ -136,11 +144,11 @@ def test_torch_comes_through_the_pytorch_extension_and_stays_out_of_slicer(app, 
     extension = SimpleNamespace(PyTorchUtilsLogic=lambda: SimpleNamespace(installTorch=install_torch))
     monkeypatch.setitem(sys.modules, "PyTorchUtils", extension)
     monkeypatch.delitem(sys.modules, "torch", raising=False)
-    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(Requirements, "sys", SimpleNamespace(platform="win32", path=sys.path))
     plan = Plan((TORCH,), ())
     assert "PyTorch extension picks" in Installer.question(plan)
     list(app.logic.install(plan))
-    assert calls == [">=2.2"] and "torch" not in sys.modules
+    assert calls == [">=2.2,!=2.13.*"] and "torch" not in sys.modules
     assert Requirements.installedVersions([str(site)])["bundled"] == Version("1")
 
 
@@ -170,12 +178,14 @@ def test_the_build_of_torch_suits_the_driver_and_the_card(tmp_path, monkeypatch,
 
 
 @pytest.mark.parametrize(("served", "installed"), [(True, "2.9+cpu"), (False, "2.9")])
-def test_without_the_pytorch_extension_a_cpu_gets_the_small_build(app, site, tmp_path, monkeypatch, served, installed):
+def test_windows_gets_the_small_build_for_a_cpu_and_never_2_13(app, site, tmp_path, monkeypatch, served, installed):
     """The test's "torch" is an empty wheel of another name, since the real one is installed."""
     pretend_gpu(tmp_path, monkeypatch, "", "")
     write_wheel(tmp_path / "usual" / "flame", "flame", "2.9")
     write_wheel(tmp_path / "server" / ("cpu" if served else "other") / "flame", "flame", "2.9+cpu")
+    monkeypatch.setattr(Requirements, "sys", SimpleNamespace(platform="win32", path=sys.path))
     for folder in tmp_path.glob("**/flame"):
+        write_wheel(folder, "flame", "2.13.0" if "usual" in folder.parts else "2.13.0+cpu")
         (folder / "index.html").write_text("".join(f'<a href="{path.name}"></a>' for path in folder.glob("*.whl")))
     monkeypatch.delenv("PIP_NO_INDEX")
     monkeypatch.delenv("PIP_EXTRA_INDEX_URL", raising=False)
@@ -189,7 +199,8 @@ def test_without_the_pytorch_extension_a_cpu_gets_the_small_build(app, site, tmp
 
 
 @pytest.mark.parametrize(
-    ("platform", "torch", "private"), [("darwin", None, True), ("linux", None, False), ("linux", "2.2.2", True)]
+    ("platform", "torch", "private"),
+    [("darwin", None, True), ("linux", None, False), ("linux", "2.2.2", True), ("win32", "2.13.0", False)],
 )
 def test_torch_2_2_gets_numpy_1_for_the_worker_alone(monkeypatch, platform, torch, private):
     versions = {"torch": torch and Version(torch), "numpy": Version("2.3.4")}

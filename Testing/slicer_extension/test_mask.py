@@ -2,16 +2,18 @@
 
 import numpy as np
 import pytest
+import shiboken6
 import slicer
 from PhaseFlowSlicerLib import Arrays, Nodes
 from PhaseFlowSlicerLib.Input.Mask import readMask
 from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
+from PhaseFlowSlicerLib.Panel.Panel import Panel
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.masks import fitted_mask
-from PhaseFlowCore.notices import codes_of
+from PhaseFlowCore.imaging.masks import fitted_masks
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 from Testing.slicer_extension import scenes
+from Testing.slicer_extension.harness.pythonqt import unwrap
 from Testing.slicer_extension.scenes import phantom
 
 
@@ -35,14 +37,14 @@ def draw(volume, segments):
 def test_segments_are_told_apart_by_name_or_by_anatomy(app, segments):
     stack, labels = phantom().stack, phantom().labels
     node = draw(scenes.choose(app), {name: np.isin(labels, values) for name, values in segments.items()})
-    np.testing.assert_array_equal(fitted_mask(readMask(node, stack), stack).voxels, labels)
+    np.testing.assert_array_equal(fitted_masks(readMask(node, stack), stack).labels[0], labels)
 
 
 def test_a_segment_that_was_joined_to_another_is_warned_of(app):
     labels = phantom().labels
     scar = (labels == MYOCARDIUM) & (np.arange(labels.shape[2]) == 4)
     node = draw(scenes.choose(app), {"LV": labels == LV, "Myocardium": (labels == MYOCARDIUM) & ~scar, "Scar": scar})
-    assert codes_of(readMask(node, phantom().stack).warnings) == ["mask_scar"]
+    assert [notice.code for notice in readMask(node, phantom().stack).notices] == ["mask_scar"]
 
 
 def test_a_mask_follows_its_parent_transform(app):
@@ -61,9 +63,9 @@ def test_an_empty_mask_and_one_of_another_image_are_refused(app):
             readMask(node, stack)
 
 
-@pytest.mark.parametrize("way_back", ["useMaskButton", "synthesizeButton", "efSlider"])
+@pytest.mark.parametrize("way_back", ["useMaskButton", "synthesizeButton"])
 def test_our_mask_can_be_corrected_in_segment_editor_and_used(app, way_back):
-    volume = scenes.choose(app)
+    volume = scenes.choose(app, frames=2)
     first = scenes.synthesize(app)
     labels = first.edLabels().voxels
     with pytest.raises(InputError, match="moves with the beat"):
@@ -81,11 +83,9 @@ def test_our_mask_can_be_corrected_in_segment_editor_and_used(app, way_back):
     labels[:, :, np.flatnonzero((labels == LV).any(axis=(0, 1)))[0]] = 0
     for segment, label in (("LV", LV), ("Myocardium", MYOCARDIUM), ("RV", RV)):
         slicer.util.updateSegmentBinaryLabelmapFromArray((labels == label).T.astype("u1"), mask, segment, volume)
-    if way_back == "efSlider":
-        app.ui.efSlider.value = 40
-        app.settle()
-    else:
-        app.click(way_back)
+    assert "mask" not in app.ui.measurementsLabel.text
+    app.click(way_back)
+    assert "Your mask was used." in app.ui.measurementsLabel.text
     second = app.logic.result()
     np.testing.assert_array_equal(second.edLabels().voxels, labels)
     assert_beats_again(app, second)
@@ -115,6 +115,14 @@ def test_a_correction_can_be_discarded_and_never_lies_over_the_next_patient(app)
     assert not scenes.is_grey_below_the_mark(app.view("Green").picture())
     scenes.add_data(app, phantom().stack, "Next")
     assert scenes.is_grey_below_the_mark(app.view("Green").picture()) and not app.panel.banner.ui.useMaskButton.visible
+
+
+def test_quitting_stops_the_worker_though_the_banner_went_with_segment_editor(app, monkeypatch):
+    panel, stopped = Panel(app.logic), []
+    monkeypatch.setattr(app.logic, "stopWorker", lambda: stopped.append(True))
+    shiboken6.delete(unwrap(panel.banner._widget))
+    panel.cleanup()
+    assert stopped
 
 
 def test_what_was_chosen_for_one_heart_is_not_used_on_the_next(app):

@@ -97,4 +97,4 @@ def test_the_unpacked_archive_sets_a_real_patients_heart_beating(installed, real
     assert cavities[0] == pytest.approx(summary["edv_ml"], rel=1e-4)
     assert cavities[0] == pytest.approx(expert_edv, rel=0.1)
     assert min(cavities) == cavities[summary["es_frame"]] < cavities[0]
-    assert len(changes) == 30 and changes[0] == 0 and changes[summary["es_frame"]] > changes[-1] > 0
+    assert len(changes) == 6 and changes[0] == 0 and changes[summary["es_frame"]] > changes[-1] > 0

@@ -5,11 +5,16 @@ import pytest
 import slicer
 import vtk
 from PhaseFlowSlicerLib import Nodes
+from PhaseFlowSlicerLib.Choices import OPTION_NAMES, Choices
 from PhaseFlowSlicerLib.Output.ReadingBack import beatOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Report
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.options import OPTIONS, Options
+from PhaseFlowCore.results.headlines import GROUP_WORDS
+from PhaseFlowCore.results.summary import warning_keys
 from PhaseFlowCore.vocabulary import LV, SYNTHETIC_NOTICE
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine, plotted
@@ -20,7 +25,7 @@ def test_the_modules_self_test_passes(app):
     assert app.logic.result().summary["ef_source"] == "user"
 
 
-def test_one_click_gives_a_playing_heart_with_its_figures(app):
+def test_one_click_gives_a_playing_heart_with_its_measurements(app):
     volume = scenes.choose(app)
     assert not app.ui.resultSection.visible
     result, ui = scenes.synthesize(app), app.ui
@@ -32,12 +37,13 @@ def test_one_click_gives_a_playing_heart_with_its_figures(app):
     assert all("synthetic" in node.GetName().lower() for node in (browser, *result.nodes()))
     assert ui.noticeLabel.visible and ui.noticeLabel.text == SYNTHETIC_NOTICE
     low, high = summary["ef_interval"]
-    rows = scenes.figures(ui.figuresLabel.text)
+    rows = scenes.rows(ui.measurementsLabel.text)
     assert rows["LV ● measured"] == {"EDV": f"{summary['edv_ml']:.0f} mL", "Mass": f"{summary['lv_mass_g']:.0f} g"}
     assert rows["LV ○ predicted"]["ESV"] == f"{summary['esv_ml']:.0f} mL"
     assert rows["RV ○ predicted"]["EF"] == f"{summary['rv_ef_percent']:.0f} %"
-    assert f"90% interval {low:.0f} to {high:.0f}" in ui.figuresLabel.text
-    assert "not a diagnosis" in ui.notesLabel.text and summary["device_reason"] in ui.notesLabel.text
+    assert f"90% interval {low:.0f} to {high:.0f}" in ui.measurementsLabel.text
+    assert summary["pathology"] and not any(words in ui.notesLabel.text for words in GROUP_WORDS.values())
+    assert summary["device_reason"] in ui.notesLabel.text
     assert ui.predictEfCheckBox.checked and ui.efSlider.value == round(summary["ef_percent"])
     assert scenes.offered(ui.inputSelector) == [volume.GetName()]
 
@@ -82,12 +88,13 @@ def test_every_option_reaches_the_engine(app):
     result = scenes.synthesize(app)
     summary = result.summary
     chosen = {"pathology": "DCM", "ef": None, "frames": 4, "heart_rate": 90, "ed_frame": 2, "seed": 7}
-    assert summary["options"] == chosen | {"rv_ef": 40, "height": 180, "weight": 80}
+    assert summary["options"].items() >= (chosen | {"rv_ef": 40, "height": 180, "weight": 80}).items()
+    assert list(scenes.rows(ui.measurementsLabel.text)["RV ◇ set by you"]) == ["EF"]
     assert "dilated cardiomyopathy" in ui.notesLabel.text and "DCM" not in ui.notesLabel.text
-    assert scenes.figures(ui.notesLabel.text)["LV ○ predicted"]["ESV"] == f"{summary['esv_ml'] / 2:.0f} mL/m²"
+    assert scenes.rows(ui.notesLabel.text)["LV ○ predicted"]["ESV"] == f"{summary['esv_ml'] / 2:.0f} mL/m²"
     assert summary["device"] == "cpu" and result.browser.GetPlaybackRateFps() == 6
-    assert "one draw" in ui.figuresLabel.text and "guess" not in ui.notesLabel.text
-    assert ui.warningsLabel.visible and "far from end-diastole" in ui.warningsLabel.text
+    assert "one random draw" in ui.measurementsLabel.text and "guess" not in ui.notesLabel.text
+    assert ui.warningsLabel.visible and "ed_frame_not_largest" in summary["warning_codes"]
     assert result.node("real").GetNumberOfDataNodes() == 4
 
 
@@ -104,12 +111,37 @@ def test_the_ef_slider_retunes_the_playing_heart_in_the_same_worker(app):
     assert Result.all() == [result] and result.proxy("cine") is proxy and app.logic._worker is worker
     assert result.browser.GetPlaybackActive() and result.display("displacement").GetVisibility()
     assert result.summary["ef_percent"] == pytest.approx(25, abs=1)
-    assert not app.ui.predictEfCheckBox.checked and "as asked" in app.ui.figuresLabel.text
+    assert (
+        not app.ui.predictEfCheckBox.checked
+        and "EF" not in scenes.rows(app.ui.measurementsLabel.text)["LV ○ predicted"]
+    )
+    assert scenes.rows(app.ui.measurementsLabel.text)["LV ◇ set by you"] == {
+        "EF": f"{result.summary['ef_percent']:.0f} %"
+    }
     assert "Synthetic, 90% interval" not in plotted(result)
 
     app.ui.predictEfCheckBox.checked = True
     app.settle()
     assert result.summary["ef_percent"] == predicted
+
+
+def test_a_cancelled_update_puts_the_slider_back(app):
+    scenes.choose(app, frames=2)
+    predicted = scenes.synthesize(app).summary["ef_percent"]
+    app.ui.efSlider.value = 23
+    app.ui.cancelButton.click()
+    app.settle()
+    assert app.ui.predictEfCheckBox.checked and app.ui.efSlider.value == round(predicted)
+
+
+def test_every_option_is_a_choice_with_the_same_default_and_the_widgets_have_its_range(app):
+    assert {name: getattr(Choices, choice) for choice, name in OPTION_NAMES.items()} == {
+        name: getattr(Options, name) for name in OPTIONS if name != "label"
+    } | {"seed": 0}
+    ui = app.ui
+    assert (ui.efSlider.minimum, ui.efSlider.maximum) == OPTIONS["ef"].limits
+    assert (ui.coversSpinBox.minimum + 1, ui.coversSpinBox.maximum) == (10, 100)
+    assert scenes.offered(ui.papillaryComboBox) == ["Count as cavity", "Count as wall"]
 
 
 def test_a_second_run_replaces_or_keeps_the_first(app):
@@ -147,7 +179,7 @@ def test_a_real_cine_plays_beside_the_synthetic_one_from_its_ed(app):
     assert right.GetBackgroundLayer().GetVolumeNode() is result.proxy("cine")
     assert left.GetSliceOffset() == right.GetSliceOffset()
     assert {"Real, measured", "Synthetic"} <= set(plotted(result))
-    efs = {row: cells["EF"] for row, cells in scenes.figures(app.ui.figuresLabel.text).items()}
+    efs = {row: cells["EF"] for row, cells in scenes.rows(app.ui.measurementsLabel.text).items()}
     assert efs["LV ● measured"] == f"{summary['measured_ef_percent']:.0f} %"
     assert efs["LV ○ predicted"] == f"{summary['ef_percent']:.0f} %" and len(efs) == 4
 
@@ -156,7 +188,7 @@ def test_a_single_slice_has_areas_and_says_so(app):
     stack = phantom().stack
     scenes.choose(app, Stack(stack.voxels[:, :, [4]], stack.affine))
     result = scenes.synthesize(app)
-    figures = app.ui.figuresLabel.text
+    figures = app.ui.measurementsLabel.text
     assert (
         "no volumes" in app.ui.notesLabel.text
         and "Area change" in figures
@@ -201,13 +233,13 @@ def test_the_checks_of_the_input_warn_in_the_panel_and_the_views_number_the_slic
     scenes.choose(app, Stack(voxels, stack.affine), frames=2)
     result = scenes.synthesize(app)
     assert "lv_gap_bridged" in result.summary["warning_codes"]
-    assert app.ui.warningsLabel.visible and "blank within the LV (slice 4," in app.ui.warningsLabel.text
+    assert app.ui.warningsLabel.visible and "slice 4" in app.ui.warningsLabel.text
     app.logic.goTo(result, 0, 4)
     assert "slice 4" in scenes.texts_in(app, "Red")[0]
 
 
 def test_a_warning_stays_text():
-    assert Report.warningsHtml({"warnings": ["<b>1 & 2"]}) == "⚠ &lt;b&gt;1 &amp; 2"
+    assert Report.reviewHtml(warning_keys([Notice("other", "<b>1 & 2")])).endswith("⚠ &lt;b&gt;1 &amp; 2")
 
 
 def test_the_engines_flags_become_the_panels_controls():

@@ -8,6 +8,7 @@ from PhaseFlowSlicerLib import Nodes
 from PhaseFlowSlicerLib.Output.Result import Result
 from PySide6.QtCore import QPoint
 
+from PhaseFlowCore.notices import Notice
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.harness.pythonqt import unwrap
 from Testing.slicer_extension.scenes import is_grey_below_the_mark, phantom, phantom_cine
@@ -23,7 +24,7 @@ def test_the_next_patient_gets_nothing_of_the_last_who_keeps_their_result(app):
 
     scenes.add_data(app, phantom().stack, "Second")
     assert app.ui.inputSelector.currentText == "Second" and app.logic.choices().pathology == "auto"
-    assert not (app.ui.figuresLabel.visible or app.ui.statusLabel.text or first.browser.GetPlaybackActive())
+    assert not (app.ui.measurementsLabel.visible or app.ui.statusLabel.text or first.browser.GetPlaybackActive())
     assert all(is_grey_below_the_mark(app.view(name).picture()) for name in ("Red", "Green", "Yellow", "3D"))
     assert app.view("chart").mrmlPlotViewNode().GetPlotChartNode() is None and app.play_bar is None
     assert Nodes.nodesOfClass("vtkMRMLTableViewNode")[0].GetTableNode() is None
@@ -98,6 +99,7 @@ def test_the_slider_does_not_remake_a_result_from_a_changed_image(app):
     app.ui.efSlider.value = 20
     app.settle()
     assert "changed or moved" in app.ui.errorLabel.text and result.summary == summary
+    assert app.ui.efSlider.value == round(summary["ef_percent"])
 
 
 @pytest.mark.parametrize("how", ["button", "folder", "image", "browser"])
@@ -135,10 +137,12 @@ def test_one_deleted_surface_stays_deleted_and_the_rest_beats_on(app):
 
 def test_on_a_small_screen_the_efs_are_in_sight_and_no_figure_is_clipped(app):
     app.window.verticalScrollBar().setValue(0)
-    scenes.choose(app, replace(phantom_cine(), warnings=("A sentence that needs several lines. " * 4,)), frames=2)
+    scenes.choose(
+        app, replace(phantom_cine(), notices=(Notice("other", "A sentence that needs several lines. " * 3),)), frames=2
+    )
     scenes.synthesize(app)
-    figures = unwrap(app.ui.figuresLabel)
-    assert len(scenes.figures(figures.text())) == 4
+    figures = unwrap(app.ui.measurementsLabel)
+    assert len(scenes.rows(figures.text())) == 4
     assert all(figures.visibleRegion().contains(QPoint(5, y)) for y in (0, figures.minimumHeight() - 2))
     warnings = unwrap(app.ui.warningsLabel)
     assert warnings.visibleRegion().contains(QPoint(5, warnings.minimumHeight() - 2))

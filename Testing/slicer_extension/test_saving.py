@@ -12,7 +12,6 @@ from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.SelfTest import resampled
 
 from PhaseFlowCore import read_stack
-from Testing.released.samples import unpack_samples
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.scenes import FRAMES, export, phantom, phantom_cine, reopen
 
@@ -23,12 +22,13 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     app.ui.modelPathLineEdit.currentPath = ""
     result = scenes.synthesize(app)
     app.ui.motionComboBox.currentIndex = 1
-    before, figures, names = beatOf(result), app.ui.figuresLabel.text, [n.GetName() for n in result.nodes()]
+    before, figures, names = beatOf(result), app.ui.measurementsLabel.text, [n.GetName() for n in result.nodes()]
 
     reopen(app, tmp_path / "scene.mrb")
     result, ui = app.logic.result(), app.ui
-    assert result.browser.GetAttribute("PhaseFlow.FormatVersion") == "2"
-    assert (ui.figuresLabel.text, [node.GetName() for node in result.nodes()]) == (figures, names)
+    assert result.browser.GetAttribute("PhaseFlow.FormatVersion") == "3"
+    assert not any("$type" in result.browser.GetAttribute(name) for name in result.browser.GetAttributeNames())
+    assert (ui.measurementsLabel.text, [node.GetName() for node in result.nodes()]) == (figures, names)
     assert (ui.pathologyComboBox.currentIndex, ui.heartRateSpinBox.value, ui.motionComboBox.currentIndex) == (3, 72, 1)
     assert app.logic.choices().input is result.node("input") is not None
     assert len(scenes.offered(ui.inputSelector)) == 1
@@ -36,6 +36,8 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     after = beatOf(result)
     np.testing.assert_array_equal(after.cine, before.cine, strict=True)
     np.testing.assert_array_equal(after.labels, before.labels)
+    assert after.record.cells.tobytes() == before.record.cells.tobytes() and after.fingerprint == before.fingerprint
+    np.testing.assert_array_equal(after.strain.radial, before.strain.radial)
     np.testing.assert_array_equal(after.wall.centres, before.wall.centres)
     np.testing.assert_allclose(after.curves.lv_band, before.curves.lv_band, rtol=1e-5)
     result.browser.SetSelectedItemNumber(es := before.summary["es_frame"])
@@ -77,7 +79,7 @@ def test_adding_a_scene_file_keeps_the_choices(app):
 def test_a_scene_from_a_newer_version_is_left_alone_and_says_so(app):
     browser, parameters = Nodes.addNode("vtkMRMLSequenceBrowserNode", "Later"), app.logic.getParameterNode()
     for node in (browser, parameters):
-        node.SetAttribute(SceneFormat.VERSION_ATTRIBUTE, "3")
+        node.SetAttribute(SceneFormat.VERSION_ATTRIBUTE, str(SceneFormat.VERSION + 1))
     parameters.SetParameter("ef", "a form that is yet to be invented")
     app.widget.enter()
     assert "newer PhaseFlow" in app.ui.errorLabel.text and not app.ui.resultSection.visible
@@ -112,7 +114,7 @@ def test_a_scene_opened_into_itself_and_another_gives_each_result_its_own_nodes(
     first = scenes.synthesize(app)
     labels, path = first.edLabels().voxels, tmp_path / "first.mrb"
     assert app.scene.WriteToMRB(str(path))
-    for each in (path, unpack_samples(tmp_path / "released") / "scene.mrb"):
+    for each in (path, scenes.released_scene(tmp_path, "0.1")):
         assert app.scene.ReadFromMRB(str(each), False)
         app.settle()
     results = Result.all()

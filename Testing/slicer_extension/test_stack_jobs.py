@@ -1,6 +1,5 @@
 """An ES stack, a stack of another phase, and the bull's-eye."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -30,7 +29,7 @@ def test_an_es_stack_gives_a_measured_ef_whichever_was_loaded_first(app, tmp_pat
 
     synthesis = scenes.synthesize(app)
     assert (ui.inputSelector.currentText, ui.esSelector.currentText) == ("ed", "Loaded first")
-    assert list(scenes.figures(ui.figuresLabel.text)) == ["LV ● measured", "RV ● measured"]
+    assert list(scenes.rows(ui.measurementsLabel.text)) == ["LV ● measured", "RV ● measured"]
     app.click("esButton")
     np.testing.assert_array_equal(scenes.voxels(synthesis.proxy("cine")), scenes.voxels(first))
     assert texts_in(app, "Red")[-1] == "Real image" and not ui.weakenRow.visible
@@ -55,7 +54,7 @@ def test_a_stack_at_es_has_a_predicted_edv_and_stays_the_frame_to_correct(app):
     volume = scenes.choose(app, phantom_cine().frame(2))
     scenes.pick(app.ui.phaseSelector, "ES")
     result = scenes.synthesize(app)
-    rows = scenes.figures(app.ui.figuresLabel.text)
+    rows = scenes.rows(app.ui.measurementsLabel.text)
     assert "EDV" in rows["LV ○ predicted"] and "ESV" in rows["LV ● measured"] and not app.ui.weakenRow.visible
     app.click("edButton")
     assert texts_in(app, "Red")[-1] == SYNTHETIC_MARK
@@ -81,11 +80,11 @@ def test_a_click_in_the_bullseye_goes_to_that_wall_and_the_slider_weakens_it(app
         assert toward @ expected > 0.8 * np.linalg.norm(toward) * np.linalg.norm(expected)
     assert ui.segmentSelector.currentText == "11 mid inferolateral"
 
-    before, ef = result.segments[0].circumferential_strain_percent, result.summary["ef_percent"]
+    before, ef = result.outline.segments.circumferential_strain_percent, result.summary["ef_percent"]
     scenes.pick(ui.segmentSelector, "LCX territory")
     ui.weakenSlider.value = 100
     app.settle()
-    kept = result.segments[0].circumferential_strain_percent / before
+    kept = result.outline.segments.circumferential_strain_percent / before
     assert result.summary["options"]["weaken"] == "5-6, 11-12, 16:1" and result.browser.GetPlaybackActive()
     assert kept[10] < 0.5 < kept[7] and result.summary["ef_percent"] < ef - 3
     assert "Weakened: 5-6, 11-12, 16" in ui.segmentLabel.text
@@ -95,10 +94,7 @@ def test_a_click_in_the_bullseye_goes_to_that_wall_and_the_slider_weakens_it(app
     assert result.summary["ef_percent"] == ef
 
     # Marks, as a measurement has them.
-    segments, sources = result.segments
-    high = np.where(np.arange(16) == 2, before - 1, 0)
-    marked = replace(segments, expected_low_percent=np.full(16, -99.0), expected_high_percent=high)
-    Nodes.store(result.browser, SceneFormat.SEGMENTS_ATTRIBUTE, [marked, sources])
+    Nodes.store(result.browser, SceneFormat.SUMMARY_ATTRIBUTE, result.summary | {"marked_segments": [3]})
     app.widget.enter()
     [starred] = [part for part in bullseye.parts() if isinstance(part, Words) and part.text.endswith("*")]
-    assert starred.centre == pytest.approx(bullseye.centreOf(3), abs=8) and "shape: 3." in ui.segmentLabel.text
+    assert starred.centre == pytest.approx(bullseye.centreOf(3), abs=8) and "normal hearts: 3." in ui.segmentLabel.text

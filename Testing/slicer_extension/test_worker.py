@@ -1,12 +1,14 @@
 """The child process: failing, cancelled, dismissed and idle."""
 
+import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PhaseFlowSlicerLib import Tasks
 from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Worker import Client
+from PhaseFlowSlicerLib.Worker import Client, Protocol
 
 from PhaseFlowCore.errors import InputError
 from Testing.slicer_extension import scenes
@@ -39,8 +41,7 @@ def start_hanging(app):
 @pytest.mark.parametrize(
     ("failure", "sentence", "logged"),
     [
-        ("numpy memory", "The computer ran out of memory", "Unable to allocate"),
-        ("torch memory", "The computer ran out of memory", "DefaultCPUAllocator"),
+        ("memory", "The computer ran out of memory", "DefaultCPUAllocator"),
         ("gpu memory", "The GPU ran out of memory", "2.00 GiB"),
         ("old gpu", "cannot use this GPU", "no kernel image"),
         ("broken package", "does not load", "DLL load failed"),
@@ -96,6 +97,23 @@ def test_a_resting_worker_ends_with_the_scene_or_when_idle_and_is_replaced(app, 
     app.until(lambda: second._process.poll() == 0 and not second.folder.exists(), limit_s=60)
     assert read_a_missing_file() is not second
     app.logic.stopWorker()
+
+
+def test_a_scanner_that_holds_each_new_file_costs_no_message(tmp_path, monkeypatch):
+    """As on Windows, a held file cannot be renamed or deleted, and at first not even opened."""
+    load, refusals = np.load, iter([True, True])
+
+    def refuse(*_arguments, **_options):
+        raise PermissionError(13, "The process cannot access the file because it is being used by another process")
+
+    for name in ("rename", "replace", "unlink"):
+        monkeypatch.setattr(os, name, refuse)
+    monkeypatch.setattr(np, "load", lambda path: refuse() if next(refusals, False) else load(path))
+    for number in range(2):
+        reply = Protocol.Exchange.numbered(tmp_path, number).reply
+        assert not Protocol.hasArrived(reply)
+        Protocol.send(reply, {"value": np.arange(3) + number})
+        assert Protocol.hasArrived(reply) and Protocol.receive(reply)["value"][0] == number and reply.exists()
 
 
 def test_scripts_get_bad_options_as_an_input_error(app):

@@ -5,21 +5,27 @@ from typing import Any
 import numpy as np
 import slicer
 
-from PhaseFlowCore.results.origins import ABSENT
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 from PhaseFlowSlicerLib import Nodes, Origin, SceneFormat
 from PhaseFlowSlicerLib.Display.ShortAxis import levelOf
-from PhaseFlowSlicerLib.Output.Names import PARTLY_MARK
 from PhaseFlowSlicerLib.Output.Result import Result
 
 REAL_MARK, REAL_SURFACE_MARK = "Real image", "From the real image"
-OVERLAY_MARK, STAND_IN_MARK = "SYNTHETIC overlay - research only", f"{ABSENT} - this is a stand-in"
+OVERLAY_MARK, PARTLY_MARK = "SYNTHETIC overlay - research only", f"PARTLY {SYNTHETIC_MARK}"
+MARKS_OF_TAGS = {
+    Origin.MISSING: "NO IMAGE - this one is not used",
+    Origin.INTERPOLATED: "INTERPOLATED - not acquired",
+    "REPAIRED": "REPAIRED - not as acquired",
+}
+"""By the record's tag. Every other image that was not acquired has SYNTHETIC_MARK."""
 
 
 def markOfSliceView(view: Any) -> str:
     volumes, corners = Nodes.volumesIn(view), _corners(view)
-    if made := [volume for volume in volumes if Origin.isMadeAt(volume, corners)]:
-        return STAND_IN_MARK if all(map(Origin.hasStandIns, made)) else SYNTHETIC_MARK
+    if marks := {
+        MARKS_OF_TAGS.get(tag, SYNTHETIC_MARK) for volume in volumes for tag in Origin.tagsAt(volume, corners)
+    }:
+        return marks.pop() if len(marks) == 1 else SYNTHETIC_MARK
     # What was drawn from this very frame is real in its real slices, whatever its other slices are.
     own = [Nodes.browserOfProxy(volume) for volume in volumes]
     for overlay in filter(Origin.isSynthetic, _overlaysIn(view)):
@@ -31,10 +37,10 @@ def markOfSliceView(view: Any) -> str:
 def markOfThreeDView(view: Any) -> str:
     planes = [each for each in Nodes.nodesOfClass("vtkMRMLSliceNode") if each.GetSliceVisible()]
     marks, overlays = [markOfSliceView(plane) for plane in planes], _overlaysIn(view)
-    made = list(filter(Origin.isSynthetic, overlays))
-    if SYNTHETIC_MARK in marks or not all(map(Origin.isPartlyReal, made)):
+    synthetic = list(filter(Origin.isSynthetic, overlays))
+    if SYNTHETIC_MARK in marks or not all(map(Origin.isPartlyReal, synthetic)):
         return SYNTHETIC_MARK
-    if made or STAND_IN_MARK in marks:
+    if synthetic or set(marks) & set(MARKS_OF_TAGS.values()):
         return PARTLY_MARK
     return REAL_SURFACE_MARK if any(map(Origin.isPartlyReal, overlays)) else ""
 
@@ -47,15 +53,15 @@ def levelOfSliceView(view: Any) -> str:
             longAxis = Nodes.stored(result.browser, SceneFormat.AXIS_ATTRIBUTE)
             lines = [] if longAxis is None else [levelOf(sliceToRas, longAxis)]
             if _isNumbered(result) and (number := result.sliceGrid().sliceIn(sliceToRas)) is not None:
-                lines += [f"slice {number}", f"frame {result.browser.GetSelectedItemNumber()}"]
+                frame = result.browser.GetSelectedItemNumber()
+                isSuspect = result.proxy("real") not in shown and result.outline.record["suspect"][number, frame]
+                lines += [f"slice {number}", f"frame {frame}", "suspect" if isSuspect else ""]
             return "\n".join(filter(None, lines))
     return ""
 
 
 def _isNumbered(result: Result) -> bool:
-    if not result.browser.GetAttribute(SceneFormat.GRID_ATTRIBUTE):  # of format 1
-        return False
-    return "discard" in result.liveChoices or "counted from 0" in " ".join(result.summary["warnings"])
+    return "discard" in result.liveChoices or any(each["slices"] for each in result.outline.summary["warning_details"])
 
 
 def _corners(view: Any) -> np.ndarray:

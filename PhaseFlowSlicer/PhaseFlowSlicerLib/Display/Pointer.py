@@ -7,8 +7,8 @@ import numpy as np
 import slicer
 import vtk
 
-from PhaseFlowCore.aha import segment_at
-from PhaseFlowCore.figures.thickness import RAY_ANGLES, cast_rays
+from PhaseFlowCore.metrics.segments import RAY_ANGLES, cast_rays
+from PhaseFlowCore.vocabulary import segment_at
 from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Display import Overlays
 from PhaseFlowSlicerLib.Output.Result import Result
@@ -22,7 +22,7 @@ def segmentsOf(result: Result) -> list[int]:
 
 def aim(result: Result, segments: Sequence[int]) -> dict[int, np.ndarray]:
     """Returns, for each level (0 is basal) that has one of them, a point in its middle slice."""
-    wall, brackets, places = result.details.get("wall") if segments else None, [], {}
+    wall, brackets, places = result.outline.wall if segments else None, [], {}
     if wall is not None:
         labels, halfStep = result.edLabels(), RAY_ANGLES[0]
         rays = cast_rays(labels.voxels, labels.affine, wall)

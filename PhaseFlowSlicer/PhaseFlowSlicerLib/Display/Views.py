@@ -24,7 +24,7 @@ BARE_VIEW = _VIEWS[2]
 
 
 def showResult(result: Result, layoutName: str) -> None:
-    """Play it: at three levels, or, where its cine plays too, with its contours, and then real beside made."""
+    """Play it: at three levels, or, where its cine plays too, with its contours, and then real beside synthetic."""
     setLayout(layoutName or ("3D" if Application.hasRoomForThreeAbreast() else "plain"))
     framing, cine, real = result.framing(), result.proxy("cine"), result.proxy("real")
     result.browser.SetAttribute(SceneFormat.BARE_VIEW_ATTRIBUTE, BARE_VIEW if real else None)
@@ -33,7 +33,8 @@ def showResult(result: Result, layoutName: str) -> None:
             _showInView(name, volume, framing.middle, framing.sizeMm, linked=True)
     else:
         showAtThreeLevels(cine, framing)
-    if filled := [number for number, _frame in result.summary.get("filled", ())] if real else None:
+    filled = np.nonzero(~result.outline.record.is_given)[0].tolist()
+    if filled and real and result.job == "complete":
         middle = result.sliceGrid().numberAt(framing.middle[:3, 3])
         mostFilled = max(set(filled), key=lambda number: (filled.count(number), -abs(number - middle)))
         jump(result, result.sliceGrid().pointIn(mostFilled))

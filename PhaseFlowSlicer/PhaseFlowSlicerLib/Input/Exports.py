@@ -4,7 +4,7 @@ import gzip
 from contextlib import suppress
 from typing import Any
 
-from PhaseFlowCore.imaging.marks import has_mark
+from PhaseFlowCore.imaging.assembly import has_mark
 from PhaseFlowSlicerLib import Nodes, Origin
 from PhaseFlowSlicerLib.Input import Studies
 

@@ -8,13 +8,8 @@ import slicer
 import vtk
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.notices import Notice
 from PhaseFlowSlicerLib import Arrays, Nodes
 from PhaseFlowSlicerLib.Input import Timing
-
-_RESAMPLED = Notice(
-    "input_resampled", "The input lies under a warping transform, so it was resampled, which blurs it between slices."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +21,9 @@ class Frame:
     owner: Any
     """The volume or sequence node."""
     timeS: float | None = None
-    warning: str = ""
+    triggerMs: float = np.nan
+    """Its DICOM trigger time, where that is known."""
+    isResampled: bool = False
 
     @property
     def isSlice(self) -> bool:
@@ -73,18 +70,19 @@ def framesOf(node: Any, most: int | None = None) -> list[Frame]:
     if not volumes or not all(isGreyVolume(volume) for volume in volumes):
         raise InputError("it holds no grey-scale image; choose a short-axis MRI volume or cine.")
     transform = Nodes.toWorld(placed) if placed else vtk.vtkGeneralTransform()
-    times = Timing.frameTimes(node, volumes)
-    return [_frame(volume, node, transform, time) for volume, time in zip(volumes, times, strict=True)]
+    times, areTriggers = Timing.frameTimes(node, volumes), Timing.areTriggerTimes(node, volumes)
+    return [_frame(volume, node, transform, time, areTriggers) for volume, time in zip(volumes, times, strict=True)]
 
 
-def _frame(volume: Any, owner: Any, transform: Any, timeS: float | None) -> Frame:
-    matrix, warning = _linearPart(transform), ""
-    if matrix is None:
+def _frame(volume: Any, owner: Any, transform: Any, timeS: float | None, isTrigger: bool) -> Frame:
+    matrix = _linearPart(transform)
+    if isWarped := matrix is None:
         volume = Arrays.makeVolume(Arrays.voxelsOf(volume.GetImageData()), Arrays.affineOf(volume))
         volume.ApplyTransform(transform)
-        matrix, warning = np.eye(4), _RESAMPLED
+        matrix = np.eye(4)
     voxels = Arrays.voxelsOf(volume.GetImageData())
-    return Frame(voxels, matrix @ Arrays.affineOf(volume), owner, timeS, warning)
+    triggerMs = round(1000 * timeS, 6) if isTrigger and timeS is not None else np.nan
+    return Frame(voxels, matrix @ Arrays.affineOf(volume), owner, timeS, triggerMs, isWarped)
 
 
 def _linearPart(transform: Any) -> np.ndarray | None:

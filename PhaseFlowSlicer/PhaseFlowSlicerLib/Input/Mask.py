@@ -6,7 +6,7 @@ import numpy as np
 import slicer
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.segments import merge_segments
+from PhaseFlowCore.imaging.labels import merge_segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowSlicerLib import Nodes, Origin
 from PhaseFlowSlicerLib.Output.Result import Result
@@ -27,7 +27,7 @@ def movesWithABeat(node: Any) -> bool:
 
 def _read(node: Any, image: Stack | Cine) -> Stack:
     if movesWithABeat(node):
-        raise InputError("it moves with the beat; click “Correct ED mask” for a still copy to edit.")
+        raise InputError("it moves with the beat; click “Correct contours” for a still copy to edit.")
     copy = slicer.vtkMRMLSegmentationNode()
     segmentation, shape, toWorld = copy.GetSegmentation(), image.voxels.shape[:3], Nodes.toWorld(node)
     segmentation.DeepCopy(node.GetSegmentation())
@@ -41,4 +41,4 @@ def _read(node: Any, image: Stack | Cine) -> Stack:
     if not any(layer.any() for layer in layers):
         raise InputError("it is empty or lies outside the image; choose this image's segmentation.")
     merged = merge_segments(Cine(np.stack(layers, axis=3), image.affine), header)
-    return Stack(merged.voxels, image.affine, warnings=merged.warnings)
+    return Stack(merged.voxels, image.affine, notices=merged.notices)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.levels import even_levels
+from PhaseFlowCore.imaging.assembly import even_levels
 from PhaseFlowCore.imaging.limits import check_size
+from PhaseFlowCore.imaging.stack import Cine
 from PhaseFlowCore.notices import Notice
 from PhaseFlowSlicerLib.Input.Frames import Frame, framesOf
 
@@ -40,8 +41,8 @@ def sizeOfStack(frames: list[Frame]) -> tuple[int, int]:
     return len(counts), max(counts, key=counts.count)
 
 
-def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[np.ndarray, np.ndarray, list[str], list[Frame]]:
-    """Voxels (x, y, z, t), their affine, warnings, and the frames used, slice after slice.
+def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[Cine, list[Frame]]:
+    """Return the cine of single-slice frames, and the frames that it uses, slice after slice.
 
     Where two sequences show the same slice, the later in `frames` counts.
     """
@@ -53,7 +54,8 @@ def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[np.ndarray, np.ndar
     if len(set(counts)) > 1:
         uneven = f"The slices have {min(counts)} to {max(counts)} phases; each was resampled to {count}."
         warnings.append(Notice("uneven_phases", uneven))
-    slices = [[cycle[index] for index in nearestFrames(len(cycle), count)] for cycle in slices]
+    picks = [nearestFrames(len(cycle), count) for cycle in slices]
+    slices = [[cycle[index] for index in own] for cycle, own in zip(slices, picks, strict=True)]
 
     levels, weights, gapWarnings = even_levels(np.array([_height(cycle[0], chosen) for cycle in slices]))
     affine = slices[0][0].affine.copy()
@@ -64,10 +66,25 @@ def stackSlices(frames: list[Frame], chosen: Frame) -> tuple[np.ndarray, np.ndar
     shape = (*chosen.voxels.shape[:2], len(levels), count)
     check_size(shape)
     voxels = np.empty(shape, np.result_type(*{cycle[0].voxels.dtype for cycle in slices}), order="F")
+    acquired, triggers = np.zeros(shape[2:], bool), np.full(shape[2:], np.nan)
     for level, neighbours in enumerate(weights):
         blend = sum(weight * np.dstack([frame.voxels for frame in slices[at]]) for at, weight in neighbours.items())
         voxels[:, :, level] = blend if voxels.dtype.kind == "f" else np.rint(blend)
-    return voxels, affine, warnings + gapWarnings, [frame for cycle in slices for frame in cycle]
+        if len(neighbours) == 1:
+            [at] = neighbours
+            # An image that is repeated to make up the count was acquired only once.
+            acquired[level, np.unique(picks[at], return_index=True)[1]] = True
+            triggers[level] = np.where(acquired[level], [frame.triggerMs for frame in slices[at]], np.nan)
+    cine = Cine(
+        voxels,
+        affine,
+        notices=(*warnings, *gapWarnings),
+        chosen_slice_axis=2,
+        acquired=None if acquired.all() else acquired,
+        triggers_ms=None if np.isnan(triggers).all() else triggers,
+        interpolated=tuple(level for level, neighbours in enumerate(weights) if len(neighbours) > 1),
+    )
+    return cine, [frame for cycle in slices for frame in cycle]
 
 
 def nearestFrames(available: int, wanted: int) -> np.ndarray:
@@ -75,9 +92,9 @@ def nearestFrames(available: int, wanted: int) -> np.ndarray:
     return np.round(np.arange(wanted) * available / wanted).astype(int) % available
 
 
-def _groupByPosition(frames: list[Frame], reference: Frame) -> tuple[list[list[Frame]], list[str]]:
+def _groupByPosition(frames: list[Frame], reference: Frame) -> tuple[list[list[Frame]], list[Notice]]:
     cycles: dict[float, list[Frame]] = {}
-    warnings: list[str] = []
+    warnings: list[Notice] = []
     for frame in frames:
         height = _height(frame, reference)
         cycle = cycles.setdefault(next((key for key in cycles if abs(key - height) < _SAME_PLACE_MM), height), [])

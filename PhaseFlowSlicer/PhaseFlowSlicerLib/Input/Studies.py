@@ -58,12 +58,12 @@ def patientOf(node: Any) -> str:
     return ", ".join(filter(None, (" ".join(name.replace("^", " ").split()), number and f"ID {number}", day)))
 
 
-def statedBy(node: Any) -> dict[str, float | None]:
+def statedBy(node: Any) -> dict[str, Any]:
     """Fields of a Stack or a Cine, from the header."""
     keywords = ("HeartRate", "NominalInterval", "PatientSize", "PatientWeight", "TriggerTime")
     rate, intervalMs, heightM, weightKg, triggerMs = map(_number, headerOf(node, *keywords))
     return {
-        "heart_rate": heart_rate_of_cycle(60 / rate if rate else 0) or heart_rate_of_cycle((intervalMs or 0) / 1000),
+        "heart_rate": heart_rate_of_cycle((intervalMs or 0) / 1000) or heart_rate_of_cycle(60 / rate if rate else 0),
         "height_cm": 100 * heightM if heightM and 0.3 < heightM < 2.5 else None,
         "weight_kg": weightKg if weightKg and 1 < weightKg < 400 else None,
         "trigger_ms": triggerMs,

@@ -26,6 +26,12 @@ def frameTimes(node: Any, volumes: Sequence[Any]) -> list[float | None]:
         return [None] * len(volumes)
 
 
+def areTriggerTimes(node: Any, volumes: Sequence[Any]) -> bool:
+    """Return whether `frameTimes` gives the images' own DICOM trigger times."""
+    isLabelled = node.GetAttribute("MultiVolume.FrameIdentifyingDICOMTagName") == "TriggerTime"
+    return isLabelled or all(volume.GetAttribute("DICOM.triggerTime") for volume in volumes)
+
+
 def intervalOfFrames(times: Sequence[float | None]) -> float | None:
     """Seconds from one to the next of two or more evenly spaced frames."""
     if times[0] is None or times[-1] is None or times[-1] <= times[0]:

@@ -1,21 +1,18 @@
 """Makes a result's nodes, and fills them."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import slicer
 
-from PhaseFlowCore.figures.curves import Curves
-from PhaseFlowCore.figures.summary import Source
 from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
+from PhaseFlowSlicerLib.Choices import Recipe
 from PhaseFlowSlicerLib.Display import Overlays, Pointer, Window
-from PhaseFlowSlicerLib.Display.ShortAxis import SliceGrid
 from PhaseFlowSlicerLib.Input import Studies
 from PhaseFlowSlicerLib.Output import Names, Tables
 from PhaseFlowSlicerLib.Output.Chart import ChartTables, clearChart, drawChart
 from PhaseFlowSlicerLib.Output.Contents import Contents
-from PhaseFlowSlicerLib.Output.ReadingBack import detailsOf
+from PhaseFlowSlicerLib.Output.Details import EngineResult, detailsOf, shownCurves
 from PhaseFlowSlicerLib.Output.Result import SEQUENCE_ROLES, Result
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
 
@@ -55,7 +52,7 @@ def addResult(contents: Contents, replacing: Result | None) -> Result:
 
 def addNodes(result: Result, roles: Iterable[str], summary: Any) -> None:
     kind, ending = Names.kindOf(summary), Names.endingOf(result.browser.GetName())
-    start = " from ED" if summary.get("job") == "synthesize" else " as given"
+    start = " from ED" if summary["job"] == "synthesize" else " as given"
     for role in roles:
         className, name = _NODES[role]
         result.setNode(role, Nodes.addNode(className, name.format(kind=kind, start=start) + ending))
@@ -64,29 +61,32 @@ def addNodes(result: Result, roles: Iterable[str], summary: Any) -> None:
 def fillResult(result: Result, contents: Contents) -> None:
     """Also while it plays: the proxies stay, with their displays and views."""
     browser, beat = result.browser, contents.beat
-    curves, shown = beat.curves, browser.GetSelectedItemNumber()
-    if not contents.hasRealCine:  # nothing is measured on a cine that is itself synthetic
-        curves = replace(curves, measured_lv=None)
-        if real := result.proxy("real"):  # discarding an image has changed how the frames are sorted
-            Nodes.replaceInViews([real], result.proxy("cine"))
-            Nodes.removeNodes([result.node("real"), real])
+    shown = browser.GetSelectedItemNumber()
+    if not contents.hasRealCine and (real := result.proxy("real")):  # excluding an image has changed the sorting
+        Nodes.replaceInViews([real], result.proxy("cine"))
+        Nodes.removeNodes([result.node("real"), real])
     with slicer.util.NodeModify(browser):
+        describe(result, beat, contents.recipe, contents.instanceUIDs)
         for role in filter(result.node, SEQUENCE_ROLES):
-            fillSequence(result, role, contents.items(role), curves, beat.summary["synthetic"])
-        browser.SetSelectedItemNumber(shown if 0 <= shown < len(curves.lv) else 0)
-        browser.SetPlaybackRateFps(round(1 / curves.time_s[1], 6))
-        browser.SetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE, " ".join(contents.source.instanceUIDs))
-        Nodes.store(browser, SceneFormat.SUMMARY_ATTRIBUTE, beat.summary)
-        Nodes.store(browser, SceneFormat.RECIPE_ATTRIBUTE, vars(contents.recipe))
-        sources = {name: getattr(beat, name) for name in ("thickness_source", "motion_source", "timing_source")}
-        Nodes.store(browser, SceneFormat.SEGMENTS_ATTRIBUTE, [contents.segments, sources])
-        Nodes.store(browser, SceneFormat.GRID_ATTRIBUTE, SliceGrid.of(beat.ed))
-    finish(result, detailsOf(beat) | {"curves": curves}, beat.frame_sources)
+            fillSequence(result, role, contents.items(role))
+        browser.SetSelectedItemNumber(shown if 0 <= shown < beat.cine.shape[3] else 0)
+        browser.SetPlaybackRateFps(round(1 / beat.curves.time_s[1], 6))
+    finish(result)
     Pointer.aim(result, Pointer.segmentsOf(result))
 
 
-def fillSequence(result: Result, role: str, items: Iterable[Any], curves: Curves, isSynthetic: bool) -> None:
-    sequence, isReal = result.node(role), role == "real" or not isSynthetic
+def describe(result: Result, beat: EngineResult, recipe: Recipe, instanceUIDs: Mapping[str, Iterable[str]]) -> None:
+    """Store on the browser all that no other node holds."""
+    Nodes.store(result.browser, SceneFormat.SUMMARY_ATTRIBUTE, beat.summary)
+    Nodes.store(result.browser, SceneFormat.DETAILS_ATTRIBUTE, detailsOf(beat))
+    Nodes.store(result.browser, SceneFormat.RECIPE_ATTRIBUTE, recipe._asdict())
+    Nodes.store(result.browser, SceneFormat.SOURCE_UIDS_ATTRIBUTE, instanceUIDs)
+
+
+def fillSequence(result: Result, role: str, items: Iterable[Any]) -> None:
+    """Replace the frames of one sequence of a result that has been described."""
+    sequence, curves = result.node(role), shownCurves(result.outline)
+    isReal = role == "real" or not result.outline.summary["synthetic"]
     sequence.SetAttribute(SceneFormat.COPY_ATTRIBUTE, "true" if isReal else None)
     sequence.SetAttribute(SceneFormat.SYNTHETIC_ATTRIBUTE, None if isReal else "true")
     sequence.SetIndexName("time" if curves.is_timed else "frame")
@@ -96,23 +96,21 @@ def fillSequence(result: Result, role: str, items: Iterable[Any], curves: Curves
         result.browser.AddSynchronizedSequenceNodeID(sequence.GetID())
 
 
-def finish(result: Result, details: dict[str, Any], frameSources: list[Source]) -> None:
-    """All that follows from the filled sequences: proxies, tables, chart, and their place in the hierarchy."""
-    browser, curves = result.browser, details["curves"]
+def finish(result: Result) -> None:
+    """Make all that follows from the filled sequences: proxies, tables, chart, and their place in the hierarchy."""
+    browser, beat = result.browser, result.outline
     with slicer.util.NodeModify(browser):
-        Nodes.store(browser, SceneFormat.DETAILS_ATTRIBUTE, details)
         Nodes.store(browser, SceneFormat.AXIS_ATTRIBUTE, result.framing().longAxis)
         SceneFormat.stamp(browser)
     Application.moduleLogic("sequences").UpdateProxyNodesFromSequences(browser)
     for role in filter(result.proxy, SEQUENCE_ROLES):
         result.proxy(role).SetName(result.node(role).GetName())
 
-    volumes, band = result.node("volumes"), result.node("band")
+    volumes, band, curves = result.node("volumes"), result.node("band"), shownCurves(beat)
     clearChart(result.node("chart"))  # first: a series complains of a column that has gone
-    Tables.fillVolumeTable(volumes, curves, Names.kindOf(result.summary), frameSources)
-    Tables.fillBandTable(band, curves, frameSources)
-    tables = ChartTables(volumes, band, result.proxy("marker"))
-    drawChart(result.node("chart"), result.summary, curves, frameSources, tables)
+    Tables.fillVolumeTable(volumes, curves, Names.kindOf(beat.summary), beat.record.frame_sources)
+    Tables.fillBandTable(band, curves, beat.record.frame_sources)
+    drawChart(result.node("chart"), beat, ChartTables(volumes, band, result.proxy("marker")))
     gatherInFolder(result)
 
 

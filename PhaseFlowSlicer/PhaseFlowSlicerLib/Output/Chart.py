@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import slicer
 
-from PhaseFlowCore.figures.curves import Curves
-from PhaseFlowCore.figures.headlines import SOURCE_WORDS
-from PhaseFlowCore.figures.summary import Source, ed_index
+from PhaseFlowCore.metrics.ventricles import Curves
+from PhaseFlowCore.results.origins import origin_of
+from PhaseFlowCore.results.summary import ed_index
+from PhaseFlowCore.study.record import Source
 from PhaseFlowSlicerLib import Nodes
 from PhaseFlowSlicerLib.Output import Names, Tables
+from PhaseFlowSlicerLib.Output.Details import EngineResult, shownCurves
 
 MARKER_ENDING = ", frame shown"
 _HEADROOM = 1.1
 """The height of the axis over that of the curves."""
-_MEASURED, _MADE = (0.15, 0.3, 0.55), (0.85, 0.22, 0.16)
+_MEASURED, _PREDICTED = (0.15, 0.3, 0.55), (0.85, 0.22, 0.16)
 
 
 class ChartTables(NamedTuple):
@@ -33,13 +35,14 @@ class _Series(NamedTuple):
     isDashed: bool = False
 
 
-def drawChart(chart: Any, summary: Any, curves: Curves, frameSources: list[Source], tables: ChartTables) -> None:
+def drawChart(chart: Any, beat: EngineResult, tables: ChartTables) -> None:
     """Into a cleared chart. The axes are fixed, so that a change of EF shows as a change of the curve."""
+    summary, curves = beat.summary, shownCurves(beat)
     times = Tables.timesOf(curves)
     with slicer.util.NodeModify(chart):
-        for each in _series(Names.kindOf(summary), curves, frameSources, tables):
+        for each in _series(Names.kindOf(summary), curves, beat.record.frame_sources, tables):
             chart.AddAndObservePlotSeriesNodeID(_addSeries(each).GetID())
-        chart.SetTitle(Names.markOf(summary))
+        chart.SetTitle(origin_of(beat.job, beat.record).mark)
         chart.SetXAxisTitle(_timeTitle(summary, curves))
         chart.SetYAxisTitle("LV volume (mL)" if curves.unit == "ml" else "LV area (cm²)")
         chart.SetTitleFontSize(14)
@@ -79,10 +82,11 @@ def _series(kind: str, curves: Curves, frameSources: list[Source], tables: Chart
     if curves.measured_lv is not None:
         series.append(_Series("Real, measured", tables.volumes, columns("measured_lv"), _MEASURED))
     if kind == "Synthetic":
-        series.append(_Series(kind, tables.volumes, columns("lv"), _MADE))
+        series.append(_Series(kind, tables.volumes, columns("lv"), _PREDICTED))
     elif not isWhole:
-        name = SOURCE_WORDS["partly predicted"].capitalize()
-        series.append(_Series(name, tables.volumes, columns("lv"), _MADE, lineWidth=2, isDashed=True))
+        series.append(
+            _Series("Partly predicted", tables.volumes, columns("lv"), _PREDICTED, lineWidth=2, isDashed=True)
+        )
     if kind != "Synthetic" and isWhole and len(frameSources) > 2:
         series.append(_Series("Measured", tables.volumes, columns("lv"), _MEASURED, lineWidth=2, markerSize=7))
     elif "measured" in frameSources[kind == "Synthetic" :]:  # a lone ED needs no point
@@ -93,8 +97,7 @@ def _series(kind: str, curves: Curves, frameSources: list[Source], tables: Chart
 def _timeTitle(summary: Any, curves: Curves) -> str:
     if not curves.is_timed:
         return "Frame"
-    title = "Time (s)" if ed_index(summary) else "Time from ED (s)"
-    return title + ", at an assumed rate" * (summary["heart_rate_source"] == "assumed")
+    return "Time (s)" if ed_index(summary) else "Time from ED (s)"
 
 
 def _addSeries(series: _Series) -> Any:

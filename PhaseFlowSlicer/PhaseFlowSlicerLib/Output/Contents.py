@@ -1,20 +1,20 @@
-"""What goes into a result's sequences, frame by frame, each marked as acquired or made."""
+"""What goes into a result's sequences, frame by frame, each marked from the record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
-from PhaseFlowCore.figures.segments import Segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowSlicerLib import Arrays, Origin, SceneFormat
-from PhaseFlowSlicerLib.Encoding import Beat
+from PhaseFlowSlicerLib.Choices import Recipe
 from PhaseFlowSlicerLib.Input.SliceSequences import nearestFrames
 from PhaseFlowSlicerLib.Input.Source import Source
 from PhaseFlowSlicerLib.Output import Tables
+from PhaseFlowSlicerLib.Output.Details import EngineResult, shownCurves
 from PhaseFlowSlicerLib.Output.Displacement import makeTransform
-from PhaseFlowSlicerLib.Output.Recipe import Recipe
 from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES, makeSurfaces
 from PhaseFlowSlicerLib.Tasks import Progress, Task
@@ -24,31 +24,34 @@ _FRAMES_AT_A_TIME = 5
 
 @dataclass(frozen=True)
 class Contents:
-    beat: Beat
-    segments: Segments | None
+    """All that a result's nodes are filled from."""
+
+    beat: EngineResult
     source: Source
     es: Any
     """The node of the ES stack, if one was given."""
     recipe: Recipe
+    instanceUIDs: dict[str, tuple[str, ...]]
+    """By the names in the record's field `input`."""
     surfaces: list[dict[str, Any]] = field(default_factory=list)
     """For each frame, as `makeSurfaces` gives them."""
 
     @property
     def hasRealCine(self) -> bool:
-        """To play beside it. A measurement is that cine, and one whose frames were sorted anew has none in step."""
+        """Whether the input plays beside it. A measurement is that cine, and one that was sorted has none in step."""
         image, beat = self.source.image, self.beat
-        if beat.job == "measure" or (beat.job == "complete" and set(beat.source_frames or ()) <= {None}):
+        if beat.job == "measure" or (beat.record["origin"] == "resorted").any():
             return False
         return isinstance(image, Cine) and not image.synthetic and image.voxels.shape[:3] == beat.cine.shape[:3]
 
     def items(self, role: str) -> Iterator[Any]:
-        """Nodes outside any scene."""
-        acquired = self._acquiredOfInput() if role == "real" else self.beat.is_real
-        areStandIns = role == "real" or (self.beat.job == "measure" and not self.beat.summary["input_synthetic"])
-        for frame in range(acquired.shape[1]):
-            item = self._item(role, frame)
-            markOrigin(item, acquired[:, frame], self.beat.ed.slice_axis, areStandIns)
-            yield item
+        """Return the frames of one sequence, as nodes outside any scene."""
+        beat, frames = self.beat, range(self.beat.cine.shape[3])
+        if role != "real":
+            return marked((self._item(role, frame) for frame in frames), beat.record.tags, beat.ed.slice_axis)
+        image, (beside, isHeld) = self.source.image, self._inputFrames()
+        volumes = (Arrays.makeVolume(image.voxels[..., frame], beat.ed.affine) for frame in beside)
+        return marked(volumes, np.where(isHeld, Origin.MISSING, Origin.tagsOfInput(image)[:, beside]), image.slice_axis)
 
     def _item(self, role: str, frame: int) -> Any:
         beat, affine = self.beat, self.beat.ed.affine
@@ -60,24 +63,17 @@ class Contents:
             return makeSegmentation(beat.labels[..., frame], affine)
         if role == "displacement":
             return makeTransform(beat.displacement.vectors[:, :, :, frame], beat.displacement.affine)
-        if role == "marker":
-            return Tables.makeMarkerTable(beat.curves, frame)
-        return Arrays.makeVolume(self.source.image.voxels[..., self._inputFrames()[frame]], affine)
+        return Tables.makeMarkerTable(shownCurves(beat), frame)
 
-    def _inputFrames(self) -> np.ndarray:
-        """(t,): the frame of a cine input that stands beside each of the result's."""
+    def _inputFrames(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (t,) frames of the input beside the result's, and which of the result's were added."""
         beat, count = self.beat, self.source.image.voxels.shape[3]
-        if beat.job == "complete":  # beside a frame that was added, the last one stays
-            return np.maximum.accumulate([frame or 0 for frame in beat.source_frames or [0] * beat.cine.shape[3]])
-        return (nearestFrames(count, beat.cine.shape[3]) + (beat.summary["ed_frame"] or 0)) % count
-
-    def _acquiredOfInput(self) -> np.ndarray:
-        """(slices, t) bool, by the result's frames."""
-        stated = getattr(self.source.image, "acquired", None)
-        acquired = np.ones_like(self.beat.is_real) if stated is None else stated[:, self._inputFrames()]
-        if self.beat.job == "complete":
-            return acquired & [frame is not None for frame in self.beat.source_frames or ()]
-        return acquired
+        if beat.job == "synthesize":
+            frames = (nearestFrames(count, beat.cine.shape[3]) + (beat.summary["ed_frame"] or 0)) % count
+            return frames, np.zeros(len(frames), bool)
+        # A slice that was rolled into step has other frames than the rest.
+        frames = np.array([mode(column) for column in beat.record["input_frame"].T.tolist()])
+        return np.maximum.accumulate(frames.clip(0)), frames < 0
 
 
 def gather(contents: Contents) -> Task[Contents]:
@@ -91,7 +87,9 @@ def gather(contents: Contents) -> Task[Contents]:
     return replace(contents, surfaces=surfaces)
 
 
-def markOrigin(item: Any, acquired: np.ndarray, axis: int, areStandIns: bool = False) -> None:
-    """`acquired` is (slices,) bool."""
-    Origin.markMadeSlices(item, acquired, axis, areStandIns)
-    item.SetAttribute(SceneFormat.COPY_ATTRIBUTE, "true" if acquired.any() else None)
+def marked(items: Iterable[Any], tags: np.ndarray, axis: int) -> Iterator[Any]:
+    """Yield the frames of a sequence, each with its column of the (slices, t) `tags`."""
+    for item, own in zip(items, tags.T, strict=True):
+        Origin.markSlices(item, own, axis)
+        item.SetAttribute(SceneFormat.COPY_ATTRIBUTE, "true" if Origin.ACQUIRED in own else None)
+        yield item

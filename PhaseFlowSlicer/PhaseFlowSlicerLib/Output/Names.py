@@ -4,27 +4,17 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
-from PhaseFlowCore.results.origins import MEASURED_MARK
-from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
-
-PARTLY_MARK = f"PARTLY {SYNTHETIC_MARK}"
 _KINDS = {"synthesize": "Synthetic", "complete": "Completed", "measure": "Measured"}
 _OF_SYNTHETIC = {
     "synthesize": "Synthetic heartbeat",
     "complete": "Synthetic completion",
-    "measure": "Synthetic figures",
+    "measure": "Synthetic measurements",
 }
 
 
 def kindOf(summary: Mapping[str, Any]) -> str:
     """The word that each name starts with."""
-    return _KINDS["synthesize" if summary.get("input_synthetic") else summary.get("job", "synthesize")]
-
-
-def markOf(summary: Mapping[str, Any]) -> str:
-    if kindOf(summary) == _KINDS["synthesize"]:
-        return SYNTHETIC_MARK
-    return PARTLY_MARK if summary["synthetic"] else MEASURED_MARK
+    return _KINDS["synthesize" if summary["input_synthetic"] else summary["job"]]
 
 
 def titleOf(summary: Mapping[str, Any], imageName: str, taken: set[str]) -> str:

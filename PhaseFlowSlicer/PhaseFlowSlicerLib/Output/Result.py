@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from PhaseFlowCore.figures.segments import Segments
-from PhaseFlowCore.figures.summary import Source, ed_index
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.options import Job
+from PhaseFlowCore.results.summary import ed_index
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
+from PhaseFlowSlicerLib.Choices import Recipe
 from PhaseFlowSlicerLib.Display.ShortAxis import Framing, SliceGrid, frameHeart
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Output import Chart
-from PhaseFlowSlicerLib.Output.Recipe import Recipe
+from PhaseFlowSlicerLib.Output.Details import EngineResult, outlineOf
 from PhaseFlowSlicerLib.Output.Segments import STRUCTURES, labelsOf
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
 
@@ -47,7 +47,7 @@ class Result:
 
     @property
     def job(self) -> Job:
-        return self.summary.get("job", "synthesize")
+        return self.outline.summary["job"]
 
     @property
     def recipe(self) -> Recipe:
@@ -56,12 +56,12 @@ class Result:
     @property
     def edFrame(self) -> int:
         """Among its own frames."""
-        return ed_index(self.summary)
+        return ed_index(self.outline.summary)
 
     @property
     def givenFrame(self) -> int:
         """The frame that a mask belongs to: ED, unless one stack was given at another phase."""
-        return self.summary.get("input_frame") or self.edFrame
+        return self.outline.summary["input_frame"] or self.edFrame
 
     @property
     def liveChoices(self) -> tuple[str, ...]:
@@ -69,23 +69,19 @@ class Result:
         if self.recipe.paired:
             return ()
         if self.job != "synthesize":
-            return ("discard",)
+            return ("discard", "keep", "repair") if self.job == "complete" else ("discard", "keep")
         return ("ef",) if self.givenFrame else ("ef", "weaken")
 
     @property
-    def segments(self) -> tuple[Segments | None, dict[str, Source]]:
-        """With the engine's `motion_source` and its like. A result of format 1 has none."""
-        segments, sources = Nodes.stored(self.browser, SceneFormat.SEGMENTS_ATTRIBUTE, (None, {}))
-        return segments, sources
+    def outline(self) -> EngineResult:
+        """The engine's result without its images, labels and motion. `ReadingBack.beatOf` adds those."""
+        names = SceneFormat.SUMMARY_ATTRIBUTE, SceneFormat.DETAILS_ATTRIBUTE
+        return outlineOf(*map(self.browser.GetAttribute, names))
 
     @property
-    def details(self) -> dict[str, Any]:
-        """Fields of the engine's result: `curves`, `wall` and the like. Its `ed` has no voxels."""
-        return dict(Nodes.stored(self.browser, SceneFormat.DETAILS_ATTRIBUTE, {}))
-
-    @property
-    def sourceInstanceUIDs(self) -> list[str]:
-        return str(self.browser.GetAttribute(SceneFormat.SOURCE_UIDS_ATTRIBUTE) or "").split()
+    def sourceInstanceUIDs(self) -> dict[str, list[str]]:
+        """Those of the DICOM images that it was made from, by the names in the record's field `input`."""
+        return dict(Nodes.stored(self.browser, SceneFormat.SOURCE_UIDS_ATTRIBUTE, {}))
 
     def node(self, role: str) -> Any:
         """One of its own; or its "input", "es" or "mask", or the "draft" of a mask that is being corrected."""
@@ -135,11 +131,11 @@ class Result:
         return self.labels(self.edFrame)
 
     def framing(self) -> Framing:
-        wall = self.details.get("wall")
+        wall = self.outline.wall
         return frameHeart(self.edLabels(), towardApex=wall and wall.centres[-1] - wall.centres[0])
 
     def sliceGrid(self) -> SliceGrid:
-        return SliceGrid(*Nodes.stored(self.browser, SceneFormat.GRID_ATTRIBUTE))
+        return SliceGrid.of(self.outline.ed)
 
     def labels(self, frame: int) -> Stack:
         volume, node = self.node("cine").GetNthDataNode(frame), self.node("segmentation").GetNthDataNode(frame)

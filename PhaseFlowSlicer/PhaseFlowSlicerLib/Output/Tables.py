@@ -7,9 +7,8 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from PhaseFlowCore.figures.curves import Curves
-from PhaseFlowCore.figures.headlines import SOURCE_WORDS
-from PhaseFlowCore.figures.summary import Source
+from PhaseFlowCore.metrics.ventricles import Curves
+from PhaseFlowCore.study.record import Source
 
 _TIME, _PHASE = "Time (s)", "Phase (rad)"
 _UNITS = {"ml": "mL", "cm2": "cm2"}
@@ -29,7 +28,7 @@ def columnName(size: str, unit: str, kind: str = "Synthetic") -> str:
 
 
 def timesOf(curves: Curves) -> np.ndarray:
-    """Seconds; or frame numbers, for an ED and an ES that tell nothing of time."""
+    """Return (t,) seconds, or frame numbers where the times are unknown."""
     return curves.time_s if curves.is_timed else np.arange(len(curves.lv), dtype=float)
 
 
@@ -42,19 +41,20 @@ def fillVolumeTable(node: Any, curves: Curves, kind: str, frameSources: list[Sou
     low, high = (None, None) if curves.lv_band is None else curves.lv_band
     values: dict[str, Any] = vars(curves) | {"low": low, "high": high}
     sizes = {columnName(size, curves.unit, kind): values[size].round(1) for size in _SIZES if values[size] is not None}
-    times = {_TIME: curves.time_s.round(3), _PHASE: curves.phase.round(2)} if curves.is_timed else {}
+    times = {_TIME: curves.time_s.round(3)} if curves.is_timed else {}
+    times |= {_PHASE: curves.phase.round(2)} if len(curves.lv) > 2 else {}
     _fill(node, {"Frame": np.arange(len(curves.lv), dtype=np.int32)} | times | sizes)
     sources = vtk.vtkStringArray()
     sources.SetName("Source")
     for source in frameSources:
-        sources.InsertNextValue(SOURCE_WORDS[source])
+        sources.InsertNextValue(source)
     node.AddColumn(sources)
     node.SetUseFirstColumnAsRowHeader(True)
     node.SetLocked(True)
 
 
 def curvesOf(node: Any) -> Curves:
-    """Of a synthesis of format 1."""
+    """Return the curves of a table of format 1, which kept them nowhere else."""
 
     def column(name: str) -> Any:
         values = node.GetTable().GetColumnByName(name)

@@ -1,1 +1,1 @@
-"""From a Synthesis to nodes of the scene and their views, and back."""
+"""From the engine's result to nodes of the scene and their views, and back."""

@@ -5,16 +5,19 @@ from collections.abc import Collection
 import numpy as np
 from slicer.i18n import tr as _
 
-from PhaseFlowCore.aha import SEGMENT_NAMES
-from PhaseFlowCore.results.preview.style import Point
-from PhaseFlowCore.results.report.markup import FAINT, GRID, INK, PAPER
-from PhaseFlowCore.results.report.segment_plot import (
+from PhaseFlowCore.results.style import (
+    FAINT,
+    GRID,
+    INK,
+    PAPER,
     PEAK_SCALE_MS,
     STRAIN_SCALE,
     THICKENING_SCALE,
     THICKNESS_SCALE_MM,
+    Point,
     SegmentPlot,
 )
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel.Canvas import Drawing, Shape, Words
 
@@ -25,21 +28,17 @@ _PICKED = (230, 40, 230)
 
 
 def plotsOf(result: Result) -> list[SegmentPlot]:
-    segments, sources = result.segments
-    if segments is None:
+    beat = result.outline
+    if (segments := beat.segments) is None:
         return []
-    motion = sources["motion_source"]
+    motion = beat.motion_source
     plots = [
         SegmentPlot(_("Circumferential strain"), "%", segments.circumferential_strain_percent, STRAIN_SCALE, motion),
         SegmentPlot(_("Thickening"), "%", segments.thickening_percent, THICKENING_SCALE, motion),
-        SegmentPlot(
-            _("Thickness at ED"), "mm", segments.ed_thickness_mm, THICKNESS_SCALE_MM, sources["thickness_source"], 1
-        ),
+        SegmentPlot(_("Thickness at ED"), "mm", segments.ed_thickness_mm, THICKNESS_SCALE_MM, beat.thickness_source, 1),
     ]
-    if result.summary["heart_rate_source"] != "assumed" and np.isfinite(segments.time_to_peak_ms).any():
-        plots.append(
-            SegmentPlot(_("Time to peak"), "ms", segments.time_to_peak_ms, PEAK_SCALE_MS, sources["timing_source"])
-        )
+    if beat.summary["heart_rate_source"] != "assumed" and np.isfinite(segments.time_to_peak_ms).any():
+        plots.append(SegmentPlot(_("Time to peak"), "ms", segments.time_to_peak_ms, PEAK_SCALE_MS, beat.timing_source))
     return plots
 
 
@@ -54,7 +53,7 @@ def draw(plot: SegmentPlot, signs: dict[int, str], picked: Collection[int]) -> D
     for segment, (inner, outer, count, place) in enumerate(sectors, start=1):
         turns = (place + np.linspace(-0.5, 0.5, 13)) / count
         corners = [*(_point(outer, turn) for turn in turns), *(_point(inner, turn) for turn in turns[::-1])]
-        fill = plot.shade(plot.share(segment)) if plot.is_known(segment) else GRID
+        fill = plot.shade(plot.fraction(segment)) if plot.is_known(segment) else GRID
         shapes.append(Shape(corners, fill, PAPER, 1.5, segment, nameOf(segment)))
         marks += [Shape(corners, None, INK, 2)] * (segment in signs)
         picks += [Shape(corners, None, _PICKED, 3)] * (segment in picked)

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import qt
 
-from PhaseFlowCore.results.preview.style import Colour, Point
-from PhaseFlowCore.results.report.markup import INK, PAPER
+from PhaseFlowCore.results.style import INK, PAPER, Colour, Point
 
 
 class Shape(NamedTuple):

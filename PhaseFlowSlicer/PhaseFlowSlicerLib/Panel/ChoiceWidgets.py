@@ -5,25 +5,15 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from PhaseFlowCore.options import DEVICES, EF_RANGE, FRAME_RANGE, HEART_RATE_RANGE, HEIGHT_RANGE_CM, WEIGHT_RANGE_KG
-from PhaseFlowCore.vocabulary import GROUPS
+from PhaseFlowCore.options import DEVICES
 from PhaseFlowSlicerLib import Application, Nodes
-from PhaseFlowSlicerLib.Choices import Choices
+from PhaseFlowSlicerLib.Choices import Choices, declarationOf
 from PhaseFlowSlicerLib.Input.Mask import movesWithABeat
 from PhaseFlowSlicerLib.Output.Result import Result
-from PhaseFlowSlicerLib.Panel.Report import groupName
 from PhaseFlowSlicerLib.Panel.Widgets import Selector
 
-_PATHOLOGIES = ("auto", *GROUPS)
-_OPTIONAL_NUMBERS = {
-    "rvEf": EF_RANGE,
-    "frames": FRAME_RANGE,
-    "heartRate": HEART_RATE_RANGE,
-    "edFrame": (0, 0),
-    "covers": (30, 100),
-    "height": HEIGHT_RANGE_CM,
-    "weight": WEIGHT_RANGE_KG,
-}
+_OPTIONAL_NUMBERS = ("rvEf", "frames", "heartRate", "edFrame", "esFrame", "covers", "height", "weight")
+_WORDS = ("pathology", "papillary")
 _RESTING_EF = 55
 """Where the slider waits until there is a prediction."""
 
@@ -33,16 +23,16 @@ class ChoiceWidgets:
         """`onChosen` is called with the changed field as a keyword."""
         self._ui = ui
         ui.maskSelector.setMRMLScene(Application.scene())
-        ui.pathologyComboBox.addItems([_("Automatic"), *map(groupName, GROUPS)])
-        deviceNames = {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("CUDA GPU")}
-        ui.deviceComboBox.addItems([deviceNames[device] for device in DEVICES])
-        ui.efSlider.minimum, ui.efSlider.maximum = EF_RANGE
+        self._words = {name: tuple(dict.fromkeys(declarationOf(name).words.values())) for name in _WORDS}
+        self._words["device"] = DEVICES
+        for name, words in self._words.items():
+            getattr(ui, f"{name}ComboBox").addItems([_nameOf(word) for word in words])
+        ui.efSlider.minimum, ui.efSlider.maximum = _rangeOf("ef")
         self._phases = Selector(ui.phaseSelector, "", lambda phase: onChosen(phase=None if phase == "auto" else phase))
-        # One below its range, a spin box reads "Automatic".
-        self._optionalNumbers = {}
-        for name, (low, high) in _OPTIONAL_NUMBERS.items():
-            self._optionalNumbers[name] = getattr(ui, f"{name}SpinBox")
-            self._optionalNumbers[name].setRange(low - 1, high)
+        self._optionalNumbers = {name: getattr(ui, f"{name}SpinBox") for name in _OPTIONAL_NUMBERS}
+        for name, box in self._optionalNumbers.items():
+            low, high = _rangeOf(name)
+            box.setRange(low - 1, high)  # one below its range, a spin box reads "Automatic"
 
         def bind(widget: Any, signal: str, name: str, convert: Callable[[Any], Any] = lambda value: value) -> None:
             widget.connect(signal, lambda value: onChosen(**{name: convert(value)}))
@@ -54,8 +44,8 @@ class ChoiceWidgets:
         bind(ui.maskSelector, "nodeActivated(vtkMRMLNode*)", "mask")
         bind(ui.efSlider, "valueChanged(double)", "ef", round)
         bind(ui.predictEfCheckBox, "toggled(bool)", "ef", lambda predict: None if predict else round(ui.efSlider.value))
-        bind(ui.pathologyComboBox, "currentIndexChanged(int)", "pathology", _PATHOLOGIES.__getitem__)
-        bind(ui.deviceComboBox, "currentIndexChanged(int)", "device", DEVICES.__getitem__)
+        for name, words in self._words.items():
+            bind(getattr(ui, f"{name}ComboBox"), "currentIndexChanged(int)", name, words.__getitem__)
         bind(ui.sampleCheckBox, "toggled(bool)", "sample")
         bind(ui.seedSpinBox, "valueChanged(int)", "seed")
         bind(ui.modelPathLineEdit, "currentPathChanged(QString)", "model")
@@ -71,13 +61,14 @@ class ChoiceWidgets:
         ]
         ui.maskSelector.setCurrentNode(choices.mask)
         ui.predictEfCheckBox.checked = choices.ef is None
-        ui.efSlider.value = round(choices.ef or (result and result.summary["ef_percent"]) or _RESTING_EF)
+        ef = None if isinstance(choices.ef, str) else choices.ef
+        ui.efSlider.value = round(ef or (result and result.summary["ef_percent"]) or _RESTING_EF)
         phases = [(_("Automatic"), "auto"), (_("ED"), 0), (_("ES"), "es")]
-        shares: set[Any] = {step / 20 for step in range(1, 20)} | ({choices.phase} - {None, 0, "es"})
-        self._phases.show([*phases, *((f"{share:.0%}", share) for share in sorted(shares))], _phaseOf(choices))
-        ui.pathologyComboBox.currentIndex = _PATHOLOGIES.index(choices.pathology)
-        ui.deviceComboBox.currentIndex = DEVICES.index(choices.device)
-        ui.edFrameSpinBox.maximum = frames - 1
+        fractions: set[Any] = {step / 20 for step in range(1, 20)} | ({choices.phase} - {None, 0, "es"})
+        self._phases.show([*phases, *((f"{part:.0%}", part) for part in sorted(fractions))], _phaseOf(choices))
+        for name, words in self._words.items():
+            getattr(ui, f"{name}ComboBox").currentIndex = words.index(getattr(choices, name))
+        ui.edFrameSpinBox.maximum = ui.esFrameSpinBox.maximum = frames - 1
         for name, box in self._optionalNumbers.items():
             value = getattr(choices, name)
             box.value = box.minimum if value is None else round(value * (100 if name == "covers" else 1))
@@ -99,10 +90,32 @@ class ChoiceWidgets:
             aboutThisHeart.enabled = choices.input is not None
         isPair = frames == 1 and choices.es is not None
         ui.phaseSelector.enabled = ui.rvEfSpinBox.enabled = not isPair
-        # Beside a measured EF, the slider would be taken for it.
-        ui.efLabel.visible = ui.efRow.visible = not isPair and (result is None or result.job == "synthesize")
-        ui.edFrameSpinBox.enabled = ui.coversSpinBox.enabled = frames > 1
+        # Beside a cine or a measured EF, the slider would be taken for that heart's own.
+        ui.efLabel.visible = ui.efRow.visible = not isPair and (result.job == "synthesize" if result else frames == 1)
+        ui.edFrameSpinBox.enabled = ui.esFrameSpinBox.enabled = ui.coversSpinBox.enabled = frames > 1
         ui.seedSpinBox.enabled = choices.sample
+
+
+def _nameOf(word: str) -> str:
+    names = {
+        "auto": _("Automatic"),
+        "cpu": _("CPU"),
+        "cuda": _("CUDA GPU"),
+        "cavity": _("Count as cavity"),
+        "wall": _("Count as wall"),
+        "NOR": _("Normal"),
+        "DCM": _("Dilated cardiomyopathy"),
+        "HCM": _("Hypertrophic cardiomyopathy"),
+        "MINF": _("Previous infarction"),
+        "ARV": _("Abnormal right ventricle"),
+    }
+    return str(names.get(word, word))
+
+
+def _rangeOf(name: str) -> tuple[int, int]:
+    """Return an option's limits in its widget's unit."""
+    low, high = (round(limit * (100 if name == "covers" else 1)) for limit in declarationOf(name).limits or ())
+    return low, high
 
 
 def _choice(name: str, value: int) -> float:

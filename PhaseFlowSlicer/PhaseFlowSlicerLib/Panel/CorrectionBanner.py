@@ -1,6 +1,7 @@
 """What Segment Editor shows above its tools while an ED mask is corrected: what to do, and the way back."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Panel import Widgets
@@ -12,6 +13,11 @@ class CorrectionBanner:
         self._isPlaced = False
         self.ui.useMaskButton.connect("clicked()", onUse)
         self.ui.discardMaskButton.connect("clicked()", onDiscard)
+
+    def hide(self) -> None:
+        """Hide it for good. When Slicer quits, it has been destroyed with Segment Editor already."""
+        with suppress(ValueError, RuntimeError):
+            self._widget.visible = False
 
     def show(self, isOpen: bool, busy: bool) -> None:
         if isOpen and not self._isPlaced:

@@ -28,6 +28,7 @@ class Panel:
         self.logic, scene = logic, Application.scene()
         self.widget, self.ui = Widgets.load("PhaseFlowSlicer")
         self._wasBusy, self._scrolling = False, Scrolling(self.ui)
+        self._isRetuning = False
         self._shown: tuple[Any, Result | None] = (None, None)
         self.refresher = Refresher(logic, self._redraw)
 
@@ -73,8 +74,8 @@ class Panel:
     def cleanup(self) -> None:
         self.refresher.stop()
         self.runner.cancel()
-        self.banner.show(False, False)
         self.logic.stopWorker()
+        self.banner.hide()
 
     def _isSceneNewer(self) -> bool:
         nodes = (self.logic.getParameterNode(), *(result.browser for result in Result.all()))
@@ -82,12 +83,13 @@ class Panel:
 
     def _onChosen(self, **change: Any) -> None:
         if self.refresher.isAtRest():
-            if "discard" in change or "weaken" in change:
-                self._scrolling.hold(self.ui.mapHolder if "discard" in change else self.ui.weakenRow)
+            if not change.keys().isdisjoint(("discard", "repair", "keep", "weaken")):
+                self._scrolling.hold(self.ui.weakenRow if "weaken" in change else self.ui.mapHolder)
             self.logic.choose(**change)
             isLive = (result := self.logic.result()) and not change.keys().isdisjoint(result.liveChoices)
             if isLive and not self.runner.busy and self.logic.isBehind():
                 self.runner.start(Commands.retune(self.logic))
+            self._isRetuning |= bool(isLive) and self.runner.busy
             self.refresher.now()
 
     def _onLoadFile(self, asEs: bool) -> None:
@@ -127,6 +129,9 @@ class Panel:
 
     def _redraw(self) -> None:
         logic, ui, busy = self.logic, self.ui, self.runner.busy
+        if self._isRetuning and not busy:  # it may have been cancelled, or have failed
+            self._isRetuning = False
+            logic.revert()
         choices, offer, result = logic.choices(), logic.offer(), logic.result()
         patient = Studies.patientOf(choices.input) if choices.input else patientOf(result) if result else ""
         self._inputWidgets.show(offer, choices, patient, busy)
@@ -135,7 +140,7 @@ class Panel:
         if result:
             canRetune, isUpdating = logic.canRetune(), busy and logic.isBehind()
             self.wall.show(result, choices.weaken, canRetune, isUpdating)
-            self.map.show(result, choices.discard, canRetune, isUpdating)
+            self.map.show(result, choices, canRetune, isUpdating)
         self.banner.show(result is not None and Correction.isOpen(result), busy)
         if (
             not (busy or self._wasBusy) and choices.input is not self._shown[0]

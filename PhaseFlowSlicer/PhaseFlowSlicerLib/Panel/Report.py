@@ -1,4 +1,4 @@
-"""A summary in words. A measured figure never shares a row, or a look, with one that is not."""
+"""A summary in words. A measured value never shares a row, or a look, with one that is not."""
 
 import re
 from html import escape
@@ -6,49 +6,51 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from PhaseFlowCore.figures.headlines import SOURCE_WORDS, main_figures, remarks, source_of
-from PhaseFlowCore.figures.summary import Source, figures_by_source
-from PhaseFlowCore.results.report.markup import GLYPHS, number
+from PhaseFlowCore.results.headlines import SET_BY_USER, basis_of, headlines, remarks, warning_messages
+from PhaseFlowCore.results.style import GLYPHS, number
+from PhaseFlowCore.results.summary import measurements_by_source
+from PhaseFlowCore.study.record import Source
 
 _SIDES = {"": "LV", "rv_": "RV"}
+_ROWS = {**GLYPHS, SET_BY_USER: "\N{WHITE DIAMOND}"}
 _MEASURED_STYLE = "background: #dbe9fa; color: #000000;"
-_MADE_STYLE = "background: #ffe9a8; color: #000000; font-style: italic;"
+_PREDICTED_STYLE = "background: #ffe9a8; color: #000000; font-style: italic;"
 _CONTROLS = {
     "--ef measured": "the EF slider, set to that,",
+    "--ef": "the EF slider",
     "--phase 0": "a phase of ED",
     "--phase es": "ES",
     "--phase": "phase",
     "--es": "“ES stack”",
+    "--ed-frame": "“ED frame”",
+    "--es-frame": "“ES frame”",
     "--rv-ef": "“RV EF”",
+    "--covers": "“Cine covers”",
+    "--heart-rate": "“Heart rate”",
+    "--frames": "“Frames”",
+    "--repair": "“Repair”",
+    "--discard": "“Exclude”",
+    "--keep": "“Keep”",
     "--mask": "“ED mask”",
     "--model": "“Model folder”",
     "--series": "“Image”",
 }
 
 
-def groupName(group: str) -> str:
-    return {
-        "NOR": _("Normal"),
-        "DCM": _("Dilated cardiomyopathy"),
-        "HCM": _("Hypertrophic cardiomyopathy"),
-        "MINF": _("Previous infarction"),
-        "ARV": _("Abnormal right ventricle"),
-    }[group]
-
-
-def figuresHtml(summary: dict[str, Any]) -> str:
+def measurementsHtml(summary: dict[str, Any]) -> str:
     """The EFs come first, so that they are in sight on a small screen."""
     if summary["edv_ml"] is None:
         columns = {"ef_percent": _("Area change"), "ed_area_cm2": _("ED area"), "es_area_cm2": _("ES area")}
     else:
         columns = {"ef_percent": _("EF"), "edv_ml": _("EDV"), "esv_ml": _("ESV"), "stroke_volume_ml": _("SV")}
         columns["lv_mass_g"] = _("Mass")
-    notes = [f"{figure.name}: {figure.note}." for figure in main_figures(summary)[:2] if _isNews(figure)]
+    notes = [f"{each.name}: {each.note}." for each in headlines(summary)[:2] if each.note not in _ROWS]
+    notes += [_("Your mask was used.")] * (summary["labels_source"] == "user")
     return _table(summary, "", columns) + escape(" ".join(notes))
 
 
 def notesHtml(summary: dict[str, Any]) -> str:
-    """What matters less: the figures for each square metre, and how it was made."""
+    """What matters less: the indexed values, the notes, and how it was made."""
     indexed = ""
     if summary.get("edv_ml_m2") is not None:
         names = {
@@ -58,26 +60,34 @@ def notesHtml(summary: dict[str, Any]) -> str:
             "lv_mass_g_m2": _("Mass"),
         }
         indexed = _table(summary, _("Indexed to {area:.2f} m²").format(area=summary["body_surface_m2"]), names)
-    notes = [_("A single slice has no volumes.")] * (summary["edv_ml"] is None)
-    if "partly predicted" in summary.get("sources", {}).values():
-        notes.append(f"{GLYPHS['partly predicted']} {SOURCE_WORDS['partly predicted'].capitalize()}.")
-    if summary.get("measured_ef_percent") is not None and not summary.get("input_synthetic"):
-        notes.append(_("The measured figures are the cine's own; its ED is frame {ed_frame}.").format(**summary))
-    notes += [f"{each.name}: {each.value}, {each.note}." for each in main_figures(summary) if each.source is None]
-    device = _("Made on the GPU.") if summary["device"] == "cuda" else _("Made on the CPU.")
-    return indexed + escape(" ".join([*notes, *remarks(summary), device, summary["device_reason"]]), quote=False)
+    notes = []
+    if summary["measured_figures"] and not summary["input_synthetic"]:
+        notes.append(_("The measured values are the cine's own; its ED is frame {ed_frame}.").format(**summary))
+    notes += [f"{each.name}: {each.value}, {each.note}." for each in headlines(summary) if each.source is None]
+    # The mask is named beside the measurements, and a guessed group nowhere.
+    group = summary["pathology"] if summary["pathology_source"] == "user" else None
+    notes += remarks(summary | {"labels_source": None, "pathology": group})
+    device = _("It ran on the GPU.") if summary["device"] == "cuda" else _("It ran on the CPU.")
+    paragraphs = [
+        *(_("Note: {message}").format(message=withoutFlags(each)) for each in warning_messages(summary, "note")),
+        " ".join(notes),
+        f"{device} {summary['device_reason']}",
+    ]
+    return indexed + "<br>".join(escape(each, quote=False) for each in paragraphs if each)
 
 
 def sourceHtml(source: Source) -> str:
-    return f'<span style="{styleOf(source == "measured")}">&nbsp;{GLYPHS[source]} {SOURCE_WORDS[source]}&nbsp;</span>'
+    return f'<span style="{styleOf(source == "measured")}">&nbsp;{GLYPHS[source]} {source}&nbsp;</span>'
 
 
 def styleOf(isMeasured: bool) -> str:
-    return _MEASURED_STYLE if isMeasured else _MADE_STYLE
+    return _MEASURED_STYLE if isMeasured else _PREDICTED_STYLE
 
 
-def warningsHtml(summary: dict[str, Any]) -> str:
-    return "<br>".join(f"⚠ {escape(withoutFlags(warning))}" for warning in summary["warnings"])
+def reviewHtml(summary: dict[str, Any]) -> str:
+    """Return the warnings that call for review, or nothing. Mere notes are in `notesHtml`."""
+    lines = [f"⚠ {escape(withoutFlags(message))}" for message in warning_messages(summary, "review")]
+    return "<br>".join([f"<b>{escape(_('Review before use'))}</b>", *lines]) if lines else ""
 
 
 def withoutFlags(sentence: str) -> str:
@@ -85,19 +95,16 @@ def withoutFlags(sentence: str) -> str:
     return re.sub(f"(?<!\\S)({'|'.join(_CONTROLS)})(?![\\w-])", lambda flag: _CONTROLS[flag[0]], sentence)
 
 
-def _isNews(figure: Any) -> bool:
-    return figure.source is not None and figure.note not in SOURCE_WORDS.values()
-
-
 def _table(summary: dict[str, Any], corner: str, columns: dict[str, str]) -> str:
-    """A row for each ventricle and source."""
-    measured, made = figures_by_source(summary)
+    """Return a row for each ventricle and source."""
+    measured, others = measurements_by_source(summary)
+    rowOf = {key: SET_BY_USER if basis_of(summary, key) == SET_BY_USER else summary["sources"][key] for key in others}
     rows = [
         f"<td>{escape(corner)}</td>" + "".join(f'<td align="right">{escape(name)}</td>' for name in columns.values())
     ]
     for side, ventricle in _SIDES.items():
-        for source, glyph in GLYPHS.items():
-            values = measured if source == "measured" else {k: made[k] for k in made if source_of(summary, k) == source}
+        for source, glyph in _ROWS.items():
+            values = measured if source == "measured" else {key: others[key] for key in others if rowOf[key] == source}
             if any(side + key in values for key in columns):
                 style = styleOf(source == "measured")
                 cells = (f'<td align="right" style="{style}">{_value(values, side + key)}</td>' for key in columns)

@@ -1,11 +1,11 @@
-"""The Result section: figures, warnings and what is drawn over the image."""
+"""The Result section: measurements, warnings and what is drawn over the image."""
 
 from collections.abc import Callable
 from typing import Any
 
 from slicer.i18n import tr as _
 
-from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
+from PhaseFlowCore.results.origins import origin_of
 from PhaseFlowSlicerLib import Correction
 from PhaseFlowSlicerLib.Display import Overlays, Views
 from PhaseFlowSlicerLib.Input import Studies
@@ -52,15 +52,14 @@ class ResultWidgets:
             button.enabled = not busy and result is not None
         if result is None:
             return
-        summary = result.summary
-        isMade = summary.get("synthetic", True)
-        ui.noticeLabel.text = summary["notice"] if "job" in summary else SYNTHETIC_NOTICE
-        if ui.noticeLabel.styleSheet != (style := _NOTICE_STYLE.format("#ffd24a" if isMade else "#dbe9fa")):
+        summary, origin = result.summary, origin_of(result.job, result.outline.record)
+        ui.noticeLabel.text = origin.notice
+        if ui.noticeLabel.styleSheet != (style := _NOTICE_STYLE.format("#dbe9fa" if origin.is_measured else "#ffd24a")):
             ui.noticeLabel.styleSheet = style
-        ui.figuresLabel.text, ui.notesLabel.text = Report.figuresHtml(summary), Report.notesHtml(summary)
+        ui.measurementsLabel.text, ui.notesLabel.text = Report.measurementsHtml(summary), Report.notesHtml(summary)
         ui.correctMaskButton.visible = Correction.isPossible(result)
-        ui.warningsLabel.text = Report.warningsHtml(summary)
-        ui.warningsLabel.visible = bool(summary["warnings"])
+        ui.warningsLabel.text = Report.reviewHtml(summary)
+        ui.warningsLabel.visible = summary["needs_review"]
         ui.contoursCheckBox.checked = Overlays.contoursShown(result)
         ui.surfaceCheckBox.checked, ui.tableCheckBox.checked = (Views.layout() == name for name in ("3D", "table"))
         ui.motionComboBox.currentIndex = Overlays.MOTION_STYLES.index(Overlays.motionStyle(result))

@@ -7,7 +7,7 @@ import qt
 from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Panel import Widgets
 
-_WRAPPED = ("patient", "status", "error", "notice", "figures", "warnings", "map", "segment", "notes")
+_WRAPPED = ("patient", "status", "error", "notice", "measurements", "warnings", "map", "suspects", "segment", "notes")
 
 
 class Scrolling:
@@ -19,7 +19,7 @@ class Scrolling:
             getattr(ui, f"{name}Label").setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
 
     def hold(self, widget: Any) -> None:
-        """Keep it under the mouse while the progress bar, figures and warnings above it come and go."""
+        """Keep it under the mouse while the progress bar, measurements and warnings above it come and go."""
         if self._area is None and (area := Application.scrollAreaOf(widget)) is not None:
             self._area = area
             area.verticalScrollBar().connect("rangeChanged(int,int)", self._steady)
@@ -35,7 +35,7 @@ class Scrolling:
         if not busy:
             self._held = None
         if hasNewResult:
-            Application.soon(self._showFigures)
+            Application.soon(self._showMeasurements)
 
     def _steady(self) -> None:
         if self._area is not None and self._held is not None:
@@ -43,14 +43,14 @@ class Scrolling:
             self._held = widget, (now := _heightIn(self._area, widget, 0))
             bar.value += now - before
 
-    def _showFigures(self) -> None:
-        """With their warnings. Scrolls no further than it must, and never past the first figure."""
-        figures, warnings = self._ui.figuresLabel, self._ui.warningsLabel
-        last = figures if warnings.isHidden() else warnings
-        if (area := Application.scrollAreaOf(figures)) is not None:
+    def _showMeasurements(self) -> None:
+        """With their warnings. Scrolls no further than it must, and never past the first measurement."""
+        measurements, warnings = self._ui.measurementsLabel, self._ui.warningsLabel
+        last = measurements if warnings.isHidden() else warnings
+        if (area := Application.scrollAreaOf(measurements)) is not None:
             area.verticalScrollBar().value = 0
             area.ensureVisible(0, _heightIn(area, last, last.minimumHeight), 0, 0)
-            area.ensureVisible(0, _heightIn(area, figures, 0), 0, 0)
+            area.ensureVisible(0, _heightIn(area, measurements, 0), 0, 0)
 
 
 def _heightIn(area: Any, widget: Any, y: int) -> int:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from slicer.i18n import tr as _
 
-from PhaseFlowCore import selections
-from PhaseFlowCore.aha import SEGMENT_NAMES, TERRITORIES
-from PhaseFlowCore.figures.headlines import RESEARCH_AID, spans
-from PhaseFlowCore.results.report.markup import number
-from PhaseFlowCore.results.report.segment_plot import SegmentPlot
+from PhaseFlowCore.metrics.segments import Segments
+from PhaseFlowCore.notices import spans
+from PhaseFlowCore.options import weakened
+from PhaseFlowCore.results.headlines import RESEARCH_AID
+from PhaseFlowCore.results.style import SegmentPlot, number
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES, TERRITORIES
 from PhaseFlowSlicerLib.Display import Pointer
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Bullseye, Report
@@ -27,7 +28,7 @@ class WallWidgets:
         self._ui = ui
         self._picked: tuple[int, ...] = ()
         self._lost: dict[int, float] = {}
-        """The share of each weakened segment's motion."""
+        """The fraction of each weakened segment's motion."""
         self._plotIndex = 0
         self.canvas = Canvas(ui.bullseyeHolder, lambda one, _isLeft: onPicked(() if (one,) == self._picked else (one,)))
         self._segments = Selector(ui.segmentSelector, "", onPicked)
@@ -55,17 +56,16 @@ class WallWidgets:
         territories = [(_("{artery} territory").format(artery=name), own) for name, own in TERRITORIES.items()]
         self._segments.show([*entries, *territories], self._picked)
 
-        segments, plot, picked = result.segments[0], plots[index], self._picked
-        outside = segments.outside_expected if segments and index == 0 else None  # the range is one of strain
-        weakened = _lostOf(result.summary["options"].get("weaken"))
-        signs = dict.fromkeys(weakened, _WEAKENED)
-        lines = [_("{sign} Weakened: {segments}.").format(sign=_WEAKENED, segments=spans(weakened))] * bool(weakened)
-        if outside is not None:
-            signs = dict.fromkeys((np.flatnonzero(outside) + 1).tolist(), _OUTSIDE)
-            marks = _("{sign} Outside the range of a normal beat of this heart's shape: {segments}.")
+        beat, plot, picked = result.outline, plots[index], self._picked
+        weak = _lostOf(beat.summary["options"].get("weaken"))
+        signs = dict.fromkeys(weak, _WEAKENED)
+        lines = [_("{sign} Weakened: {segments}.").format(sign=_WEAKENED, segments=spans(weak))] * bool(weak)
+        if index < 2 and (outside := beat.summary.get("marked_segments")) is not None:  # by strain and thickening
+            signs = dict.fromkeys(outside, _OUTSIDE)
+            marks = _("{sign} Contracts less than in normal hearts: {segments}.")
             lines = [f"{marks.format(sign=_OUTSIDE, segments=spans(signs) or _('none'))} {RESEARCH_AID}"]
         if len(picked) == 1:
-            lines.insert(0, _valueSentence(plot, picked[0], None if outside is None else segments))
+            lines.insert(0, _valueSentence(plot, picked[0], beat.segments if index == 0 else None))
         elif not picked:
             lines.insert(
                 0, _("Click a segment to see it and weaken it.") if canWeaken else _("Click a segment to see it.")
@@ -79,22 +79,27 @@ class WallWidgets:
         ui.weakenSlider.enabled, ui.restoreButton.enabled = canRetune and bool(picked), canRetune and bool(self._lost)
 
 
-def _valueSentence(plot: SegmentPlot, segment: int, expected: Any) -> str:
+def _valueSentence(plot: SegmentPlot, segment: int, ofStrain: Segments | None) -> str:
     if not plot.is_known(segment):
         return str(_("This stack does not show it."))
     value = f"{plot.text(segment)} {plot.unit}"
-    if expected is None or not np.isfinite(low := expected.expected_low_percent[segment - 1]):
+    names = ("es_circumferential_strain_percent", "expected_low_percent", "expected_high_percent")
+    numbers = [np.nan if (column := getattr(ofStrain, name, None)) is None else column[segment - 1] for name in names]
+    if not np.isfinite(numbers).all():
         return f"{value}."
-    high = number(expected.expected_high_percent[segment - 1])
-    return str(_("{value}; expected {low} to {high}.").format(value=value, low=number(low), high=high))
+    atEs, low, high = map(number, numbers)
+    return str(_("{value}; at ES {es}, normally {low} to {high}.").format(value=value, es=atEs, low=low, high=high))
 
 
 def _lostOf(weaken: str | None) -> dict[int, float]:
-    regions = sorted(selections.weakened(weaken) if weaken else (), key=lambda region: region.amount)
+    regions = sorted(weakened(weaken) if weaken else (), key=lambda region: region.amount)
     return {segment: region.amount for region in regions for segment in region.segments if region.amount}
 
 
 def _text(lost: dict[int, float]) -> str | None:
     """As --weaken takes it."""
-    shares = sorted(set(lost.values()) - {0})
-    return "; ".join(f"{spans(one for one in lost if lost[one] == share)}:{share:g}" for share in shares) or None
+    fractions = sorted(set(lost.values()) - {0})
+    return (
+        "; ".join(f"{spans(one for one in lost if lost[one] == lostPart)}:{lostPart:g}" for lostPart in fractions)
+        or None
+    )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -52,19 +53,20 @@ def install(plan: Plan, startWorker: Callable[[], Worker]) -> Task[None]:
         yield from _add(startWorker, others)
     # Asked anew: what has just been installed may have brought a private package along.
     if private := Requirements.planFor((*plan.absent, *plan.private)).private:
-        yield from _pip(startWorker(), [*_privately(), "--no-deps", *private])
+        yield from _addPrivately(startWorker(), ["--no-deps", *private])
     if Requirements.planFor((*plan.absent, *plan.private)):
         raise PipFailure("pip reported success, but a package is still missing.")
 
 
 def _installOwnTorch(startWorker: Callable[[], Worker]) -> Task[None]:
+    torch = Requirement(TORCH).name + Requirements.torchVersions()
     if index := TorchBuilds.forThisComputer().url:
         try:
-            return (yield from _add(startWorker, ["--index-url", index, "--retries", "1", TORCH]))
+            return (yield from _add(startWorker, ["--index-url", index, "--retries", "1", torch]))
         except PipFailure as failure:
             if failure.cause not in ("connection", "unavailable") or not Application.confirm(_TAKE_STANDARD_BUILD):
                 raise
-    yield from _add(startWorker, [TORCH])
+    yield from _add(startWorker, [torch])
 
 
 def _add(startWorker: Callable[[], Worker], arguments: list[str]) -> Task[None]:
@@ -75,11 +77,19 @@ def _add(startWorker: Callable[[], Worker], arguments: list[str]) -> Task[None]:
     except PipFailure as failure:
         if failure.cause != "conflict":
             raise
-        yield from _pip(startWorker(), [*_privately(), *arguments])
+        # Their dependencies come along, and the newest NumPy would take the place of the one that torch needs.
+        yield from _addPrivately(startWorker(), [*arguments, *Requirements.neededByTorch()])
 
 
-def _privately() -> list[str]:
-    return ["--target", str(Requirements.PRIVATE_PACKAGES), "--upgrade"]
+def _addPrivately(worker: Worker, arguments: list[str]) -> Task[None]:
+    folder = Requirements.PRIVATE_PACKAGES
+    earlier = set(folder.glob("*.dist-info"))
+    yield from _pip(worker, ["--target", str(folder), "--upgrade", *arguments])
+    # pip leaves the metadata of a version that it has replaced there, which would pass for the installed one.
+    replaced = {path.name.partition("-")[0].lower() for path in set(folder.glob("*.dist-info")) - earlier}
+    for path in earlier:
+        if path.name.partition("-")[0].lower() in replaced:
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def _pyTorchExtension() -> Any:
@@ -97,7 +107,7 @@ def _installTorch(extension: Any) -> None:
     modules: dict[str, Any] = sys.modules
     modules.setdefault("torch", None)
     try:
-        extension.installTorch(askConfirmation=False, torchVersionRequirement=TORCH.removeprefix("torch"))
+        extension.installTorch(askConfirmation=False, torchVersionRequirement=Requirements.torchVersions())
     except Exception as error:
         if not (isinstance(error, ImportError) and error.name == "torch"):
             raise PipFailure(f"{error!r}\n{getattr(error, 'output', '')}") from error

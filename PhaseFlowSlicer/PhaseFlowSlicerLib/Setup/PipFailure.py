@@ -7,6 +7,10 @@ from PhaseFlowSlicerLib.Failure import Failure
 # In this order: without a connection pip goes on to say that no version fits, or that versions conflict.
 _CAUSES = {
     "disk": (r"No space left|not enough space", "the disk is full; free some space (torch needs up to 8 GB)"),
+    "paths": (
+        r"WinError 206|Long Path support",
+        "a path is too long for Windows; enable long paths, or install Slicer in a short folder such as C:\\Slicer",
+    ),
     "permission": (
         r"Permission denied|Access is denied|Read-only file system",
         "you may not write to Slicer's folder; install Slicer in a folder of your own",

@@ -15,8 +15,12 @@ from packaging.version import InvalidVersion, Version
 from PhaseFlowSlicerLib.Locations import PRIVATE_PACKAGES
 
 TORCH = "torch>=2.2"
-FOR_DICOM = ("numpy>=1.26", "scipy>=1.11", "pydicom>=3.0")
-FOR_FILES = (*FOR_DICOM, "nibabel>=5.2", "pynrrd>=1.1", "pillow>=10.1", "pyyaml>=6.0", "safetensors>=0.4")
+FOR_DICOM = ("numpy>=1.26", "scipy>=1.11", "pydicom>=3.0.1")
+FOR_FILES = (
+    *FOR_DICOM,
+    *("nibabel>=5.2", "pynrrd>=1.1.1", "pillow>=10.1", "pyyaml>=6.0", "safetensors>=0.4"),
+    *("filelock>=3.20.4", "jinja2>=3.1"),
+)
 FOR_SYNTHESIS = (TORCH, *FOR_FILES)
 FOR_MP4 = ("av>=12.0",)
 
@@ -35,8 +39,8 @@ class Plan:
 def planFor(requirements: Iterable[str]) -> Plan:
     importlib.invalidate_caches()
     wanted = list(requirements)
-    if TORCH in wanted and _torchNeedsOldNumpy(_workersVersion("torch")):
-        wanted.append("numpy>=1.26.4,<2")
+    if TORCH in wanted:
+        wanted += neededByTorch()
     absent, private = [], []
     for text in wanted:
         requirement = Requirement(text)
@@ -46,6 +50,21 @@ def planFor(requirements: Iterable[str]) -> Plan:
         elif not requirement.specifier.contains(version, prereleases=True):
             private.append(text)
     return Plan(tuple(absent), tuple(private))
+
+
+def torchVersions() -> str:
+    """Return the versions of torch that may be installed here. One that is there already need only meet TORCH."""
+    # The paths within torch 2.13 are too long for Windows as it is set up by default (WinError 206).
+    return str(Requirement(TORCH).specifier) + ",!=2.13.*" * (sys.platform == "win32")
+
+
+def neededByTorch() -> list[str]:
+    """Return the limit on NumPy, if the worker has or will get a torch that cannot exchange arrays with NumPy 2."""
+    if (torch := _workersVersion("torch")) is None:  # On macOS Slicer is x86_64, for which 2.2 is the last.
+        isOld = sys.platform == "darwin" and platform.machine() == "x86_64"
+    else:
+        isOld = torch < Version("2.4.1" if sys.platform == "win32" else "2.3")
+    return ["numpy>=1.26.4,<2"] * isOld
 
 
 def installedVersions(path: list[str], name: str | None = None) -> dict[str, Version]:
@@ -61,10 +80,3 @@ def installedVersions(path: list[str], name: str | None = None) -> dict[str, Ver
 
 def _workersVersion(name: str) -> Version | None:
     return installedVersions([str(PRIVATE_PACKAGES), *sys.path], name).get(canonicalize_name(name))
-
-
-def _torchNeedsOldNumpy(torch: Version | None) -> bool:
-    """Before 2.3, torch cannot exchange arrays with numpy 2. On macOS Slicer is x86_64, where 2.2 is the last."""
-    if torch is None:
-        return sys.platform == "darwin" and platform.machine() == "x86_64"
-    return torch < Version("2.3")

@@ -10,7 +10,7 @@ from PhaseFlowSlicerLib.Display import Window
 from PhaseFlowSlicerLib.Display.ChartViews import ChartView
 from PhaseFlowSlicerLib.Display.ViewMarks import ViewMarks
 from PhaseFlowSlicerLib.Input import Catalog, Exports
-from PhaseFlowSlicerLib.Output.Migration import migrate
+from PhaseFlowSlicerLib.Output.Migration import migrateScene
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Subject import Subject
 from PhaseFlowSlicerLib.Watching import Deleting
@@ -65,9 +65,7 @@ class Watcher(slicer.util.VTKObservationMixin):
 
     def _onOpened(self) -> None:
         """After the import, so that its subject hierarchy has been merged into the scene's."""
-        for result in Result.all():
-            if SceneFormat.versionOf(result.browser) < SceneFormat.VERSION:
-                migrate(result, self._subject.choices())
+        migrateScene(self._subject.choices)
         if Result.readable():
             self._subject.showOnlyItsResult()
             shown = self._subject.result()

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.figures.segments import Segments
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from PhaseFlowCore.inputs import Inputs
 from PhaseFlowCore.options import Job, Options
-from PhaseFlowSlicerLib.Encoding import Beat
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.results.result import Result
 from PhaseFlowSlicerLib.Worker.Server import Report
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.engine.session import Session
+    from PhaseFlowCore.pipeline.session import Session
 
 
 class Actions:
@@ -23,12 +22,9 @@ class Actions:
         self._report = report
         self._session: Session | None = None
 
-    def run(
-        self, job: Job, inputs: list[Any], options: Options, model: str | None, device: str
-    ) -> tuple[Beat, Segments | None]:
-        """`inputs` are the fields of Inputs."""
-        beat = self._started().run(job, Inputs(*inputs), options, model=model, device=device, progress=self._report)
-        return beat, beat.segments
+    def run(self, job: Job, inputs: list[Any], options: Options, model: str | None, device: str) -> Result:
+        """Run a job. `inputs` are the fields of Inputs."""
+        return self._started().run(job, Inputs(*inputs), options, model=model, device=device, progress=self._report)
 
     def listStacks(self, files: list[str]) -> list[dict[str, Any]]:
         """The usable stacks of a DICOM study, best first, as the fields of Catalog.Listed."""
@@ -52,12 +48,14 @@ class Actions:
 
         return replace(read_stack(path), dicom_source=None)
 
-    def export(self, beat: Beat, folder: str, formats: list[str], dicomFiles: list[str]) -> None:
+    def export(self, beat: Result, folder: str, formats: list[str], dicomFiles: dict[str, list[str]]) -> None:
+        """Save a result. `dicomFiles` are those of its inputs, by the names in the record's field `input`."""
         self._report("Writing the files", None)
-        if dicomFiles and "dicom" in formats:
+        if "dicom" in formats:
             from PhaseFlowCore.imaging.dicom.source import source_of_files
 
-            beat = replace(beat, ed=replace(beat.ed, dicom_source=source_of_files(dicomFiles)))
+            sources = {name: source_of_files(files) for name, files in dicomFiles.items()}
+            beat = replace(beat, dicom_sources=sources, ed=replace(beat.ed, dicom_source=sources.get("input")))
         beat.save(folder, exports=formats)
 
     def pip(self, arguments: list[str]) -> int:
@@ -73,7 +71,7 @@ class Actions:
         if self._session is None:
             self._report("Loading the model", None)
             try:
-                from PhaseFlowCore.engine.session import Session
+                from PhaseFlowCore.pipeline.session import Session
             except OSError as error:  # how torch reports a library that does not load
                 raise ImportError("torch is installed but does not load") from error
             self._session = Session()

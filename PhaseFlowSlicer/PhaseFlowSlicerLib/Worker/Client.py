@@ -6,9 +6,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from PhaseFlowCore.storage.files import patiently
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Locations import PRIVATE_PACKAGES
 from PhaseFlowSlicerLib.Tasks import Progress, Task
@@ -23,6 +27,7 @@ class Worker:
 
     def __init__(self, python: str, temporaryFolder: Path) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="PhaseFlow-", dir=temporaryFolder))
+        self._numbers = count()
         (self.folder / Protocol.LEASE).touch()
         with (self.folder / Protocol.OUTPUT).open("wb") as output:
             self._process = subprocess.Popen(
@@ -37,25 +42,24 @@ class Worker:
     def renewLease(self) -> bool:
         """Restart the idle clock. False if the worker has ended or is about to."""
         try:
-            os.utime(self.folder / Protocol.LEASE)
-        except FileNotFoundError:
+            patiently(partial(os.utime, self.folder / Protocol.LEASE))
+        except OSError:
             return False
         return self._process.poll() is None
 
     def ask(self, action: str, **arguments: Any) -> Task[Any]:
         """Call a method of Actions. Closing the task, or any error but bad input, ends the worker."""
-        usable = False
+        usable, files = False, Protocol.Exchange.numbered(self.folder, next(self._numbers))
         try:
-            (self.folder / Protocol.PROGRESS).write_bytes(b"")
-            Protocol.send(self.folder / Protocol.REQUEST, {"action": action, "arguments": arguments})
+            Protocol.send(files.request, {"action": action, "arguments": arguments})
             while True:
                 status = self._process.poll()  # before looking for a reply, which may be its last act
-                if (self.folder / Protocol.REPLY).exists():
+                if Protocol.hasArrived(files.reply):
                     break
                 if status is not None:
                     raise Failure(_explainExit(status), f"Exit status {status}\n{self.output()}")
-                yield self._progress()
-            reply = Protocol.receive(self.folder / Protocol.REPLY)
+                yield _progress(files.progress)
+            reply = Protocol.receive(files.reply)
             usable = not reply.get("fatal")
             if "error" in reply:
                 raise Failure(reply["error"], "" if usable else self.output())
@@ -65,23 +69,27 @@ class Worker:
                 self.stop()
 
     def output(self) -> str:
-        return self._read(Protocol.OUTPUT)
+        return _read(self.folder / Protocol.OUTPUT)
 
     def stop(self) -> None:
         # PythonSlicer is a launcher, and killing it leaves its Python running. That one ends on losing the lease.
-        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):
+            patiently((self.folder / Protocol.LEASE).unlink)
         self._process.kill()
         self._process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _progress(self) -> Progress:
-        *lines, _unfinished = self._read(Protocol.PROGRESS).split("\n")
-        return Progress(*json.loads(lines[-1])) if lines else Progress("Starting")
 
-    def _read(self, name: str) -> str:
-        try:
-            return (self.folder / name).read_text(encoding="utf-8", errors="replace")
-        except FileNotFoundError:  # Slicer's temporary folder was emptied, and the worker is ending
-            return ""
+def _progress(path: Path) -> Progress:
+    *lines, _unfinished = _read(path).split("\n")
+    return Progress(*json.loads(lines[-1])) if lines else Progress("Starting")
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:  # it is not there yet, or no longer, or another program holds it
+        return ""
 
 
 def _explainExit(status: int) -> str:

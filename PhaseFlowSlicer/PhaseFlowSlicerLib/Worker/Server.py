@@ -8,52 +8,56 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.errors import InputError, is_out_of_memory
+from PhaseFlowCore.storage.files import patiently
 from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S
 from PhaseFlowSlicerLib.Worker import Protocol
 
 Report = Callable[[str, float | None], None]
 
-_OUT_OF_MEMORY = ("out of memory", "not enough memory", "can't allocate memory", "bad_alloc", "paging file")
-
 
 def serve(folder: Path, makeActions: Callable[[Report], Any], idleLimitS: float) -> None:
+    """Answer the requests in `folder` with the methods of what `makeActions` returns."""
+    exchanges = (Protocol.Exchange.numbered(folder, number) for number in count())
+    files, lease = next(exchanges), folder / Protocol.LEASE
+
     def report(stage: str, fraction: float | None) -> None:
-        with (folder / Protocol.PROGRESS).open("a", encoding="utf-8") as file:
+        with suppress(OSError), files.progress.open("a", encoding="utf-8") as file:  # no job fails for its progress
             file.write(json.dumps([stage, None if fraction is None else float(fraction)]) + "\n")
 
     faulthandler.enable()
     threading.Thread(target=_exitWhenDismissed, args=(folder,), daemon=True).start()
-    actions, lease = makeActions(report), folder / Protocol.LEASE
-    os.utime(lease)
+    actions, lastBusy = makeActions(report), time.time()
     # Also what ends the worker, and deletes the patient's images, after Slicer has crashed.
-    while time.time() - lease.stat().st_mtime < idleLimitS:
-        if (folder / Protocol.REQUEST).exists():
-            _answer(folder, actions)
-            os.utime(lease)
+    while time.time() - max(lastBusy, lease.stat().st_mtime) < idleLimitS:
+        if Protocol.hasArrived(files.request):
+            _answer(files, actions)
+            files, lastBusy = next(exchanges), time.time()
         time.sleep(POLL_INTERVAL_S)
-    lease.unlink()
+    patiently(lease.unlink)
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _answer(folder: Path, actions: Any) -> None:
+def _answer(files: Protocol.Exchange, actions: Any) -> None:
     try:
-        request = Protocol.receive(folder / Protocol.REQUEST)
-        Protocol.send(folder / Protocol.REPLY, {"value": getattr(actions, request["action"])(**request["arguments"])})
+        request = Protocol.receive(files.request)
+        Protocol.send(files.reply, {"value": getattr(actions, request["action"])(**request["arguments"])})
     except InputError as error:
-        Protocol.send(folder / Protocol.REPLY, {"error": str(error), "fatal": False})
+        Protocol.send(files.reply, {"error": str(error), "fatal": False})
     except Exception as error:
         traceback.print_exc()
-        Protocol.send(folder / Protocol.REPLY, {"error": _explain(error), "fatal": True})
+        Protocol.send(files.reply, {"error": _explain(error), "fatal": True})
 
 
 def _explain(error: Exception) -> str:
     text = str(error).lower()
     onGpu = any(name in text for name in ("cuda", "cudnn", "cublas"))
-    if isinstance(error, MemoryError) or any(phrase in text for phrase in _OUT_OF_MEMORY):
+    if is_out_of_memory(error) or "paging file" in text:
         if onGpu:
             return "The GPU ran out of memory; set Device to CPU under Advanced."
         return "The computer ran out of memory; close other programs or ask for fewer frames."

@@ -69,6 +69,7 @@ def _multi_volume(scene, images):
     node = MultiVolume().holding(voxels, _affine(images[0]))
     node.SetAttribute("DICOM.instanceUIDs", " ".join(image.SOPInstanceUID for image in images))
     node.SetAttribute("MultiVolume.FrameLabels", ",".join(str(image.TriggerTime) for image in images))
+    node.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagName", "TriggerTime")
     node.SetAttribute("MultiVolume.FrameIdentifyingDICOMTagUnits", "ms")
     return scene.AddNode(node)
 
