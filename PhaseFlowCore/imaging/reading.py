@@ -56,7 +56,7 @@ def _read(path: Path, series: str) -> Stack | Cine:
         if read_sidecar(path):
             from PhaseFlowCore.imaging.dicom.converted import sidecar_notices  # pydicom is slow to import.
 
-            image = image.with_notices(*sidecar_notices(path))
+            image = image.with_notices(*sidecar_notices(path, isinstance(image, Cine)))
     elif name.endswith(NRRD_SUFFIXES):
         image, header = read_nrrd(path)
         if "Segment0_ID" in header:

@@ -76,6 +76,9 @@ SEVERAL_BEATS = Notice("several_beats", "The frames hold more than one beat, so 
 _FEWEST_FRAMES_A_BEAT = 4
 _MOST_SLICES = 4
 _RETURN, _SECOND_RISE = 0.5, 0.25
+# The squared step from the last frame to the first, over the larger step beside it. It is mostly under 1.3 in whole
+# cines, and over 2 once the last 15% of the cycle is cut off.
+_SMOOTH_LOOP = 1.4
 
 
 def holds_several_beats(voxels: np.ndarray) -> bool:
@@ -98,6 +101,18 @@ def holds_several_beats(voxels: np.ndarray) -> bool:
         if rise > max(0.25 * change[0], 0.005) and change[lag] < peak - _RETURN * rise and after > _SECOND_RISE * rise:
             return True
     return False
+
+
+def loops_smoothly(voxels: np.ndarray) -> bool:
+    """Return whether the last frame of (x, y, slices, t) `voxels` leads into the first, as in a whole cycle."""
+    ratios = []
+    for index in range(voxels.shape[2] if voxels.shape[3] >= 2 * _FEWEST_FRAMES_A_BEAT else 0):
+        curves = np.nan_to_num(voxels[::2, ::2, index].astype(float), posinf=0, neginf=0).reshape(-1, voxels.shape[3])
+        moving = curves[np.argsort(curves.std(axis=1))[-len(curves) // 20 :]]
+        steps = ((moving - np.roll(moving, -1, axis=1)) ** 2).mean(axis=0)
+        if min(steps[0], steps[-2], steps[-1]) > 0:  # A placeholder repeats its neighbour.
+            ratios.append(steps[-1] / max(steps[0], steps[-2]))
+    return bool(ratios and np.median(ratios) < _SMOOTH_LOOP)
 
 
 def is_striped(image: np.ndarray, spacing: np.ndarray) -> bool:

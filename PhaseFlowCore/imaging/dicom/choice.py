@@ -6,13 +6,12 @@ Messages name series by number only, because descriptions are free text and may 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.contrast import words
-from PhaseFlowCore.imaging.dicom.planes import Plane, read_pixels
+from PhaseFlowCore.imaging.dicom.contrast import TAGGING, TIMED_AS_CINE, words
+from PhaseFlowCore.imaging.dicom.planes import Plane, read_pixels, tilt_degrees
 from PhaseFlowCore.imaging.dicom.stacks import (
     STRESS_RATE_RATIO,
     UNKNOWN_STUDY,
@@ -20,23 +19,24 @@ from PhaseFlowCore.imaging.dicom.stacks import (
     find_stacks,
     heart_rate_of,
     phase_count,
+    tilted_neighbours,
     with_true_studies,
 )
-from PhaseFlowCore.imaging.dicom.triggers import stated_cycle_ms, trigger_times
+from PhaseFlowCore.imaging.dicom.triggers import samples_a_beat, stated_cycle_ms, trigger_times
 from PhaseFlowCore.imaging.similarity import is_striped
-from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.notices import Notice, counted, spans
 
 _MOST_STACKS_LISTED = 5
 
 _FEWEST_STACK_SLICES = 4
-_WHOLE_BEAT_SHARE = 0.6
+_WHOLE_BEAT_FRACTION = 0.6
 
 # From base to apex in LPS: to the left, forwards and down. Hearts lie within about 30 degrees of it.
 _USUAL_LV_AXIS = np.array([0.66, -0.62, -0.42])
 _MOST_LONG_AXIS_SLICES = 3
+_SCOUT_VIEW, _LONG_AXIS_VIEW = "scout images", "long-axis views"
 
-
-_SHORT_AXIS = words(r"sax?|short.?axis|shortax|ka|kurze.?achse|petit.?axe|eje.?corto")
+_SHORT_AXIS = words(r"sax?|short.?axis|shortax|ka|kurze.?achse|petit.?axe|eje.?corto|eixo.?curto|asse.?corto|korte.?as")
 _LONG_AXIS = words(
     r"(?<!\d)[234][ _-]?(ch|cv|c|kb|chambers?)|(two|three|four).?chambers?|lax|hla|vla|[lr]vot|long.?axis"
 )
@@ -49,14 +49,17 @@ _OTHER_BODY_PARTS = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    """The usable stacks of a study, the best first, and notices about the best."""
+
     stacks: list[list[Slice]]
-    """The usable ones, the best first."""
     notices: list[Notice]
-    """About the best."""
 
 
 def choose_stack(planes: list[Plane], series: str) -> Choice:
-    """Among the series that `series` names, unless it is empty."""
+    """Rank the stacks among the series that `series` names, or among all if it is empty.
+
+    Raises InputError if the images are of several patients or studies, or if none can be a short-axis cine.
+    """
     if series:
         if not (named := [plane for plane in planes if _is_named(plane, series)]):
             raise InputError(f"it has no series {series!r}; choose from series {_numbers(planes)}.")
@@ -67,8 +70,8 @@ def choose_stack(planes: list[Plane], series: str) -> Choice:
         modalities = " and ".join(sorted({plane.modality for plane in planes}))
         raise InputError(f"it holds {modalities} images, not MRI; give a short-axis cine MRI stack.")
 
-    stacks = ranked(find_stacks(with_true_studies(mr_planes)))
-    objections = [objection(stack[0].first, len(stack)) for stack in stacks]
+    stacks = _ranked(find_stacks(with_true_studies(mr_planes)))
+    objections = [_objection(stack) for stack in stacks]
     usable = [stack for stack, objected in zip(stacks, objections, strict=True) if not objected]
     if not usable and not series:
         raise InputError(
@@ -84,29 +87,42 @@ def choose_stack(planes: list[Plane], series: str) -> Choice:
         or len(mr_planes) < len(planes)
         or len({plane.series_uid for one in best for plane in one.planes}) > 1
     ):
-        rivals = "; ".join(describe(stack) for stack in others[:_MOST_STACKS_LISTED])
+        # --series cannot separate stacks that have the same series numbers.
+        selectable = [stack for stack in others if not _series_numbers(stack) <= _series_numbers(best)]
+        rivals = "; ".join(describe(stack) for stack in selectable[:_MOST_STACKS_LISTED])
         hint = f" --series chooses another: {rivals}." if rivals else ""
         notices.append(Notice("series_chosen", f"Used DICOM {describe(best)} as the short-axis stack.{hint}"))
+    if tilted := tilted_neighbours(best, others):
+        angle = max(tilt_degrees(one.first, best[0].first) for one in tilted)
+        message = (
+            f"{counted(len(tilted), 'slice')} beside the stack, tilted by {angle:.0f} degrees against it, could not be "
+            "used; the volumes may be too small."
+        )
+        notices.append(Notice("slices_left_out", message))
     return Choice([best, *others], notices + _doubts(best))
 
 
 def describe(stack: list[Slice]) -> str:
-    slices, phases = len(stack), phase_count(stack)
-    size = (
-        f"{slices} slice{'s' * (slices > 1)}, {phases} phase{'s' * (phases > 1)}{', stress' * stack[0].first.is_stress}"
-    )
-    return f"series {_numbers(plane for one in stack for plane in one.planes)} ({size})"
+    """Describe a stack without any identifier, as in "series 5-16 (12 slices, 25 phases)"."""
+    size = f"{counted(len(stack), 'slice')}, {counted(phase_count(stack), 'phase')}"
+    numbers = _numbers(plane for one in stack for plane in one.planes)
+    return f"series {numbers} ({size}{', stress' * stack[0].first.is_stress})"
 
 
-def contrast_notice(contrast: str, evidence: str = "headers") -> Notice:
-    sentence = f"The {evidence} show {contrast} images, not a bright-blood cine, the only kind the model knows."
+def contrast_notice(contrast: str, evidence: str = "headers show") -> Notice:
+    """Return the notice that the images have another contrast than a bright-blood cine."""
+    sentence = f"The {evidence} {contrast} images, and the model was trained only on bright-blood cines."
     return Notice("other_contrast", sentence)
 
 
+def _series_numbers(stack: list[Slice]) -> set[int | None]:
+    return {plane.series_number for one in stack for plane in one.planes}
+
+
 def _require_one_study(stacks: list[list[Slice]]) -> None:
-    """Anonymised patients often share a name, and then differ only in their study, or even only in their geometry."""
+    """Refuse several studies, because anonymised patients often have one name and differ only in their study."""
     real = [stack for stack in stacks if not stack[0].first.is_synthetic]
-    hearts = [stack for stack in real if is_whole(stack) and looks_short_axis(stack[0].first)]
+    hearts = [stack for stack in real if is_whole(stack) and _looks_short_axis(stack[0].first)]
     untied = sum(stack[0].first.study_uid.startswith(UNKNOWN_STUDY) for stack in hearts)
     if (studies := max(len({stack[0].first.study_uid for stack in real}), untied)) > 1:
         raise InputError(f"it holds {studies} studies, perhaps of different patients; put each in a folder of its own.")
@@ -114,15 +130,19 @@ def _require_one_study(stacks: list[list[Slice]]) -> None:
 
 def _doubts(stack: list[Slice]) -> list[Notice]:
     plane, notices = stack[0].first, []
-    if plane.contrast:
-        notices.append(contrast_notice(plane.contrast))
-    elif objected := objection(plane, len(stack)):
-        sentence = f"The headers of the chosen series point to {objected}, not a short-axis stack."
+    if contrast := _contrast(stack):
+        notices.append(contrast_notice(contrast))
+    elif view := _objection(stack) or _named_view(plane):
+        sentence = f"The headers of the chosen series point to {view}, not a short-axis stack."
         notices.append(Notice("other_view", sentence))
-    elif shows_tags(stack):
-        notices.append(contrast_notice("tagging", "stripes"))
+    elif _shows_tags(stack):
+        notices.append(contrast_notice(TAGGING, "stripes show"))
+    elif plane.named_contrast in TIMED_AS_CINE:
+        notices.append(contrast_notice(plane.named_contrast, "name of the series suggests"))
     if plane.is_stress:
-        notices.append(Notice("stress", "The headers show a scan under stress; the model knows only hearts at rest."))
+        notices.append(
+            Notice("stress", "The headers show a scan under stress; the model was trained only on hearts at rest.")
+        )
     return notices
 
 
@@ -134,25 +154,25 @@ def _is_named(plane: Plane, series: str) -> bool:
 
 
 def _numbers(planes: Iterable[Plane]) -> str:
-    """Their series numbers as `series` takes them: "3,5-9"."""
-    numbers = sorted({plane.series_number for plane in planes if plane.series_number is not None})
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs) or "without a number"
+    """Return the images' series numbers as --series takes them, as in "3,5-9"."""
+    numbers = spans(plane.series_number for plane in planes if plane.series_number is not None)
+    return numbers.replace(" ", "") or "without a number"
 
 
-def ranked(stacks: list[list[Slice]]) -> list[list[Slice]]:
-    """The best first."""
-    rivals = [stack for stack in stacks if is_whole(stack) and not objection(stack[0].first, len(stack))]
-    tagged = [stack for stack in rivals if len(rivals) > 1 and shows_tags(stack)]
+def _ranked(stacks: list[list[Slice]]) -> list[list[Slice]]:
+    """Return the stacks with the likeliest short-axis cine at rest first."""
+    rivals = [stack for stack in stacks if is_whole(stack) and not _objection(stack)]
+    tagged = [stack for stack in rivals if len(rivals) > 1 and _shows_tags(stack)]
     slowest = min((rate for stack in rivals if (rate := _rate(stack)) > 0), default=np.inf)
 
     def merit(stack: list[Slice]) -> tuple[int, ...]:
         plane, is_cine = stack[0].first, phase_count(stack) > 1
-        is_plain = not (plane.contrast or plane.is_synthetic or stack in tagged)
-        kind = is_plain, is_whole(stack) and is_cine, looks_short_axis(plane), is_whole(stack), is_cine
+        is_plain = not (_contrast(stack) or plane.is_synthetic or stack in tagged)
+        kind = is_plain, is_whole(stack) and is_cine, _looks_short_axis(plane), is_whole(stack), is_cine
         beat = not plane.is_stress, not _is_fragment(stack), not _rate(stack) > STRESS_RATE_RATIO * slowest
         return (
             *kind,
+            not (plane.named_contrast or _named_view(plane)),
             *beat,
             len(stack),
             not plane.is_real_time,
@@ -164,11 +184,12 @@ def ranked(stacks: list[list[Slice]]) -> list[list[Slice]]:
 
 
 def is_whole(stack: list[Slice]) -> bool:
+    """Return whether a stack has enough slices to cover a ventricle."""
     return len(stack) >= _FEWEST_STACK_SLICES
 
 
-def shows_tags(stack: list[Slice]) -> bool:
-    """Headers often say nothing of tagging. Tags fade, so the first phase is looked at, in up to three slices."""
+def _shows_tags(stack: list[Slice]) -> bool:
+    """Return whether the images show tag lines. Tags fade, so the first phase of up to three slices is examined."""
     earliest = [min(one.planes, key=lambda plane: (plane.trigger_ms or 0, plane.order)) for one in stack]
     try:
         return all(
@@ -180,41 +201,65 @@ def shows_tags(stack: list[Slice]) -> bool:
 
 
 def _rate(stack: list[Slice]) -> float:
-    """NaN if unknown."""
+    """Return the median heart rate over the slices, or NaN if it is unknown."""
     rates = [rate for rate in map(heart_rate_of, stack) if rate > 0]
     return float(np.median(rates)) if rates else np.nan
 
 
 def _is_fragment(stack: list[Slice]) -> bool:
-    """Whether most slices hold only a part of their beat."""
+    """Return whether most slices hold only a part of their beat."""
 
     def is_short(one: Slice) -> bool:
         count, span = len(one.planes), np.ptp(trigger_times(one.planes))
-        is_brief = count > 1 and 0 < span * count / (count - 1) < _WHOLE_BEAT_SHARE * (
+        is_brief = count > 1 and 0 < span * count / (count - 1) < _WHOLE_BEAT_FRACTION * (
             stated_cycle_ms(one.planes) or 500
         )
-        return is_brief or count < _WHOLE_BEAT_SHARE * one.first.stated_phases
+        return is_brief or count < _WHOLE_BEAT_FRACTION * one.first.stated_phases
 
     return 2 * sum(map(is_short, stack)) > len(stack)
 
 
-def looks_short_axis(plane: Plane) -> bool:
+def _looks_short_axis(plane: Plane) -> bool:
     return bool(_SHORT_AXIS.search(plane.description)) or (_is_oblique(plane) and _alignment(plane) > 0.75)
 
 
-def objection(plane: Plane, slice_count: int) -> str | None:
-    """What the series is, if it cannot be a short-axis cine or one phase of it."""
+def _objection(stack: list[Slice]) -> str | None:
+    """Return what the stack is, if it cannot be a short-axis cine or one phase of it."""
+    plane = stack[0].first
     if _OTHER_BODY_PARTS.fullmatch(plane.body_part):
         return f"another body part ({plane.body_part.lower()})"
-    if plane.contrast:
-        return f"{plane.contrast} images"
-    if "LOCALIZER" in plane.image_type or _SCOUT.search(plane.description):
-        return "scout images"
-    if _SHORT_AXIS.search(plane.description):
-        return None
-    # Direction alone never rules out a whole stack: the heart may lie on the right, or the direction be made up.
-    runs_along_the_heart = slice_count <= _MOST_LONG_AXIS_SLICES and _is_oblique(plane) and _alignment(plane) < 0.45
-    return "long-axis views" if runs_along_the_heart or _LONG_AXIS.search(plane.description) else None
+    if contrast := _contrast(stack):
+        return f"{contrast} images"
+    if "LOCALIZER" in plane.image_type:
+        return _SCOUT_VIEW
+    is_short_axis_cine = is_whole(stack) and _is_timed_as_cine(stack) and _looks_short_axis(plane)
+    if (view := _named_view(plane)) and not is_short_axis_cine:
+        return view
+    # Direction alone never rules out a whole stack: the heart may lie on the right, or the direction be invented.
+    runs_along_the_heart = len(stack) <= _MOST_LONG_AXIS_SLICES and _is_oblique(plane) and _alignment(plane) < 0.45
+    return _LONG_AXIS_VIEW if runs_along_the_heart and not _SHORT_AXIS.search(plane.description) else None
+
+
+def _named_view(plane: Plane) -> str | None:
+    if _SCOUT.search(plane.description):
+        return _SCOUT_VIEW
+    is_long_axis = _LONG_AXIS.search(plane.description) and not _SHORT_AXIS.search(plane.description)
+    return _LONG_AXIS_VIEW if is_long_axis else None
+
+
+def _contrast(stack: list[Slice]) -> str | None:
+    """Return the stack's contrast, if it is no bright-blood cine. A name counts only if nothing contradicts it."""
+    plane = stack[0].first
+    if plane.contrast or not plane.named_contrast or not _is_timed_as_cine(stack):
+        return plane.contrast or plane.named_contrast
+    return TAGGING if plane.named_contrast == TAGGING and _shows_tags(stack) else None
+
+
+def _is_timed_as_cine(stack: list[Slice]) -> bool:
+    """Return whether the gating, the stated number of phases or the trigger times are those of a cine."""
+    plane = stack[0].first
+    is_stated = plane.stated_phases > 1 or plane.gating == "RETROSPECTIVE"
+    return is_stated or 2 * sum(samples_a_beat(one.planes) for one in stack) >= len(stack)
 
 
 def _alignment(plane: Plane) -> float:

@@ -1,6 +1,6 @@
-"""A folder of NIfTI files that a converter made of one cine: one for each slice, or for each phase.
+"""Read a folder in which a converter wrote one cine as a NIfTI file for each slice, or for each phase.
 
-Their images are described as DICOM images again, so that they are chosen and put together in the same way.
+Their images are described as DICOM images again, so that they are chosen and assembled in the same way.
 """
 
 import re
@@ -16,7 +16,7 @@ from pydicom import Dataset
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
 from PhaseFlowCore.imaging.dicom.choice import Choice, choose_stack, contrast_notice, is_whole
-from PhaseFlowCore.imaging.dicom.contrast import contrast_of
+from PhaseFlowCore.imaging.dicom.contrast import MAPPING, PERFUSION, TIMED_AS_CINE, contrast_of, named_contrast_of
 from PhaseFlowCore.imaging.dicom.files import DicomFile, Header
 from PhaseFlowCore.imaging.dicom.phases import table_of
 from PhaseFlowCore.imaging.dicom.planes import Plane, lenient, planes_of
@@ -37,6 +37,7 @@ _UNRELATED = "its NIfTI files are not the slices or phases of one cine; name the
 
 
 def read_converted(paths: list[Path], series: str) -> Stack | Cine:
+    """Assemble the files into one image. Raises InputError if they are not the parts of exactly one cine."""
     # dcm2niix adds a resampled copy to a file whose slices are unevenly spaced, and so not where its header says.
     uneven = {_series_of(stem_of(path).removesuffix("_Eq_1")) for path in paths if stem_of(path).endswith("_Eq_1")}
     paths = [path for path in paths if not stem_of(path).endswith("_Eq_1")]
@@ -70,18 +71,24 @@ def read_converted(paths: list[Path], series: str) -> Stack | Cine:
     return image_of(table, [joined, *chosen, *own])
 
 
-def sidecar_notices(path: Path) -> list[Notice]:
-    """For a single NIfTI file, which is read whatever it shows."""
+def sidecar_notices(path: Path, is_cine: bool) -> list[Notice]:
+    """Return a notice if the sidecar of a single NIfTI file shows another contrast. The file is read regardless."""
     with lenient():
-        contrast = contrast_of(Header([_dataset(path, read_sidecar(path))]))
-    return [contrast_notice(contrast)] if contrast else []
+        header = Header([_dataset(path, read_sidecar(path))])
+        contrast, named = contrast_of(header), named_contrast_of(header)
+    if contrast:
+        return [contrast_notice(contrast)]
+    # A 4D file has no trigger times, but only perfusion and mapping among the other scans have frames.
+    is_refuted = is_cine and named not in (*TIMED_AS_CINE, PERFUSION, MAPPING)
+    return [contrast_notice(named, "name of the series suggests")] if named and not is_refuted else []
 
 
 def _require_one_cine(choice: Choice, planes: list[Plane], is_described: bool) -> None:
-    """These files name no patient, so anything that may be a second heart is refused."""
+    """Refuse anything that may be a second heart, because these files name no patient."""
     best, *others = choice.stacks
     used = {plane.file.path for one in best for plane in one.planes}
-    unused = [plane for plane in planes if plane.file.path not in used and not plane.contrast]
+    unused = [plane for plane in planes if plane.file.path not in used]
+    unused = [plane for plane in unused if not (plane.contrast or plane.named_contrast)]
     if is_described and any(map(is_whole, others)):
         raise InputError("its NIfTI files hold several stacks; choose one with --series, or name its file.")
     is_doubled = {plane.series_number for plane in unused} & {one.first.series_number for one in best}

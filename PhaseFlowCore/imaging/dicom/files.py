@@ -15,6 +15,7 @@ import pydicom
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import read_dataset, read_preamble
+from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 from pydicom.uid import (
     DeflatedExplicitVRLittleEndian,
@@ -45,21 +46,24 @@ _FRAME_MACROS = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DicomFile:
-    """Its name often holds the patient's: never put it in a message."""
+    """A file on disk or in a zip. Its name often holds the patient's, so it must never appear in a message."""
 
     path: Path
     member: tuple[ZipFile, ZipInfo] | None = None
-    """Where `path` is a zip."""
+    """The open archive and the entry, where `path` is a zip."""
 
     @property
     def size(self) -> int:
+        """Return the unpacked size in bytes."""
         return self.member[1].file_size if self.member else self.path.stat().st_size
 
     def open(self) -> IO[bytes]:
+        """Open the file for reading."""
         return self.member[0].open(self.member[1]) if self.member else self.path.open("rb")
 
 
 def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Dataset:
+    """Read a file's header and, on request, its pixel data. The transfer syntax is inferred if it is not stated."""
     with file.open() as stream:
         source: Any = _Limited(stream.read)
         read_preamble(source, force=True)
@@ -88,6 +92,7 @@ def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Datas
 
 
 def frame_count_of(dataset: pydicom.Dataset) -> int:
+    """Return the number of images in a file. Raises InputError if the file is past the size limits."""
     count = int(dataset.get("NumberOfFrames") or 1)
     if count > MAX_DICOM_FILES or count * dataset.Rows * dataset.Columns > MAX_VOXELS:
         raise InputError(
@@ -140,6 +145,7 @@ class _Limited:
 
 
 def macros(groups: list[Dataset]) -> list[Dataset]:
+    """Return the items of an enhanced file's functional groups that describe an image."""
     return [item for group in groups for name in _FRAME_MACROS for item in group.get(name) or []]
 
 
@@ -151,21 +157,25 @@ class Header:
 
     @cached_property
     def _tags(self) -> list[tuple[Dataset, set[int]]]:
-        # As plain numbers, which are looked up several times faster.
+        # Plain numbers are looked up several times faster.
         return [(dataset, set(map(int, dataset.keys()))) for dataset in self.datasets]
 
     def value(self, *keywords: str) -> Any:
+        """Return the first of these attributes that has a value, or None."""
         tags = [_tag(keyword) for keyword in keywords]
         values = (dataset[tag].value for dataset, present in self._tags for tag in tags if tag in present)
         return next((value for value in values if value is not None and value != ""), None)
 
     def text(self, *keywords: str) -> str:
-        return str(self.value(*keywords) or "").strip()
+        """Return a value as the file spells it, or ""."""
+        return _text(self.value(*keywords))
 
     def words(self, *keywords: str) -> tuple[str, ...]:
+        """Return each part of a multi-valued attribute, in upper case."""
         return tuple(str(word).strip().upper() for word in np.atleast_1d(self.value(*keywords) or []))
 
     def numbers(self, *keywords: str) -> np.ndarray:
+        """Return an attribute's finite numbers as a 1D array, which may be empty."""
         try:
             numbers = np.array(self.value(*keywords), float).ravel()
         except (ValueError, TypeError, OverflowError):
@@ -173,24 +183,37 @@ class Header:
         return numbers[np.isfinite(numbers)]
 
     def number(self, *keywords: str) -> float | None:
+        """Return an attribute's first finite number, or None."""
         return next(iter(self.numbers(*keywords).tolist()), None)
 
-    def private(self, maker: str, creator: str, group: int, offset: int) -> Any:
-        """Anonymisers may keep a private element and drop its creator: it is then in its maker's usual place."""
+    def private(self, vendor: str, creator: str, group: int, offset: int) -> Any:
+        """Return a private element's value. Where an anonymiser removed its creator, the usual block is tried."""
         dataset = self.datasets[-1]
         try:
             return dataset.get_private_item(group, offset, creator).value
         except KeyError:
             usual = Tag(group, 0x1000 + offset)
             is_orphan = usual in dataset and Tag(group, 0x10) not in dataset
-            return dataset[usual].value if is_orphan and self.text("Manufacturer").upper().startswith(maker) else None
+            return dataset[usual].value if is_orphan and self.text("Manufacturer").upper().startswith(vendor) else None
 
-    def private_number(self, maker: str, creator: str, group: int, offset: int) -> int | None:
-        value = self.private(maker, creator, group, offset)
+    def private_text(self, vendor: str, creator: str, group: int, offset: int) -> str:
+        """Return a private element as text, or ""."""
+        return _text(self.private(vendor, creator, group, offset))
+
+    def private_number(self, vendor: str, creator: str, group: int, offset: int) -> int | None:
+        """Return a private element as a whole number, or None."""
+        value = self.private(vendor, creator, group, offset)
         # An archive that does not know the element's type passes its bytes on.
         return (
             int.from_bytes(value, "little") if isinstance(value, bytes) else value if isinstance(value, int) else None
         )
+
+
+def _text(value: Any) -> str:
+    # pydicom splits a text at each backslash, even where the attribute has only one value.
+    if isinstance(value, MultiValue):
+        return "\\".join(map(str, value)).strip()
+    return (value.decode("latin-1").rstrip("\0") if isinstance(value, bytes) else str(value or "")).strip()
 
 
 @cache

@@ -13,20 +13,25 @@ from PhaseFlowCore.imaging.dicom.triggers import (
     clock_of,
     place_by_time,
     stated_cycle_ms,
+    step_of,
     timed,
     trigger_times,
 )
 from PhaseFlowCore.imaging.limits import check_size, heart_rate_of_cycle
-from PhaseFlowCore.imaging.similarity import SEVERAL_BEATS, holds_several_beats
+from PhaseFlowCore.imaging.similarity import SEVERAL_BEATS, holds_several_beats, loops_smoothly
 from PhaseFlowCore.notices import Notice
 
-# A stated rate may be this stale, so a shorter shortfall proves nothing unless the header names prospective gating.
+# A stated rate may be this far off, so a smaller shortfall proves nothing unless the header names prospective gating.
 _CLEARLY_SHORT, _SHORT_IF_PROSPECTIVE, _CLEARLY_LONG = 0.9, 0.97, 1.1
 _NEARLY_TWO_BEATS, _FASTEST_AT_REST = 1.75, 150
-_VARIED = 0.02
+_TOO_SHORT_FOR_A_CYCLE = 0.55
+_VARIED, _WORTH_A_NOTE = 0.02, 0.05
+_FREE_RUNNING = Notice(
+    "free_running", "The frames were acquired in real time, without gating, and are in order of acquisition."
+)
 
 Row = tuple[list[Plane], np.ndarray]
-"""A slice's image for every frame, and (t,) bool: whether it is the frame's own, or else the nearest as a placeholder."""
+"""A slice's image for every frame, and (t,) bool: whether it is the frame's own, and no placeholder."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,7 @@ class Table:
 def table_of(stack: list[Slice]) -> Table:
     """Give each image of a stack its frame. Raises InputError if nothing puts a slice's images in order."""
     codes = [one.left_out for one in stack]
-    if stack[0].first.is_export:
+    if stack[0].first.is_export and not all(map(_is_timed_as_acquired, stack)):
         places = [np.array([plane.order[0] - 1 for plane in one.planes]) for one in stack]
         count = max(stack[0].first.stated_phases, *(int(frames.max()) + 1 for frames in places))
         check_size((1, 1, len(stack), count))
@@ -69,6 +74,13 @@ def table_of(stack: list[Slice]) -> Table:
     return replace(table, codes=[own | more for own, more in zip(codes, table.codes, strict=True)])
 
 
+def _is_timed_as_acquired(one: Slice) -> bool:
+    """Return whether an exported slice is timed as a scanner's is. Synthetic frames may be uneven or untimed."""
+    is_real = not any(plane.is_synthetic for plane in one.planes)
+    is_whole = len(one.planes) == one.first.stated_phases > 3
+    return is_real and is_whole and bool(one.first.heart_rate and step_of(trigger_times(one.planes)))
+
+
 def _runs_free(slices: list[list[Plane]], step: float | None) -> bool:
     first, cycle = slices[0][0], stated_cycle_ms([planes[0] for planes in slices])
     span = float(np.median([len(planes) for planes in slices])) * (step or 0)
@@ -80,12 +92,12 @@ def _runs_free(slices: list[list[Plane]], step: float | None) -> bool:
 
 
 def _gated(slices: list[list[Plane]], clock_step: float | None) -> Table:
-    stride = number_stride(slices)
+    stride = _number_stride(slices)
     timings = [timed(planes, stride) for planes in slices]
     several = [timing for timing, planes in zip(timings, slices, strict=True) if len(planes) > 1]
     by_time: dict[Timed, np.ndarray] = {}
     references: list[Timed] = []
-    count, by_number = place_by_number(slices)
+    count, by_number = _place_by_number(slices)
     if 2 * sum(bool(timing and timing.step) for timing in several) >= len(several):
         usable = [timing for timing in timings if timing]
         timed_count, places, references = place_by_time(usable)
@@ -122,7 +134,7 @@ def _in_order(planes: list[Plane]) -> tuple[list[Plane], np.ndarray]:
 
 
 def _row(planes: list[Plane], frames: np.ndarray, count: int, *, is_cyclic: bool) -> Row:
-    """`frames` are the images' places, whole or not. Each frame takes its nearest image, which counts only once."""
+    """Give each frame its nearest image, which counts as acquired only once. `frames` may be fractional."""
     offsets = np.arange(count)[:, None] - frames
     distances = np.abs((offsets + count / 2) % count - count / 2 if is_cyclic else offsets)
     nearest, own = distances.argmin(axis=1), np.zeros(count, bool)
@@ -131,14 +143,14 @@ def _row(planes: list[Plane], frames: np.ndarray, count: int, *, is_cyclic: bool
     return [planes[image] for image in nearest], own
 
 
-def number_stride(slices: list[list[Plane]]) -> int:
-    """By how much the image number rises from one phase to the next; 0 if it does not."""
+def _number_stride(slices: list[list[Plane]]) -> int:
+    """Return by how much the image number rises from one phase to the next, or 0 if it does not."""
     gaps = [np.diff(np.sort([int(plane.order[1]) for plane in planes])) for planes in slices]
     return int(np.gcd.reduce(np.concatenate(gaps).astype(int)))
 
 
-def place_by_number(slices: list[list[Plane]]) -> tuple[int, list[np.ndarray | None]]:
-    """For slices in order of number: the number of frames, and each image's frame. None where that is ambiguous."""
+def _place_by_number(slices: list[list[Plane]]) -> tuple[int, list[np.ndarray | None]]:
+    """Return the number of frames, and each image's frame by its number, or None for an ambiguous slice."""
     lengths = [len(planes) for planes in slices]
     stated = commonest(planes[0].stated_phases for planes in slices)
     positions = [np.array([int(plane.order[0]) for plane in planes]) for planes in slices]
@@ -153,7 +165,7 @@ def place_by_number(slices: list[list[Plane]]) -> tuple[int, list[np.ndarray | N
             is_sure = [own[-1] >= len(own) or len(own) in (1, count) or stated == count for own in frames]
             if 2 * sum(is_sure) > len(slices) or usual == count:
                 return count, [own if sure else None for own, sure in zip(frames, is_sure, strict=True)]
-    elif (stride := number_stride(slices)) and (placed := _by_image_number(slices, stride, stated)):
+    elif (stride := _number_stride(slices)) and (placed := _by_image_number(slices, stride, stated)):
         return placed
     count = commonest(length for length in lengths if length > 1)
     return count, [np.arange(count) if length == count else None for length in lengths]
@@ -165,7 +177,7 @@ def _has_a_block_each(ranks: list[np.ndarray], count: int) -> bool:
 
 
 def _by_image_number(slices: list[list[Plane]], stride: int, stated: int) -> tuple[int, list[np.ndarray | None]] | None:
-    """Scanners count on from slice to slice, or afresh in each, or through all slices of one phase after another."""
+    """Place images that are numbered on from slice to slice, afresh in each slice, or phase by phase."""
     numbers = [np.array([int(plane.order[1]) for plane in planes]) for planes in slices]
     if not all((np.diff(own) > 0).all() for own in numbers):
         return None
@@ -182,7 +194,7 @@ def _by_image_number(slices: list[list[Plane]], stride: int, stated: int) -> tup
         return None
 
     def is_sure(index: int) -> bool:
-        """Else it may have fewer phases, or have lost its last."""
+        """Return False if the slice may have fewer phases as well as have lost its last."""
         series, own = slices[index][0].series_uid, frames[index]
         is_followed = any(one[0].series_uid == series and one[0].order[1] > numbers[index][-1] for one in slices)
         return own[-1] >= len(own) or len(own) in (1, count) or slices[index][0].stated_phases == count or is_followed
@@ -191,14 +203,9 @@ def _by_image_number(slices: list[list[Plane]], stride: int, stated: int) -> tup
     return (count, placed) if 2 * sum(own is not None for own in placed) > len(slices) else None
 
 
-_FREE_RUNNING = Notice(
-    "free_running", "The frames were taken in real time, with no regard to the beat, and are in order of acquisition."
-)
-
-
 @dataclass(frozen=True)
 class Timing:
-    """Fields of a Stack or a Cine."""
+    """The timing of a Stack or a Cine, under the names of their fields."""
 
     heart_rate: float | None
     frame_interval_s: float | None = None
@@ -208,7 +215,10 @@ class Timing:
 
 
 def timing_of(table: Table, voxels: np.ndarray) -> Timing:
-    """`voxels`, (x, y, z, t), settle what the headers leave open."""
+    """Find the heart rate and how much of the cycle is covered. (x, y, z, t) `voxels` settle what is ambiguous.
+
+    A stated rate may have been entered before the scan, so the trigger times prevail where they span one cycle.
+    """
     firsts, count = [planes[0] for planes, _ in table.rows], voxels.shape[3]
     rates = [plane.heart_rate for plane in firsts if plane.heart_rate]
     stated = round(float(np.median(rates)), 2) if rates else None
@@ -228,18 +238,42 @@ def timing_of(table: Table, voxels: np.ndarray) -> Timing:
         float(np.median(count * steps / cycles)) if np.isfinite(cycles).all() else count * interval * (stated or 0) / 60
     )
     if stated is None or beats > _CLEARLY_LONG:
-        # A rate that was measured differs from slice to slice; one typed in at the console does not.
+        # A measured rate differs from slice to slice, and one that was typed in at the console does not.
         is_true = stated and (_varies(cycles) or (beats > _NEARLY_TWO_BEATS and stated <= _FASTEST_AT_REST))
+        is_true = is_true and firsts[0].gating != "RETROSPECTIVE"
         if (is_true and not _varies(steps)) or holds_several_beats(voxels):
             return Timing(stated, interval, notices=(SEVERAL_BEATS,))
-        return Timing(spanned or stated, interval)
-
-    gating = firsts[0].gating
-    is_retrospective = gating == "RETROSPECTIVE" or (_varies(steps) and not _varies(cycles))
-    if is_retrospective or beats > (_SHORT_IF_PROSPECTIVE if gating == "PROSPECTIVE" else _CLEARLY_SHORT) + 1e-3:
+        return _overruled(stated, spanned, interval)
+    if abs(beats - 1) <= _VARIED:
+        return Timing(stated, interval)
+    if spanned and _spans_the_cycle(firsts[0], beats, steps, cycles, voxels):
+        return _overruled(stated, spanned, interval)
+    if beats > (_SHORT_IF_PROSPECTIVE if firsts[0].gating == "PROSPECTIVE" else _CLEARLY_SHORT) + 1e-3:
         return Timing(stated, interval)
     short = f"The trigger times stop short of the R-R interval, so the frames cover only {beats:.0%} of the cycle."
     return Timing(stated, interval, round(beats, 3), notices=(Notice("cycle_cut_short", short),))
+
+
+def _spans_the_cycle(plane: Plane, beats: float, steps: np.ndarray, cycles: np.ndarray, voxels: np.ndarray) -> bool:
+    """Return whether the frames are one whole cycle, although they span `beats` of the stated R-R interval.
+
+    `steps` and `cycles` hold each slice's frame interval and stated R-R interval.
+    """
+    is_measured = plane.is_rate_measured or _varies(cycles)
+    if plane.gating == "PROSPECTIVE":
+        return beats > 1 and not is_measured
+    # Only retrospective gating fits the frame interval to each slice's own heartbeats.
+    if plane.gating == "RETROSPECTIVE" or (_varies(steps) and not _varies(cycles)):
+        is_complete = plane.stated_phases == voxels.shape[3] or beats > (1 if is_measured else _TOO_SHORT_FOR_A_CYCLE)
+        return is_complete or loops_smoothly(voxels)
+    return not is_measured and (beats > 1 or loops_smoothly(voxels))
+
+
+def _overruled(stated: float | None, spanned: float | None, interval: float) -> Timing:
+    if not (stated and spanned) or abs(spanned / stated - 1) < _WORTH_A_NOTE:
+        return Timing(spanned or stated, interval)
+    message = f"The header states {stated:.0f} bpm, but the trigger times give {spanned:.0f} bpm, which was used."
+    return Timing(spanned, interval, notices=(Notice("heart_rate_from_triggers", message),))
 
 
 def _varies(values: np.ndarray) -> bool:

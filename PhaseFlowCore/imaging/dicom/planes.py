@@ -1,13 +1,16 @@
 """The 2D images of a DICOM study: what their headers state, their pixels, and which of them lie in one place."""
 
+import ctypes
+import math
 import os
 import re
+import sys
 import tempfile
 import warnings
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -21,7 +24,14 @@ from pydicom.uid import MRImageStorage, RLELossless, generate_uid
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import decoding
-from PhaseFlowCore.imaging.dicom.contrast import contrast_of, is_real_time, is_stress, is_synthetic
+from PhaseFlowCore.imaging.dicom.contrast import (
+    contrast_of,
+    gating_of,
+    is_real_time,
+    is_stress,
+    is_synthetic,
+    named_contrast_of,
+)
 from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, frame_count_of, macros, open_dataset
 from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_ZIP_BYTES, heart_rate_of_cycle
 from PhaseFlowCore.notices import Notice
@@ -30,15 +40,15 @@ SAME_PLACE_MM = 0.5
 
 _PATIENT = ("PatientID", "PatientName")
 _VISIT = ("FrameOfReferenceUID", "StudyDate", "StudyTime", "PatientBirthDate", "PatientSex", "PatientAge")
-_CYCLE_LENGTH = ("NominalInterval", "RRIntervalTimeNominal", "CardiacRRIntervalSpecified")
-
-_PARALLEL = np.cos(np.radians(2))
+_PARALLEL_DEGREES = 2
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plane:
+    """One 2D image, as its header describes it. It holds patient identifiers, so it has no repr."""
+
     file: DicomFile
     frame: int | None
     """Its index in a multi-frame file."""
@@ -56,7 +66,9 @@ class Plane:
     image_type: tuple[str, ...]
     scanning_sequence: str
     contrast: str | None
-    """What it is, if no magnitude image of a bright-blood cine."""
+    """What the attributes show it to be, if it is no magnitude image of a bright-blood cine."""
+    named_contrast: str | None
+    """The other contrast that its name suggests, which the timing may yet refute."""
     is_stress: bool
     is_real_time: bool
     is_synthetic: bool
@@ -77,6 +89,8 @@ class Plane:
     rescale: tuple[float, float]
     trigger_ms: float | None
     heart_rate: float | None
+    is_rate_measured: bool
+    """Whether the rate comes from a recorded R-R interval. Any other may have been entered before the scan."""
     gating: str
     """RETROSPECTIVE, PROSPECTIVE, NONE and so on, or empty."""
     stated_phases: int
@@ -90,18 +104,18 @@ class Plane:
 
     @cached_property
     def centre(self) -> np.ndarray:
-        """Distances between slices are measured here, where a slight tilt between them matters least."""
+        """Return the centre in LPS millimetres. Slices are spaced by it, because a tilt moves it least."""
         return self.position + (self.size[0] * self.steps[0] + self.size[1] * self.steps[1]) / 2
 
     @property
     def clock_ms(self) -> float | None:
-        """The time of day of its acquisition."""
+        """Return the time of day of its acquisition, if that is stated."""
         time = re.fullmatch(r"(?:\d{8})?(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)(?:[+-]\d{4})?", self.acquired[0])
         return 1000 * (3600 * int(time[1]) + 60 * int(time[2]) + float(time[3])) if time else None
 
 
 def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
-    """The grey images of one file that have a place in the patient; screenshots and reports have none."""
+    """Yield a file's grey images that have a position in the patient. Screenshots and reports have none."""
     if dataset.get("SamplesPerPixel", 1) != 1 or not dataset.get("Rows") or not dataset.get("Columns"):
         return
     frame_count = frame_count_of(dataset)
@@ -116,8 +130,7 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
         normal = np.cross(cosines[:3], cosines[3:])
         if np.linalg.norm(normal) < 0.5:
             continue
-        cycles_ms = [header.number(key) for key in _CYCLE_LENGTH]
-        cycles_ms.insert(0, 60_000 / rate if (rate := header.number("HeartRate")) else None)
+        heart_rate, is_rate_measured = _heart_rate(header)
         number, image_type = header.number("SeriesNumber"), header.words("FrameType", "ImageType")
         philips_phases = header.private_number("PHILIPS", "Philips Imaging DD 001", 0x2001, 0x17)
         yield Plane(
@@ -137,6 +150,7 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
             image_type=tuple(word for word in image_type if word not in ("SYNTHETIC", "ACQUIRED", "RESAMPLED")),
             scanning_sequence=header.text("ScanningSequence"),
             contrast=contrast_of(header),
+            named_contrast=named_contrast_of(header),
             is_stress=is_stress(header),
             is_real_time=is_real_time(header),
             is_synthetic=is_synthetic(header),
@@ -151,8 +165,9 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
             thickness=abs(header.number("SliceThickness") or 0.0),
             rescale=(header.number("RescaleSlope") or 1.0, header.number("RescaleIntercept") or 0.0),
             trigger_ms=header.number("TriggerTime", "NominalCardiacTriggerDelayTime"),
-            heart_rate=next(filter(None, (heart_rate_of_cycle((cycle or 0) / 1000) for cycle in cycles_ms)), None),
-            gating="RETROSPECTIVE" if "RETRO" in image_type else header.text("CardiacSynchronizationTechnique"),
+            heart_rate=heart_rate,
+            is_rate_measured=is_rate_measured,
+            gating=gating_of(header),
             stated_phases=int(header.number("CardiacNumberOfImages") or philips_phases or 0),
             acquired=(
                 header.text("FrameAcquisitionDateTime", "AcquisitionDateTime")
@@ -167,7 +182,20 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
         )
 
 
+def _heart_rate(header: Header) -> tuple[float | None, bool]:
+    """Return the best stated rate in beats a minute, and whether it comes from a recorded R-R interval."""
+    rate = header.number("HeartRate")
+    entered_ms = 60_000 / rate if rate else header.number("CardiacRRIntervalSpecified") or 0
+    for keyword in ("RRIntervalTimeNominal", "NominalInterval"):
+        interval_ms = header.number(keyword) or 0
+        # GE derives its interval from the Heart Rate, so that one is no further evidence.
+        if (recorded := heart_rate_of_cycle(interval_ms / 1000)) and abs(interval_ms - entered_ms) > 1:
+            return recorded, True
+    return heart_rate_of_cycle(entered_ms / 1000), False
+
+
 def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Group the items that have equal keys, in order of first appearance."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -175,6 +203,7 @@ def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def cluster(items: Iterable[T], match: Callable[[T, T], bool]) -> list[list[T]]:
+    """Put each item in the first group whose first member it matches."""
     clusters: list[list[T]] = []
     for item in items:
         if found := next((one for one in clusters if match(one[0], item)), None):
@@ -185,37 +214,45 @@ def cluster(items: Iterable[T], match: Callable[[T, T], bool]) -> list[list[T]]:
 
 
 def commonest(counts: Iterable[int]) -> int:
-    """Of two equally common, the larger."""
+    """Return the most common number or, of two that are equally common, the larger."""
     votes = Counter(counts)
     return max(votes, key=lambda count: (votes[count], count))
 
 
+def tilt_degrees(a: Plane, b: Plane) -> float:
+    """Return the angle between two images' planes, from 0 to 90."""
+    return math.degrees(math.acos(min(abs(float(a.normal @ b.normal)), 1)))
+
+
 def are_parallel(a: Plane, b: Plane) -> bool:
-    return bool(abs(a.normal @ b.normal) > _PARALLEL)
+    """Return whether two images are parallel, to within the rounding of their headers."""
+    return tilt_degrees(a, b) < _PARALLEL_DEGREES
 
 
 def distance(a: Plane, b: Plane) -> float:
+    """Return the distance in millimetres from the plane of `a` to the centre of `b`."""
     return abs(float((a.centre - b.centre) @ a.normal))
 
 
 def places_of(parallel: Iterable[Plane]) -> list[list[Plane]]:
+    """Group parallel images by their slice position."""
     return cluster(parallel, lambda a, b: distance(a, b) < SAME_PLACE_MM)
 
 
 class NoDicomError(InputError):
-    """Nothing there is a DICOM file."""
+    """None of the given files is DICOM."""
 
 
 @contextmanager
 def lenient() -> Iterator[None]:
-    """Scanners and anonymisers break small rules, and pydicom's complaints would print patient identifiers."""
+    """Silence pydicom's validation, which many real files fail and whose warnings print patient identifiers."""
     with pydicom.config.disable_value_validation(), warnings.catch_warnings(action="ignore"):
         yield
 
 
 @contextmanager
 def found_planes(paths: Iterable[Path]) -> Iterator[tuple[list[Plane], list[Notice]]]:
-    """Every image in these files, zips and folders, and warnings. The images can be read until the context ends."""
+    """Yield every image in these files, zips and folders, and notices. The pixels are readable within the context."""
     paths = [path.parent if path.name.upper() == "DICOMDIR" else path for path in paths]
     with lenient(), ExitStack() as zips:
         files = list(islice((file for path in paths for file in _files_of(path, zips)), MAX_DICOM_FILES + 1))
@@ -224,11 +261,12 @@ def found_planes(paths: Iterable[Path]) -> Iterator[tuple[list[Plane], list[Noti
         planes, faults, has_dicom = _planes_in(files)
         if not planes:
             raise faults[0] if faults else _why_empty(paths, files, has_dicom)
-        damaged = Notice("damaged_files", f"Damaged or unreadable files were left out: {len(faults)}.")
+        damaged = Notice("damaged_files", f"Damaged or unreadable files were skipped: {len(faults)}.")
         yield planes, [damaged] if faults else []
 
 
 def is_macos_metadata(relative_path: str | Path) -> bool:
+    """Return whether a file is one that macOS adds beside the real ones."""
     path = PurePath(relative_path)
     return path.name.startswith("._") or "__MACOSX" in path.parts
 
@@ -286,7 +324,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    """They are read in memory, so their names decide nothing and nothing reaches the disk."""
+    """Return the files of a zip. They are read in memory, so their names decide nothing."""
     members = [one for one in archive.infolist() if not one.is_dir() and not is_macos_metadata(one.filename)]
     if sum(member.file_size for member in members) > MAX_ZIP_BYTES:
         raise InputError(f"it unpacks to more than the limit of {MAX_ZIP_BYTES / 1e9:g} GB; give the cine stack alone.")
@@ -311,7 +349,7 @@ def _should_hold_an_image(dataset: pydicom.Dataset) -> bool:
 
 
 def read_pixels(planes: Iterable[Plane]) -> dict[Plane, np.ndarray]:
-    """(columns, rows) for each plane. Each file is decoded once."""
+    """Return each image as (columns, rows) in rescaled units. Raises InputError if one cannot be decoded."""
     files: dict[DicomFile, np.ndarray] = {}
     images = {}
     for plane in planes:
@@ -325,7 +363,7 @@ def read_pixels(planes: Iterable[Plane]) -> dict[Plane, np.ndarray]:
         except (InputError, MemoryError):
             raise
         except Exception:
-            # Neither the file's name nor the error, which may hold it: it often holds the patient's.
+            # The original error is dropped, because it may hold the file's name and so the patient's.
             raise InputError(
                 f"the pixels of image {plane.order[1]:.0f} of series {plane.series_number or 0} are truncated, damaged "
                 "or compressed in an unknown way; export the series again, uncompressed."
@@ -345,10 +383,10 @@ def _stored_values(file: DicomFile) -> np.ndarray:
 
 
 def _decompress(dataset: Dataset) -> np.ndarray:
-    """pydicom alone has no decoder for lossless JPEG and JPEG-LS, which archives favour; SimpleITK has."""
+    """Decode with SimpleITK, because pydicom alone cannot read the lossless JPEG and JPEG-LS that archives favour."""
     import SimpleITK
 
-    # A file with the pixels alone, so that ITK applies no rescaling and no identifier reaches the disk.
+    # The file holds the pixels alone, so that ITK applies no rescaling and no identifier reaches the disk.
     bare = Dataset()
     for keyword in (
         "Rows",
@@ -366,6 +404,24 @@ def _decompress(dataset: Dataset) -> np.ndarray:
     bare.SOPClassUID, bare.SOPInstanceUID = MRImageStorage, generate_uid()
     bare.ensure_file_meta()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    with tempfile.TemporaryDirectory() as folder:
+    with _ascii_temporary_folder() as folder:
         bare.save_as(file := Path(folder, "pixels.dcm"), enforce_file_format=True)
         return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(file), imageIO="GDCMImageIO"))
+
+
+def _ascii_temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    """Create a folder with an ASCII path. On Windows, SimpleITK opens no other, and TEMP holds the user's name."""
+    usual = tempfile.gettempdir()
+    others = ["/tmp"]
+    if sys.platform == "win32":
+        short = ctypes.create_unicode_buffer(1024)
+        ctypes.windll.kernel32.GetShortPathNameW(usual, short, len(short))  # A volume may have no short names.
+        others = [short.value, os.environ.get("PROGRAMDATA", ""), os.environ.get("PUBLIC", "")]
+    for parent in (usual, *others):
+        if parent and parent.isascii():
+            with suppress(OSError):
+                return tempfile.TemporaryDirectory(dir=parent)
+    raise InputError(
+        "its compressed images need a temporary folder whose path has only ASCII characters; set the environment "
+        "variable TEMP to one, or export the series uncompressed."
+    )

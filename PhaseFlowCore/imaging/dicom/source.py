@@ -1,4 +1,4 @@
-"""What a derived series keeps of the DICOM files that it came from. It needs none of them again."""
+"""What a derived series inherits from its source files, kept so that the files are not needed again."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -49,22 +49,23 @@ _OWN_PLACE_MM = 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DicomSource:
-    """Holds patient identifiers: never log it."""
+    """The patient, study and images that an input came from. It holds identifiers, so it must never be logged."""
 
     attributes: dict[str, str]
-    """By DICOM keyword."""
+    """The inherited attributes, by DICOM keyword."""
     rows: list[Row]
-    """For each place, a source image for every frame, and whether it is that frame's own."""
+    """For each slice, a source image for every frame, and whether it is that frame's own."""
     history: Dataset = field(default_factory=Dataset)
     height_cm: float | None = None
     weight_kg: float | None = None
     chosen_frame: int | None = None
 
     def frame(self, index: int) -> "DicomSource":
+        """Return the source of one frame of the cine."""
         return replace(self, chosen_frame=index)
 
     def nearest(self, point: np.ndarray) -> list[Plane]:
-        """The source images, of the chosen frame or else of all, in the plane nearest to `point` (LPS millimetres)."""
+        """Return the images of the slice nearest to `point` (LPS millimetres), in the chosen frame or else in all."""
         planes = self._row_at(point)[0]
         return list(dict.fromkeys(planes)) if self.chosen_frame is None else [planes[self.chosen_frame % len(planes)]]
 
@@ -80,25 +81,26 @@ class DicomSource:
 
 
 def source_of(rows: list[Row]) -> DicomSource:
+    """Collect the source of a table's rows, whose files must still be readable."""
     planes = [plane for images, _ in rows for plane in images]
     dataset = open_dataset(next((plane for plane in planes if plane.is_lossy), planes[0]).file)
-    history = Dataset()
+    history, header = Dataset(), Header([dataset])
     for keyword in filter(dataset.get, _HISTORY):
         setattr(history, keyword, dataset.get(keyword))
     if dataset.file_meta.TransferSyntaxUID in (JPEGBaseline8Bit, JPEGExtended12Bit, JPEGLSNearLossless):
         history.LossyImageCompression = "01"
-    # Without the open zip, so that the source outlives it and can be pickled.
+    # The open zip is dropped, so that the source outlives it and can be pickled.
     closed = {plane: replace(plane, file=DicomFile(plane.file.path)) for plane in planes}
     return DicomSource(
-        {key: str(dataset.get(key)) for key in _INHERITED if _is_usable(dataset, key)},
+        {key: header.text(key) for key in _INHERITED if _is_usable(dataset, key)},
         [([closed[plane] for plane in images], own) for images, own in rows],
         history,
-        *_height_and_weight(Header([dataset])),
+        *_height_and_weight(header),
     )
 
 
 def source_of_files(paths: Iterable[str | PathLike[str]]) -> DicomSource | None:
-    """For `Stack.dicom_source`, where another program read the voxels from these files. Reads headers only."""
+    """Return the `dicom_source` of an image that another program read from these files. It reads only headers."""
     if not (files := [Path(path) for path in paths]):
         return None
     with found_planes(files) as (planes, _):
@@ -117,7 +119,7 @@ def _distance(plane: Plane, point: np.ndarray) -> float:
 
 
 def _height_and_weight(header: Header) -> tuple[float | None, float | None]:
-    """The standard asks for metres, but operators type centimetres too, and placeholders where they know nothing."""
+    """Return centimetres and kilograms. The standard asks for metres, but operators type centimetres too."""
     size, mass = header.number("PatientSize") or 0, header.number("PatientWeight") or 0
     height = next((round(cm, 1) for cm in (100 * size, size) if _HEIGHTS_CM[0] <= cm <= _HEIGHTS_CM[1]), None)
     weight = mass if _WEIGHTS_KG[0] <= mass <= _WEIGHTS_KG[1] else None

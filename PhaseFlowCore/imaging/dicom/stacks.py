@@ -18,6 +18,7 @@ from PhaseFlowCore.imaging.dicom.planes import (
     distance,
     group,
     places_of,
+    tilt_degrees,
 )
 from PhaseFlowCore.imaging.dicom.triggers import has_one_image_a_beat, stated_cycle_ms, step_of, trigger_times
 
@@ -27,20 +28,24 @@ _FEWEST_PIECES = 3
 _MOST_COPIES = 3
 _FEWEST_PHASES = 3
 _OTHER_ECHO_MS = 0.5
-_WHOLE_SHARE = 0.95
+_WHOLE_FRACTION = 0.95
 
 STRESS_RATE_RATIO = 1.25
 
-_SAME_SLICE_SHARE_OF_THICKNESS = 0.25
-_CLEAR_SHARE_OF_THICKNESS = 0.8
+_SAME_SLICE_FRACTION_OF_THICKNESS = 0.25
+_CLEAR_FRACTION_OF_THICKNESS = 0.8
 _NEIGHBOUR_THICKNESSES = 2.5
+_USUAL_THICKNESS_MM = 10
 _MOST_RETAKEN_SLICES = 3
+# At this tilt, a wall 40 mm from the image's centre lies about half a slice gap from where the stack puts it.
+_REPLANNED_DEGREES = 8
+_SAME_VIEW_DEGREES = 30
 
 
 def with_true_studies(planes: list[Plane]) -> list[Plane]:
-    """Some anonymisers give each file or series a study UID of its own. The rest of the header then tells the study.
+    """Return the images with one UID for each study, where an anonymiser gave each file or slice its own.
 
-    Where not even a frame of reference does, the study's UID starts with UNKNOWN_STUDY.
+    The rest of the header then identifies the study. Without a frame of reference, its UID starts with UNKNOWN_STUDY.
     """
     pieces = [study for study in group(planes, lambda plane: plane.study_uid) if _is_one_slice(study)]
     if len(pieces) < _FEWEST_PIECES:
@@ -56,7 +61,7 @@ def with_true_studies(planes: list[Plane]) -> list[Plane]:
 
 
 def find_series(planes: list[Plane]) -> list[list[Plane]]:
-    """Sets of parallel images that were acquired as one."""
+    """Group the images into sets of parallel images that were acquired together."""
     files_in_series = Counter(plane.series_uid for plane in planes)
 
     def key(plane: Plane) -> Hashable:
@@ -76,9 +81,9 @@ def find_series(planes: list[Plane]) -> list[list[Plane]]:
 
 
 def protocol_of(plane: Plane) -> Hashable:
-    """Equal for the series of one scan, whose names may count slices or phases."""
+    """Return a key that is equal for the series of one scan, whose names may count slices or phases."""
     name = re.sub(r"[\d\s._%-]+", "", plane.description)
-    return plane.study_uid, name, plane.image_type, plane.contrast, plane.is_stress
+    return plane.study_uid, name, plane.image_type, plane.contrast, plane.named_contrast, plane.is_stress
 
 
 def _is_one_slice(planes: list[Plane]) -> bool:
@@ -86,7 +91,7 @@ def _is_one_slice(planes: list[Plane]) -> bool:
 
 
 def _are_phases(planes: list[Plane]) -> bool:
-    """Whether series of one image a slice are the phases of one cine, as opposed to repeats of a still scan."""
+    """Return whether single-phase series are the phases of one cine, and not repeats of a still scan."""
     places = places_of(planes)
     return 2 * sum(map(_is_beat, places)) > len(places)
 
@@ -106,7 +111,7 @@ def _is_beat(place: list[Plane]) -> bool:
 
 
 def _numbered_by_series(planes: list[Plane]) -> list[Plane]:
-    """As one acquisition, in which the series' numbers count the phases unless the headers do."""
+    """Return the images as one acquisition, in which the series numbers count the phases unless the headers do."""
     if len({plane.order[0] for plane in planes}) > 1:
         return planes
     first = min(plane.series_number or 0 for plane in planes)
@@ -123,10 +128,12 @@ class Slice:
 
     @property
     def first(self) -> Plane:
+        """Return an image that represents the slice's geometry and sequence."""
         return self.planes[0]
 
 
 def slices_of(series: list[Plane]) -> list[Slice]:
+    """Divide a series into slices, each with one echo, one acquisition and one beat."""
     places = [_first_echo(place) for place in places_of(series)]
     places = [replace(one, planes=_without_copies(one.planes)) for one in places]
     if series[0].is_export:
@@ -143,9 +150,9 @@ def slices_of(series: list[Plane]) -> list[Slice]:
     return [Slice(beat.planes, one.left_out | beat.left_out) for one, beat in zip(places, beats, strict=True)]
 
 
-def latest(takes: list[Slice], usual_count: int) -> Slice:
-    """A slice is repeated because the first try was poor, so take the last that was not broken off."""
-    enough = _WHOLE_SHARE * min(usual_count, max(len(take.planes) for take in takes))
+def _latest(takes: list[Slice], usual_count: int) -> Slice:
+    """Return the last complete acquisition of a slice, which was presumably repeated because the first was poor."""
+    enough = _WHOLE_FRACTION * min(usual_count, max(len(take.planes) for take in takes))
     last = max(
         (take for take in takes if len(take.planes) >= enough),
         key=lambda take: (
@@ -180,7 +187,7 @@ def _without_copies(place: list[Plane]) -> list[Plane]:
 
 
 def _twins(place: list[Plane]) -> list[Plane]:
-    """The first image of each moment, if there are two to four for every one; else nothing."""
+    """Return the first image of each moment if every moment has two to four, and otherwise none."""
     moments = group(place, lambda plane: (plane.acquired[0], plane.trigger_ms))
     counts = {len(moment) for moment in moments}
     is_timed = len({plane.trigger_ms for plane in place}) == len(moments) >= _FEWEST_PHASES
@@ -208,11 +215,11 @@ def _one_beat(place: list[Plane], usual_count: int, has_losses: bool) -> Slice:
         split = [sorted(place, key=lambda plane: plane.order)[take::takes] for take in range(takes)]
     else:
         split = [place[start : start + usual_count] for start in range(0, len(place), usual_count)]
-    return latest([Slice(take) for take in split], usual_count)
+    return _latest([Slice(take) for take in split], usual_count)
 
 
 def _whole_beat(runs: list[list[Plane]], step: float) -> Slice:
-    """The last run of the usual length: the first may begin late, the last be cut, and any be an ectopic beat."""
+    """Return the last beat of the usual length. The first may begin late, the last be cut, and any be ectopic."""
     starts, ends = (trigger_times([run[end] for run in runs]) for end in (0, -1))
     from_r_wave = starts < starts.min() + step / 2
     is_retake = len(runs) == 2 and from_r_wave.all() and len(runs[1]) >= len(runs[0])
@@ -228,7 +235,7 @@ def _whole_beat(runs: list[list[Plane]], step: float) -> Slice:
 
 
 def find_stacks(planes: list[Plane]) -> list[list[Slice]]:
-    """Sets of parallel slices of one study and one kind of sequence, from one series or from several."""
+    """Group the images into stacks: nearly parallel slices of one study and one kind of sequence."""
     parts = [slices_of(series) for series in find_series(planes)]
     stacks: list[list[Slice]] = []
     names = Counter(part[0].first.description for part in parts)
@@ -247,15 +254,17 @@ def find_stacks(planes: list[Plane]) -> list[list[Slice]]:
 
 
 def phase_count(stack: list[Slice]) -> int:
-    """The commonest number of images in the slices that have several; 1 if the stack is no cine."""
+    """Return the most common number of images in the slices that have several, or 1 if the stack is no cine."""
     counts = [len(one.planes) for one in stack]
     return commonest(count for count in counts if count > 1) if commonest(counts) > 1 or max(counts) > 2 else 1
 
 
 def heart_rate_of(one: Slice) -> float:
-    """As stated, or else as its trigger times span; NaN if neither is known."""
+    """Return a slice's rate in beats a minute, from its header or its trigger times, or NaN if neither gives one."""
     times = np.sort(trigger_times(one.planes))
     step = step_of(times) if len(times) > 2 else None
+    if step and one.first.gating == "RETROSPECTIVE" and one.first.stated_phases == len(times):
+        return 60_000 / (step * len(times))
     return 60_000 / (stated_cycle_ms(one.planes) or (times[-1] + step if step else np.nan))
 
 
@@ -266,46 +275,71 @@ def _one_take_each(stack: list[Slice]) -> list[Slice]:
     chosen = []
     for takes in places:
         longest = max(len(take.planes) for take in takes)
-        # A slice that is taken again at a much higher rate was taken under stress. A fragment only seems fast.
-        calm = [take for take in takes if not heart_rate_of(take) > limit or len(take.planes) < longest / 2]
-        if not any(len(take.planes) >= longest / 2 for take in calm):
-            calm = takes
-        one = latest(calm, phase_count(stack))
-        chosen.append(Slice(one.planes, one.left_out | {"stress_left_out"}) if len(calm) < len(takes) else one)
+        # A slice that is repeated at a much higher rate was acquired under stress. A fragment only seems fast.
+        at_rest = [take for take in takes if not heart_rate_of(take) > limit or len(take.planes) < longest / 2]
+        if not any(len(take.planes) >= longest / 2 for take in at_rest):
+            at_rest = takes
+        one = _latest(at_rest, phase_count(stack))
+        chosen.append(Slice(one.planes, one.left_out | {"stress_left_out"}) if len(at_rest) < len(takes) else one)
     return chosen
 
 
 def _belongs(part: list[Slice], stack: list[Slice]) -> bool:
-    """Whether a series extends a stack or retakes a few of its slices, as opposed to being a stack of its own."""
-    if _kind(part[0].first) != _kind(stack[0].first) or not are_parallel(part[0].first, stack[0].first):
+    """Return whether a series extends a stack or repeats a few of its slices, and is no stack of its own."""
+    plane, reference = part[0].first, stack[0].first
+    if _kind(plane) != _kind(reference):
+        return False
+    is_replanned = tilt_degrees(plane, reference) < _REPLANNED_DEGREES and _is_adjacent(part, stack)
+    if not (are_parallel(plane, reference) or is_replanned):
         return False
     if (phase_count(part) > 1) != (phase_count(stack) > 1) and not _is_remnant(part, stack):
         return False
     retaken = [any(_are_one_slice(one, other) for other in stack) for one in part]
-    clearance = _CLEAR_SHARE_OF_THICKNESS * part[0].first.thickness
+    clearance = _CLEAR_FRACTION_OF_THICKNESS * part[0].first.thickness
     return sum(retaken) <= min(_MOST_RETAKEN_SLICES, max(len(stack) - 1, 1)) and all(
-        is_retaken or min(distance(one.first, other.first) for other in stack) >= clearance
-        for one, is_retaken in zip(part, retaken, strict=True)
+        is_retaken or _gap_mm(one, stack) >= clearance for one, is_retaken in zip(part, retaken, strict=True)
     )
 
 
+def tilted_neighbours(stack: list[Slice], others: list[list[Slice]]) -> list[Slice]:
+    """Return the slices of `others` that would extend the stack, but are tilted too far to join it."""
+    reference = stack[0].first
+    return [
+        one
+        for other in others
+        if protocol_of(other[0].first) == protocol_of(reference) and len(other) <= len(stack)
+        if _REPLANNED_DEGREES <= tilt_degrees(other[0].first, reference) < _SAME_VIEW_DEGREES
+        if (phase_count(other) > 1) == (phase_count(stack) > 1) and _is_adjacent(other, stack)
+        for one in other
+        if _gap_mm(one, stack) >= _CLEAR_FRACTION_OF_THICKNESS * (reference.thickness or _USUAL_THICKNESS_MM)
+    ]
+
+
+def _gap_mm(one: Slice, stack: list[Slice]) -> float:
+    return min(distance(other.first, one.first) for other in stack)
+
+
+def _is_adjacent(part: list[Slice], stack: list[Slice]) -> bool:
+    limit = _NEIGHBOUR_THICKNESSES * (part[0].first.thickness or _USUAL_THICKNESS_MM)
+    return any(_gap_mm(one, stack) < limit for one in part)
+
+
 def _is_remnant(part: list[Slice], stack: list[Slice]) -> bool:
-    """Whether single images are all that is left of slices of this cine."""
-    plane, model = part[0].first, stack[0].first
-    gaps = [min(distance(one.first, other.first) for other in stack) for one in part]
+    """Return whether single images are all that is left of slices of this cine."""
+    plane, reference = part[0].first, stack[0].first
     return (
-        protocol_of(plane) == protocol_of(model)
-        and (plane.stated_phases, plane.size) == (model.stated_phases, model.size)
-        and (plane.trigger_ms is None) == (model.trigger_ms is None)
+        protocol_of(plane) == protocol_of(reference)
+        and (plane.stated_phases, plane.size) == (reference.stated_phases, reference.size)
+        and (plane.trigger_ms is None) == (reference.trigger_ms is None)
         and not any(_are_one_slice(one, other) for one in part for other in stack)
-        and (plane.stated_phases > 1 or min(gaps) < _NEIGHBOUR_THICKNESSES * (plane.thickness or 10))
+        and (plane.stated_phases > 1 or _is_adjacent(part, stack))
     )
 
 
 def _kind(plane: Plane) -> Hashable:
-    looks = plane.scanning_sequence, round(plane.thickness), plane.contrast, plane.is_stress, plane.is_synthetic
-    return plane.study_uid, looks
+    sequence = plane.scanning_sequence, round(plane.thickness), plane.contrast, plane.named_contrast
+    return plane.study_uid, sequence, plane.is_stress, plane.is_synthetic
 
 
 def _are_one_slice(a: Slice, b: Slice) -> bool:
-    return distance(a.first, b.first) < max(SAME_PLACE_MM, _SAME_SLICE_SHARE_OF_THICKNESS * a.first.thickness)
+    return distance(a.first, b.first) < max(SAME_PLACE_MM, _SAME_SLICE_FRACTION_OF_THICKNESS * a.first.thickness)

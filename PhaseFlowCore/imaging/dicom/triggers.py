@@ -14,6 +14,7 @@ LONGEST_CYCLE_MS = 60_000 / HEART_RATE_RANGE[0]
 SHORTEST_STEP_MS = 5
 
 _LONGEST_REAL_TIME_STEP_MS = 250
+_LONGEST_CINE_STEP_MS, _SHORTEST_SYSTOLE_MS = 300, 200
 _MOST_LOST_IN_A_ROW = 3
 # Some scanners round trigger times to 2.5 ms, so a finer grid than this would fit any times at all.
 _ROUNDING_MS, _FINEST_SPARSE_STEP_MS = 2.6, 15
@@ -25,19 +26,20 @@ _RATE_ERRORS = np.linspace(-0.1, 0.1, 81)
 
 
 def trigger_times(planes: list[Plane]) -> np.ndarray:
-    """Milliseconds after the R wave, NaN where absent."""
+    """Return each image's milliseconds after the R wave, or NaN where it states none."""
     return np.array([plane.trigger_ms for plane in planes], float)
 
 
 def stated_cycle_ms(planes: list[Plane]) -> float | None:
+    """Return the median R-R interval that the images state, if any do."""
     rates = [plane.heart_rate for plane in planes if plane.heart_rate]
     return 60_000 / float(np.median(rates)) if rates else None
 
 
 def step_of(times: np.ndarray, *, sparse: bool = False) -> float | None:
-    """The interval of the even grid that rising `times` lie on, though any number of them may be lost.
+    """Return the interval of the even grid on which ascending `times` lie, or None. Any of them may be missing.
 
-    With `sparse`, even the closest two may have lost images between them.
+    With `sparse`, images may be missing even between the closest two.
     """
     gaps = np.diff(times)
     if not gaps.size or not gaps.min() >= SHORTEST_STEP_MS:
@@ -54,7 +56,7 @@ def step_of(times: np.ndarray, *, sparse: bool = False) -> float | None:
 
 
 def clock_of(planes: list[Plane]) -> tuple[list[Plane], np.ndarray, float] | None:
-    """For frames on one running clock: the images in its order, their frame numbers, and the interval in ms."""
+    """Return the images in order, their frame numbers and the interval in ms, if they are on one running clock."""
     for times in (trigger_times(planes), np.array([plane.clock_ms for plane in planes], float)):
         order = np.argsort(times)
         if (step := step_of(times[order])) and step <= _LONGEST_REAL_TIME_STEP_MS:
@@ -64,13 +66,20 @@ def clock_of(planes: list[Plane]) -> tuple[list[Plane], np.ndarray, float] | Non
     return None
 
 
+def samples_a_beat(planes: list[Plane]) -> bool:
+    """Return whether a slice's trigger times step through one heartbeat, as those of a cine do."""
+    gaps = np.diff(np.sort(trigger_times(planes)))
+    is_stepped = len(gaps) > 1 and gaps.min() >= SHORTEST_STEP_MS and np.median(gaps) <= _LONGEST_CINE_STEP_MS
+    return bool(is_stepped and gaps.max() < _SHORTEST_SYSTOLE_MS * 3 and gaps.sum() > _SHORTEST_SYSTOLE_MS)
+
+
 def has_one_image_a_beat(planes: list[Plane]) -> bool:
-    """As in a perfusion scan, whose trigger times either stay the same or run on from beat to beat."""
+    """Return whether a slice has one image in each heartbeat, as a perfusion scan has."""
     times = trigger_times(planes)
     if np.ptp(times) < 50:
         times = np.array([plane.clock_ms for plane in planes], float)
     gaps = np.diff(np.sort(times))
-    return len(planes) >= 8 and bool(((gaps > 300) & (gaps < LONGEST_CYCLE_MS)).mean() > 0.8)
+    return len(planes) >= 8 and bool(((gaps > _LONGEST_CINE_STEP_MS) & (gaps < LONGEST_CYCLE_MS)).mean() > 0.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +100,13 @@ class Timed:
 
     @property
     def offset(self) -> float:
-        """The time of phase 0, in steps."""
+        """Return the time of phase 0, in steps."""
         steps = self.times[0] / (self.step or np.inf)
         return float(steps if self.is_whole else steps - np.floor(steps + 0.1))
 
 
 def timed(planes: list[Plane], stride: int) -> Timed | None:
-    """None if the times are implausible. The stack's image numbers rise by `stride` from phase to phase."""
+    """Return a slice's timing, or None if it is implausible. Image numbers rise by `stride` from phase to phase."""
     skips = np.diff(np.sort([plane.order[1] for plane in planes])) > stride
     planes = sorted(planes, key=lambda plane: plane.trigger_ms or 0)
     times, cycle, stated, length = trigger_times(planes), stated_cycle_ms(planes), planes[0].stated_phases, len(planes)
@@ -135,28 +144,42 @@ def timed(planes: list[Plane], stride: int) -> Timed | None:
 
 
 def place_by_time(slices: list[Timed]) -> tuple[int, list[np.ndarray], list[Timed]]:
-    """The number of frames; each image's place among them, in frames; and the slices that set the pace.
+    """Return the number of frames, each image's position in frames, and the slices that define the frames.
 
     At least one slice must have a step.
     """
+    if _are_all_complete(slices):
+        return len(slices[0].times), [np.arange(len(one.times)) for one in slices], slices
     stepped = [one for one in slices if one.step]
     voters = [one for one in stepped if len(one.times) >= _FEWEST_TO_VOTE and not one.is_thinned] or stepped
     count = commonest(one.count for one in voters)
-    models = [one for one in voters if one.count == count]
-    models = [one for one in models if one.is_whole] or models
+    references = [one for one in voters if one.count == count]
+    references = [one for one in references if one.is_whole] or references
     if max(len(one.times) for one in slices) < _FEWEST_TO_VOTE and _are_alike(slices):
         return len(slices[0].times), [np.arange(len(one.times)) for one in slices], slices
-    offset = float(np.median([one.offset for one in models]))
-    places = [_places(one, models, offset) for one in slices]
+    offset = float(np.median([one.offset for one in references]))
+    places = [_places(one, references, offset) for one in slices]
     last = max(
-        int(np.rint(frames[-1])) for one, frames in zip(slices, places, strict=True) if not _is_other(one, models)
+        int(np.rint(frames[-1])) for one, frames in zip(slices, places, strict=True) if not _is_other(one, references)
     )
-    is_known = models[0].planes[0].stated_phases == count or (models[0].is_whole and models[0].cycle)
-    return (count if is_known else last + 1), places, models
+    is_known = references[0].planes[0].stated_phases == count or (references[0].is_whole and references[0].cycle)
+    return (count if is_known else last + 1), places, references
+
+
+def _are_all_complete(slices: list[Timed]) -> bool:
+    """Return whether all slices have equally many phases from the R wave on, so that no stated rate is needed."""
+    count = len(slices[0].times)
+    return count >= _FEWEST_TO_VOTE and all(
+        len(one.times) == count >= one.planes[0].stated_phases
+        and one.step
+        and one.times[0] < 0.9 * one.step
+        and np.diff(one.times).max() < 1.5 * one.step
+        for one in slices
+    )
 
 
 def _are_alike(slices: list[Timed]) -> bool:
-    """Such as ED and ES alone, with nothing to say what grid they came from."""
+    """Return whether all slices have the same few phases, such as ED and ES, of an unknown grid."""
     first = slices[0].times
     return all(
         len(one.times) == len(first) >= one.planes[0].stated_phases
@@ -165,30 +188,30 @@ def _are_alike(slices: list[Timed]) -> bool:
     )
 
 
-def _is_other(one: Timed, models: list[Timed]) -> bool:
-    """Whether it divides the cycle in another way, as opposed to having lost images."""
-    model = models[0]
-    if not (one.step and model.step) or one.count == model.count or len(one.times) < _FEWEST_TO_VOTE:
+def _is_other(one: Timed, references: list[Timed]) -> bool:
+    """Return whether a slice divides the cycle in another way, and has not merely lost images."""
+    reference = references[0]
+    if not (one.step and reference.step) or one.count == reference.count or len(one.times) < _FEWEST_TO_VOTE:
         return False
     if one.planes[0].stated_phases == one.count:
         return True
     if one.is_whole:
-        return bool(one.cycle or abs(one.step / model.step - 1) > _SAME_STEP)
-    differs = min(abs(one.step / model.step - 1), abs(one.count / model.count - 1)) > _RATE_ERRORS[-1]
+        return bool(one.cycle or abs(one.step / reference.step - 1) > _SAME_STEP)
+    differs = min(abs(one.step / reference.step - 1), abs(one.count / reference.count - 1)) > _RATE_ERRORS[-1]
     return bool(one.cycle and differs and not one.is_thinned)
 
 
-def _places(one: Timed, models: list[Timed], offset: float) -> np.ndarray:
-    model = max(models, key=lambda other: len(other.times))
-    assert model.step
-    if one.is_whole and one.count == model.count:
+def _places(one: Timed, references: list[Timed], offset: float) -> np.ndarray:
+    reference = max(references, key=lambda other: len(other.times))
+    assert reference.step
+    if one.is_whole and one.count == reference.count:
         return np.arange(one.count)
-    if _is_other(one, models):
-        return one.times / _cycle(one) * _cycle(model) / model.step - offset
+    if _is_other(one, references):
+        return one.times / _cycle(one) * _cycle(reference) / reference.step - offset
     # Prospective gating keeps its step whatever the rate; retrospective gating divides each beat.
-    steps, cycles = np.array([(other.step, other.cycle) for other in models], float).T
-    is_fixed = np.ptp(steps) < _SAME_STEP * model.step and np.ptp(cycles) > 2 * _SAME_STEP * cycles[0]
-    expected = model.step * (one.cycle / model.cycle if one.cycle and model.cycle and not is_fixed else 1)
+    steps, cycles = np.array([(other.step, other.cycle) for other in references], float).T
+    is_fixed = np.ptp(steps) < _SAME_STEP * reference.step and np.ptp(cycles) > 2 * _SAME_STEP * cycles[0]
+    expected = reference.step * (one.cycle / reference.cycle if one.cycle and reference.cycle and not is_fixed else 1)
     is_dense = one.step and len(one.times) >= _FEWEST_TO_VOTE and abs(one.step / expected - 1) < 0.3
     step = one.step if one.step and is_dense else _fitted(one.times, expected, offset)
     return np.maximum(np.rint(one.times / step - offset), 0)
@@ -199,7 +222,7 @@ def _cycle(one: Timed) -> float:
 
 
 def _fitted(times: np.ndarray, expected: float, offset: float) -> float:
-    """The step near `expected` whose grid the times lie on best: a stated rate is rounded, or a little stale."""
+    """Return the step near `expected` whose grid fits the times best. A stated rate is rounded or outdated."""
     frames = times / (expected * (1 + _RATE_ERRORS[:, None])) - offset
     misfit = ((frames - np.rint(frames)) ** 2).sum(axis=1) + (3 * _RATE_ERRORS) ** 2
     return float(expected * (1 + _RATE_ERRORS[misfit.argmin()]))
