@@ -9,7 +9,7 @@ _SPINS = 2000
 
 
 def let_threads_sleep() -> None:
-    """The libraries read these settings as they load, so it does nothing after that. A user's own are kept."""
+    """Set the libraries' waiting policy, unless the user has. They read it as they load, so call this first."""
     if "torch" not in sys.modules and not any(name in os.environ for name in _OPENMP_SETTINGS):
         os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT=str(_SPINS))
     if "numpy" not in sys.modules:

@@ -4,14 +4,12 @@ import argparse
 import time
 from typing import TYPE_CHECKING
 
-from PhaseFlowCore.cli.flags import user_path
-from PhaseFlowCore.cli.loading import loading
-from PhaseFlowCore.cli.status import FAILED
+from PhaseFlowCore.cli.flags import DONE, FAILED, add_model_flag, loading
 from PhaseFlowCore.options import Job, Options
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.engine.engine import Engine
-    from PhaseFlowCore.inputs import Inputs
+    from PhaseFlowCore.pipeline.engine import Engine
+    from PhaseFlowCore.pipeline.inputs import Inputs
     from PhaseFlowCore.results.result import Result
 
 # A GPU's networks run in half precision, so a few labels differ.
@@ -20,20 +18,22 @@ _SIZE, _CINE_FRAMES, _REPEATS = (256, 256, 10), 12, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="DIR", type=user_path, help="a model folder; default: the shipped model")
+    """Add its one flag."""
+    add_model_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Print the comparison, and return FAILED if the GPU's results differ from the CPU's."""
     with loading():
-        from PhaseFlowCore.engine.engine import Engine
         from PhaseFlowCore.geometry.masks import dice
+        from PhaseFlowCore.pipeline.engine import Engine
         from PhaseFlowCore.vocabulary import LV
 
     gpu, cpu = (Engine(arguments.model, device) for device in ("cuda", "cpu"))
     print(f"{gpu.device_reason} On a phantom of {' x '.join(map(str, _SIZE))} voxels, the quickest of {_REPEATS} runs:")
     print(f"{'':12}{'GPU ms':>8}{'CPU ms':>8}{'EFs apart':>11}{'LV Dice':>9}")
     verdicts = []
-    for job, inputs in _trials(is_spatial=bool(gpu.model.config.spatial)).items():
+    for job, inputs in _trials(tracks=gpu.model.method.tracks).items():
         (ours, our_ms), (theirs, their_ms) = (_timed(engine, job, inputs) for engine in (gpu, cpu))
         apart = abs(ours.summary["ef_percent"] - theirs.summary["ef_percent"])
         overlap = dice(ours.labels == LV, theirs.labels == LV)
@@ -42,27 +42,27 @@ def run(arguments: argparse.Namespace) -> int:
             f"{job:12}{our_ms:8.0f}{their_ms:8.0f}{apart:11.2f}{overlap:9.3f}  {'agree' if verdicts[-1] else 'DIFFER'}"
         )
     print("The GPU agrees with the CPU." if all(verdicts) else "The GPU differs from the CPU; use --device cpu.")
-    return 0 if all(verdicts) else FAILED
+    return DONE if all(verdicts) else FAILED
 
 
-def _trials(*, is_spatial: bool) -> "dict[Job, Inputs]":
+def _trials(*, tracks: bool) -> "dict[Job, Inputs]":
     from dataclasses import replace
 
     import numpy as np
 
     from PhaseFlowCore.imaging.phantom import make_phantom_cine
-    from PhaseFlowCore.inputs import Inputs
+    from PhaseFlowCore.pipeline.inputs import Inputs
 
     cine = make_phantom_cine(frames=_CINE_FRAMES, size=_SIZE).cine
     trials: dict[Job, Inputs] = {"synthesize": Inputs(cine.frame(0))}
-    if is_spatial:
+    if tracks:
         gapped = replace(cine, voxels=cine.voxels * (np.arange(_CINE_FRAMES) % 4 != 3))
         trials["measure"], trials["complete"] = Inputs(cine), Inputs(gapped)
     return trials
 
 
 def _timed(engine: "Engine", job: Job, inputs: "Inputs") -> tuple["Result", float]:
-    """A result is on the host when it is returned, so the clock needs no more waiting for the GPU."""
+    """Return the result and its least time in ms. It is on the host by then, so the GPU needs no synchronizing."""
     times = []
     for _ in range(_REPEATS):
         began = time.perf_counter()

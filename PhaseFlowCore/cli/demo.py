@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from PhaseFlowCore.cli.flags import add_run_flags, user_path
-from PhaseFlowCore.cli.loading import loading
+from PhaseFlowCore.cli.flags import DONE, add_run_flags, loading, user_path
+from PhaseFlowCore.cli.terminal import print_result
 from PhaseFlowCore.cohorts.cases import parse_settings
 from PhaseFlowCore.options import Job
 
@@ -35,20 +35,21 @@ _SCENES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the scene, and the flags that bear on no option."""
     parser.add_argument(
-        "scene", nargs="?", type=str.lower, choices=_SCENES, default="synthesize", help="default: %(default)s"
+        "scene", nargs="?", type=str.lower, choices=_SCENES, default="synthesize", help="The default is %(default)s."
     )
     parser.add_argument(
-        "-o", "--output", metavar="DIR", type=user_path, help="default: phaseflow-demo, phaseflow-demo-es and so on"
+        "-o", "--output", metavar="DIR", type=user_path, help="The default is phaseflow-demo, or phaseflow-demo-SCENE."
     )
     add_run_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run a scene, and leave its inputs beside the result."""
     with loading():
-        from PhaseFlowCore.cli.report import print_result
         from PhaseFlowCore.cli.runner import Runner
-        from PhaseFlowCore.inputs import Inputs
+        from PhaseFlowCore.pipeline.inputs import Inputs
 
     job, name, flags = _SCENES[arguments.scene]
     folder = arguments.output or Path(f"phaseflow-demo-{arguments.scene}".removesuffix("-synthesize"))
@@ -59,8 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     inputs = Inputs(images[name], es=images.get(flags.get("es", "")))
     files = {file: partial(_write, image) for file, image in images.items()}
-    print_result(runner.begin(inputs, parse_settings(flags).options, folder, more_files=files)(), folder)
-    return 0
+    summary, is_kept = runner.begin(inputs, parse_settings(flags).options, folder, more_files=files)()
+    print_result(summary, folder, is_kept=is_kept)
+    return DONE
 
 
 def _phantom(name: str) -> "Stack | Cine":
@@ -77,7 +79,7 @@ def _phantom(name: str) -> "Stack | Cine":
 
 
 def _write(image: "Stack | Cine", path: Path) -> None:
-    """Unmarked, as a scanner's file is, so that the printed command takes it as acquired too."""
+    """Write it unmarked, as a scanner does, so that the printed command takes it as acquired too."""
     from PhaseFlowCore.imaging.nifti import write_nifti
 
     write_nifti(

@@ -1,81 +1,76 @@
-"""The flags and the course that `synthesize`, `complete` and `measure` share."""
+"""The commands `synthesize`, `complete` and `measure`. Their flags follow from the declarations of the options."""
 
 import argparse
 import re
 
-from PhaseFlowCore.cli.flags import add_run_flags, user_path
-from PhaseFlowCore.cli.loading import loading
-from PhaseFlowCore.cohorts.cases import Case, parse_settings, settings_of
+from PhaseFlowCore.cli.flags import DONE, add_run_flags, loading, user_path
+from PhaseFlowCore.cli.terminal import print_result
+from PhaseFlowCore.cohorts.cases import SETTINGS, Case, parse_settings
 from PhaseFlowCore.cohorts.manifest import is_manifest, read_manifest
-from PhaseFlowCore.options import ASSUMED_HEART_RATE, DEFAULT_FRAMES, Job
-from PhaseFlowCore.vocabulary import GROUPS
+from PhaseFlowCore.options import Job, flag_of, options_of
 
-_CASE_FLAGS = {
-    "es": ("FILE", "the end-systolic stack of the same scan"),
-    "phase": ("WHEN", "when the stack was acquired: es, or a share of the cycle (default: its trigger time, else ED)"),
-    "pathology": ("GROUP", f"take the usual EFs of {', '.join(GROUPS)} (default: auto, which assumes no group)"),
-    "ef": ("PERCENT", "the LV ejection fraction to meet, or `measured` for a cine's own (default: predicted)"),
-    "rv_ef": ("PERCENT", "the RV ejection fraction to meet (default: predicted)"),
-    "frames": ("N", f"frames in the cycle (default: a cine's own count, else {DEFAULT_FRAMES})"),
-    "heart_rate": ("BPM", f"sets the timing (default: the input's, else {ASSUMED_HEART_RATE:g} with the usual curve)"),
-    "ed_frame": ("K", "a cine's end-diastolic frame, counted from 0 (default: found from the LV's volume)"),
-    "seed": ("N", "draw one plausible beat at random (default: the most likely beat)"),
-    "weaken": ("SEGMENTS[:SHARE]", "still AHA segments or a territory, as in 7,8,13 or LAD:0.7; may be repeated"),
-    "delay": ("SEGMENTS:MS", "make segments late, as in LCX:120; may be repeated"),
-    "noise": ("frozen|fresh", "fresh gives each made frame noise of its own (default: frozen, a pure warp)"),
-    "discard": ("SLICES[:FRAMES]", "images not to use, counted from 0, as in 3,4 or 5:10-12; may be repeated"),
-    "covers": ("FRACTION", "the share of the cycle that the frames span (default: the DICOM timing's, else 1)"),
-    "height": ("CM", "with --weight, indexes the figures to body surface (default: the DICOM's)"),
-    "weight": ("KG", "see --height"),
-    "mask": ("FILE", "your own labels of the stack, or of a cine's ED (default: the model segments it)"),
-    "series": (
-        "WHICH",
-        "DICOM series numbers (5-9,12), a UID or part of a description (default: the short-axis stack)",
-    ),
+_PURPOSES: dict[Job, str] = {
+    "synthesize": "Make a heartbeat from each short-axis stack: at ED, at another phase, or with its ES.",
+    "complete": "Fill each cine's missing images, keep the acquired ones as they are, and list any that are suspect.",
+    "measure": "Label, track and measure each cine, or ED with ES. No image is synthesized.",
 }
-_REPEATABLE = ("weaken", "delay", "discard")
 
 
-def add_job_arguments(job: Job, parser: argparse.ArgumentParser) -> None:
+def description(job: Job) -> str:
+    """Return a job's help, whose first line says what it is for."""
+    return (
+        f"{_PURPOSES[job]}\n\nOne input writes into DIR. Several, or a CSV manifest, write into DIR/<name>/ and are "
+        "listed in DIR/cohort.csv. Slices and frames count from 0."
+    )
+
+
+def add_arguments(job: Job, parser: argparse.ArgumentParser) -> None:
+    """Add a job's inputs and flags."""
     parser.add_argument(
         "inputs",
         metavar="INPUT",
         type=user_path,
         nargs="+",
-        help="NIfTI, NRRD, DICOM (file, folder or zip), or a manifest",
+        help="NIfTI, NRRD, DICOM (a file, a folder or a zip), or a manifest.",
     )
-    parser.add_argument("-o", "--output", metavar="DIR", type=user_path, required=True, help="where the results go")
-    for name, (placeholder, about) in _CASE_FLAGS.items():
-        if name in settings_of(job):
-            action = "append" if name in _REPEATABLE else "store"
-            parser.add_argument(f"--{name.replace('_', '-')}", action=action, metavar=placeholder, help=about)
-    parser.add_argument("--shard", metavar="I/N", type=_shard, help="run only part I of N of a cohort, I from 1 to N")
+    parser.add_argument("-o", "--output", metavar="DIR", type=user_path, required=True, help="Where the results go.")
+    for name, declaration in options_of(job, SETTINGS).items():
+        flag, about = flag_of(name), declaration.about.replace("%", "%%")
+        if declaration.placeholder is None:
+            parser.add_argument(flag, action="store_const", const="yes", help=about)
+        elif declaration.selection:
+            parser.add_argument(
+                flag, action="append", metavar=declaration.placeholder, help=f"{about} It may be repeated."
+            )
+        else:
+            parser.add_argument(flag, metavar=declaration.placeholder, help=about)
+    parser.add_argument("--shard", metavar="I/N", type=_shard, help="Run only part I of N of a cohort, I from 1 to N.")
     add_run_flags(parser)
 
 
-def run_job(job: Job, arguments: argparse.Namespace) -> int:
-    flags = {name: text for name in settings_of(job) if (text := getattr(arguments, name)) is not None}
-    flags |= {name: ";".join(flags[name]) for name in _REPEATABLE if name in flags}
-    parse_settings(flags)  # A bad flag is one error, not one for each case.
+def run(job: Job, arguments: argparse.Namespace) -> int:
+    """Run a job on one input or on a cohort, and return the exit status."""
+    settings = options_of(job, SETTINGS)
+    typed = {name: value for name in settings if (value := getattr(arguments, name)) is not None}
+    flags = {name: ";".join(value) if isinstance(value, list) else value for name, value in typed.items()}
+    parse_settings(flags)  # so that a bad flag is one error, and not one for each case
     cases = []
     for path in arguments.inputs:
-        cases += read_manifest(path, flags, settings_of(job)) if is_manifest(path) else [Case(path, flags)]
+        cases += read_manifest(path, flags, settings) if is_manifest(path) else [Case(path, flags)]
 
     with loading():
-        from PhaseFlowCore.cli.cohort import run_cohort
-        from PhaseFlowCore.cli.cohort_rows import case_row
-        from PhaseFlowCore.cli.cohort_table import update_tables
-        from PhaseFlowCore.cli.report import print_result
-        from PhaseFlowCore.cli.runner import Runner
+        from PhaseFlowCore.cli.runner import Runner, run_cohort
+        from PhaseFlowCore.cohorts.results_table import case_row, update_tables
 
-    runner = Runner(arguments, job)
+    runner = Runner(arguments, job, cases)
     if len(cases) > 1 or arguments.shard or is_manifest(arguments.inputs[0]):
         return run_cohort(runner, cases, arguments.output, arguments.shard)
-    outcome, folder = runner.begin_case(cases[0], arguments.output)(), arguments.output.resolve()
-    row = case_row(folder.name, cases[0], outcome.summary)
+    summary, is_kept = runner.begin_case(cases[0], arguments.output)()
+    folder = arguments.output.resolve()
+    row = case_row(folder.name, cases[0], summary)
     update_tables(folder.parent, {row["case"]: row})
-    print_result(outcome, arguments.output)
-    return 0
+    print_result(summary, arguments.output, is_kept=is_kept)
+    return DONE
 
 
 def _shard(text: str) -> tuple[int, int]:

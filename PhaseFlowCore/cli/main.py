@@ -5,16 +5,18 @@ import gc
 import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
 import PhaseFlowCore
-from PhaseFlowCore.cli.loading import loading
-from PhaseFlowCore.cli.mishaps import out_of_memory
-from PhaseFlowCore.cli.status import BAD_INPUT, FAILED
+from PhaseFlowCore.cli import jobs
+from PhaseFlowCore.cli.flags import BAD_INPUT, FAILED, loading
+from PhaseFlowCore.cli.terminal import out_of_memory
 from PhaseFlowCore.errors import EXTRA_OF_MODULE, InputError, is_disk_full, is_out_of_memory, missing_extra
+from PhaseFlowCore.options import JOBS
 
-COMMANDS = ("demo", "synthesize", "complete", "measure", "train", "evaluate", "experiment", "check-gpu")
+COMMANDS = ("demo", *JOBS, "train", "evaluate", "experiment", "check-gpu")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,20 +25,29 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of every command. It sets `run`, which takes the arguments and returns the exit status."""
     parser = _Parser(prog="phaseflow", description=PhaseFlowCore.__doc__)
     parser.add_argument("--version", action="version", version=f"phaseflow {PhaseFlowCore.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        module = import_module(f"PhaseFlowCore.cli.{name.replace('-', '_')}")
-        about = module.__doc__ or ""
+        if name in JOBS:
+            about, add_arguments, run = (
+                jobs.description(name),
+                partial(jobs.add_arguments, name),
+                partial(jobs.run, name),
+            )
+        else:
+            module = import_module(f"PhaseFlowCore.cli.{name.replace('-', '_')}")
+            about, add_arguments, run = module.__doc__ or "", module.add_arguments, module.run
         # Abbreviations would stop working whenever a new flag begins the same way.
         command = commands.add_parser(name, help=about.partition("\n")[0], description=about, allow_abbrev=False)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run, command=name)
+        add_arguments(command)
+        command.set_defaults(run=run, command=name)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, by default the process's own, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A log file follows the run line by line, and no file name is unprintable.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
@@ -57,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("Interrupted; run the same command again to go on.", FAILED)
     except (MemoryError, RuntimeError, OSError) as error:
         if is_out_of_memory(error):
-            return _fail(out_of_memory(error, training=command in ("train", "experiment")), FAILED)
+            return _fail(out_of_memory(error, command), FAILED)
         if is_disk_full(error):
             return _fail("The disk is full; free some space and run the same command again to go on.", FAILED)
         if not isinstance(error, OSError):

@@ -1,60 +1,72 @@
-"""Take one case from its files to its result folder. One model serves every case."""
+"""Take each case from its files to its result folder. One model serves every case."""
 
 import argparse
 import os
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
-from functools import cached_property, partial
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext, suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from PhaseFlowCore.cli.loading import loading
-from PhaseFlowCore.cohorts.cases import Case, parse_settings
-from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.cli.flags import BAD_INPUT, DONE, FAILED, loading
+from PhaseFlowCore.cli.terminal import print_case, with_progress, without_names
+from PhaseFlowCore.cohorts.cases import Case, case_names, parse_settings
+from PhaseFlowCore.cohorts.results_table import CohortTable, case_row, update_tables
+from PhaseFlowCore.errors import InputError, is_disk_full
 from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.imaging.masks import read_mask
 from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.inputs import Inputs
-from PhaseFlowCore.model.folder import model_fingerprint
+from PhaseFlowCore.methods.folder import ModelFolder
+from PhaseFlowCore.notices import counted
 from PhaseFlowCore.options import Job, Options
-from PhaseFlowCore.results.exports import checked_exports
-from PhaseFlowCore.results.folder import saved_summary
-from PhaseFlowCore.results.saving import check_destination, fingerprint_of, save
-from PhaseFlowCore.results.wholeness import is_whole
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.results.saving import SUMMARY, check_destination, checked_exports, files_read, is_whole, save
+from PhaseFlowCore.results.summary import Summary
 from PhaseFlowCore.version import __version__
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.engine.engine import Engine
-
-_STATED = ("acquired", "covers", "trigger_ms", "height_cm", "weight_kg")
+    from PhaseFlowCore.pipeline.engine import Engine
 
 
 class EngineError(InputError):
     """The model or the device cannot be used, so no case can run."""
 
 
-class Outcome(NamedTuple):
-    summary: dict[str, Any]
-    kept: bool
-    """The folder already held this result."""
+class Saved(NamedTuple):
+    """A result in its folder."""
+
+    summary: Summary
+    is_kept: bool
+    """Whether the folder already held it."""
 
 
-Finish = Callable[[], Outcome]
-"""Writes the result. Any thread may call it."""
+Finish = Callable[[], Saved]
+"""It writes the result. Any thread may call it."""
 
 
 class Runner:
-    def __init__(self, arguments: argparse.Namespace, job: Job) -> None:
-        self._job = job
+    """Run one job with a command's model, device and exports. No result replaces a file that one of `cases` reads."""
+
+    def __init__(self, arguments: argparse.Namespace, job: Job, cases: Iterable[Case] = ()) -> None:
+        self.job = job
         self._model, self._device, self._overwrite = arguments.model, arguments.device, arguments.overwrite
         self._exports = checked_exports(arguments.exports)
-        self._model_fingerprint = model_fingerprint(self._model)
+        self._model_fingerprint = ModelFolder.whole(self._model).fingerprint
+        self._sources = {
+            (_real(path), case.settings.get("series") if name == "input" else None)
+            for case in cases
+            for name, path in case.files.items()
+        }
+        self._files_in = cache(_files_in)
 
     @cached_property
     def engine(self) -> "Engine":
-        """Loaded on first use: refusing a file or keeping a result needs no torch."""
+        """Return the engine, which loads on first use: refusing a file or keeping a result needs no torch."""
         with loading():
-            from PhaseFlowCore.engine.engine import Engine
+            from PhaseFlowCore.pipeline.engine import Engine
 
         try:
             engine = Engine(model=self._model, device=self._device)
@@ -64,15 +76,15 @@ class Runner:
         return engine
 
     def begin_case(self, case: Case, folder: Path) -> Finish:
-        if case.fault:
-            raise InputError(case.fault)
-        options, mask_path, es_path, series = parse_settings(case.settings)
-        image = read_stack(case.path, series=series)
-        mask = read_mask(mask_path) if mask_path else None
-        es = read_stack(es_path) if es_path else None
-        for path in case.files:
-            _check_not_replaced(path, folder)
-        return self.begin(Inputs(image, mask, es), options, folder, source=case.path)
+        """Read a case's files, and do all but the writing."""
+        case.check()
+        options, mask, es, series = parse_settings(case.settings)
+        inputs = Inputs(
+            read_stack(case.path, series=series), read_mask(mask) if mask else None, read_stack(es) if es else None
+        )
+        pairs = (case.path, inputs.image), (mask, inputs.mask), (es, inputs.es)
+        read = [file for path, image in pairs if path and image for file in files_read(path, image)]
+        return self.begin(inputs, options, folder, source=case.path, read=read)
 
     def begin(
         self,
@@ -81,58 +93,122 @@ class Runner:
         folder: Path,
         *,
         source: Path | None = None,
+        read: Sequence[Path] = (),
         more_files: Mapping[str, Callable[[Path], None]] | None = None,
     ) -> Finish:
-        """Do all but the writing."""
-        fingerprint = self._fingerprint(inputs, options)
-        # 0.1 read nothing that the file states beside its heart rate, and its results still match.
-        saved = saved_summary(folder)
-        if (
-            saved
-            and "job" not in saved
-            and saved["fingerprint"] == self._fingerprint(inputs, options, with_stated=False)
-        ):
-            fingerprint = saved["fingerprint"]
-        same = check_destination(folder, self._job, fingerprint, self._exports, self._overwrite)
-        if same and self._is_enough(same, folder):
-            return partial(Outcome, same, kept=True)
+        """Do all but the writing. Errors name `source`, and the files `read` must survive."""
+        fingerprint = inputs.fingerprint(self.job, options, self._model_fingerprint)
+        check = partial(check_destination, folder, self.job, fingerprint, self._exports, self._overwrite)
+        same = check(read)
+        if same and is_whole(folder, same, self._exports) and not (self._overwrite and same["version"] != __version__):
+            return partial(Saved, same, is_kept=True)
+        if (folder / SUMMARY).exists():
+            check(read := [*read, *self._inputs_near(folder)])
+
         engine = self.engine
         with naming(source) if source else nullcontext():
-            device, result = engine.device, engine.run(self._job, inputs, options)
+            device, result = engine.device, engine.run(self.job, inputs, options)
         if engine.device != device:
             print(f"Device: {engine.device}. {engine.device_reason}")
 
-        def finish() -> Outcome:
-            how: dict[str, Any] = {"overwrite": self._overwrite, "exports": self._exports, "more_files": more_files}
-            return Outcome(save(result, folder, fingerprint=fingerprint, **how), kept=False)
+        def finish() -> Saved:
+            summary = save(
+                result, folder, overwrite=self._overwrite, exports=self._exports, inputs=read, more_files=more_files
+            )
+            return Saved(summary, is_kept=False)
 
         # pydicom's settings are the whole process's, so its writing cannot go on beside the next case's reading.
         is_dicom = "dicom" in (*self._exports, *(same["exports"] if same else ()))
-        return partial(Outcome, *finish()) if is_dicom else finish
+        return partial(Saved, *finish()) if is_dicom else finish
 
-    def _fingerprint(self, inputs: Inputs, options: Options, with_stated: bool = True) -> str:
-        """Of content, not of paths or dates: a cohort that has been moved or copied still resumes."""
-        image, mask, es = inputs
-        arrays = [array for each in (image, mask) if each for array in (each.voxels, each.affine)]
-        # An anonymised copy is another input, or its DICOM export would keep the patient's name.
-        identity = image.dicom_source and image.dicom_source.attributes
-        later: list[Any] = [] if self._job == "synthesize" else [self._job]
-        later += ["es", es.voxels, es.affine, es.synthetic, getattr(es, "trigger_ms", None)] if es else []
-        stated = {name: getattr(image, name, None) for name in _STATED} if with_stated else {}
-        stated["synthetic"] = (with_stated and image.synthetic) or None
-        later += [part for name, value in stated.items() if value is not None for part in (name, value)]
-        return fingerprint_of(*arrays, image.heart_rate, identity, options.record(), self._model_fingerprint, *later)
-
-    def _is_enough(self, saved: dict[str, Any], folder: Path) -> bool:
-        if not is_whole(saved) or (self._overwrite and saved["version"] != __version__):
-            return False
-        return set(self._exports) <= set(saved["exports"]) and all((folder / name).exists() for name in saved["files"])
+    def _inputs_near(self, folder: Path) -> list[Path]:
+        """Return the files that any case reads from a path within `folder`, or from a folder that holds it."""
+        real = _real(folder)
+        near = [(path, series) for path, series in self._sources if path.startswith(real) or real.startswith(path)]
+        return [file for path, series in near for file in self._files_in(Path(path), series)]
 
 
-def _check_not_replaced(path: str | Path, folder: Path) -> None:
-    real = Path(os.path.realpath(path))
-    for name in (saved_summary(folder) or {}).get("files", ()):
-        if (folder / name).resolve().is_relative_to(real) and not folder.resolve().is_relative_to(real):
-            raise InputError(
-                f"{path} is part of the result in {folder}, which would be replaced; choose another folder."
-            )
+def _real(path: Path) -> str:
+    """Return a path without links, and with a final separator, so that it is a prefix of whatever lies within it."""
+    return os.path.join(os.path.normcase(os.path.realpath(path)), "")
+
+
+def _files_in(path: Path, series: str | None) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    with suppress(InputError):
+        return files_read(path, read_stack(path, series=series))
+    return []
+
+
+def run_cohort(runner: Runner, cases: Sequence[Case], folder: Path, shard: tuple[int, int] | None) -> int:
+    """Run each case into a folder of its own, and return the exit status. A bad case stops only itself.
+
+    `shard` is (I, N), for every Nth case from the Ith on.
+    """
+    # The cases are named before sharding, so that every shard agrees on the names.
+    index, count = shard or (1, 1)
+    named = list(zip(case_names(cases), cases, strict=True))[index - 1 :: count]
+    table = CohortTable(folder / (f"cohort-{index}-of-{count}.csv" if shard else "cohort.csv"))
+    tally, statuses, notices = Counter[str](), set[int](), dict[str, None]()
+
+    def close(name: str, case: Case, finish: Finish) -> None:
+        try:
+            summary, is_kept = finish()
+        except Exception as error:
+            if _stops_all(error):
+                raise
+            message = str(error) if isinstance(error, InputError) else without_names(error, runner.job)
+            print(f"{name}: {message}", file=sys.stderr)
+            table.add(case_row(name, case, error=message))
+            statuses.add(BAD_INPUT if isinstance(error, InputError) else FAILED)
+            tally["failed"] += 1
+        else:
+            table.add(case_row(name, case, summary))
+            print_case(name, summary, is_kept=is_kept)
+            notices[summary["notice"]] = None
+            tally["skipped" if is_kept else "made"] += 1
+            tally["review"] += summary["needs_review"]
+        table.write()
+
+    try:
+        with closing(with_progress(named)) as each:
+            _run_all(runner, each, folder, close)
+    finally:
+        update_tables(folder, table.own_rows, but=table.path)
+    table.write(refresh=True)
+    where = table.fault or f"The measurements are in {table.path}."
+    print(f"{tally['made']} made, {tally['skipped']} skipped, {tally['failed']} failed. {where}")
+    if doubtful := tally["review"]:
+        print(f"{counted(doubtful, 'result')} need{'s' * (doubtful == 1)} review; see the column needs_review.")
+    for notice in notices:
+        print(notice)
+    return FAILED if table.fault else min(statuses, default=DONE)
+
+
+def _run_all(
+    runner: Runner, named: Iterable[tuple[str, Case]], folder: Path, close: Callable[[str, Case, Finish], None]
+) -> None:
+    """Write each case while the next is computed. Whatever stops the run, the case being written is finished first."""
+    with ThreadPoolExecutor(max_workers=1) as writer:
+        writing, written_to = writer.submit(lambda: None), None
+        for name, case in named:
+            if written_to and any(_real(path).startswith(written_to) for path in case.files.values()):
+                writing.result()
+            try:
+                finish = runner.begin_case(case, folder / name)
+            except Exception as error:
+                if _stops_all(error):
+                    raise
+                finish = partial(_fail, error)  # it waits for its turn, so that the cases are reported in order
+            writing.result()
+            writing, written_to = writer.submit(close, name, case, finish), _real(folder / name)
+        writing.result()
+
+
+def _fail(error: Exception) -> Saved:
+    raise error
+
+
+def _stops_all(error: Exception) -> bool:
+    return isinstance(error, EngineError) or is_disk_full(error)

@@ -1,1 +1,1 @@
-"""Many patients: their layouts on disk, manifests, splits and the cache."""
+"""Many patients: their layouts on disk, manifests, splits, the cache and the table of their results."""

@@ -18,11 +18,13 @@ from PhaseFlowCore.study.labels import ejection_fraction
 
 _PATIENTS, _AREAS = "patients.csv", "areas.csv"
 _FEWEST_FRAMES = 12
-# A curve that misses the experts' figures by more than this was badly labelled.
+# A curve that misses the experts' volumes by more than this was badly labelled.
 _MOST_EDV_ERROR, _MOST_EF_ERROR = 0.2, 10
 
 
 class TimedCurve(NamedTuple):
+    """One patient's LV volume over a beat, with the heart rate in beats a minute."""
+
     name: str
     heart_rate: float
     volumes: np.ndarray
@@ -31,23 +33,28 @@ class TimedCurve(NamedTuple):
 
 @dataclass(frozen=True)
 class CurveCohort:
+    """The curves of one folder, by split."""
+
     name: str
     splits: Mapping[str, list[TimedCurve]]
 
     def curves(self, *splits: str) -> list[TimedCurve]:
+        """Return the curves of these splits."""
         return [curve for split in dict.fromkeys(splits) for curve in self.splits[split]]
 
 
 def holds_curves(root: Path) -> bool:
+    """Return whether the folder holds curves, and not patients."""
     return (root / _PATIENTS).is_file() and (root / _AREAS).is_file()
 
 
 def digest_of(curve: TimedCurve) -> str:
+    """Return a hash of all that is learned from a curve."""
     return hashlib.sha256(np.append(curve.volumes, curve.heart_rate).tobytes()).hexdigest()[:16]
 
 
 def read_curves(root: Path, seed: int) -> CurveCohort:
-    """Split by split.json where there is one, else by the seed. Badly labelled curves are in no split."""
+    """Read the curves, and split them by split.json or else by the seed. Badly labelled ones are in no split."""
     areas: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for name, (frame, area) in _rows(root / _AREAS, "frame", "lv_mm2"):
         areas[name][int(frame)] += area
@@ -69,7 +76,7 @@ def read_curves(root: Path, seed: int) -> CurveCohort:
 
 
 def _rows(path: Path, *columns: str) -> Iterator[tuple[str, list[float]]]:
-    """Each row's patient, and its numbers under `columns`; NaN for an empty cell."""
+    """Yield each row's patient, and its numbers under `columns`; NaN for an empty cell."""
     wanted = [plain_heading(column) for column in ("patient", *columns)]
     with naming(path):
         if (table := read_table(path, lambda cells: set(wanted) <= set(map(plain_heading, cells)))) is None:
@@ -80,4 +87,4 @@ def _rows(path: Path, *columns: str) -> Iterator[tuple[str, list[float]]]:
                 if any(row):
                     yield row[name], [float(row[place].replace(",", ".") or "nan") for place in places]
             except (ValueError, IndexError) as error:
-                raise InputError(f"line {line} lacks a number under {' or '.join(columns)}; mend it.") from error
+                raise InputError(f"line {line} lacks a number under {' or '.join(columns)}; correct it.") from error

@@ -30,30 +30,35 @@ from PhaseFlowCore.vocabulary import GROUPS, LV
 
 @dataclass(frozen=True)
 class Cohort:
+    """A folder of patients, with its own split and its own names for diseases."""
+
     name: str
     splits: Mapping[str, list[Patient]]
     faults: tuple[str, ...] = ()
     """Why some patients' frames are not known. They are in no split, and `verify` refuses the cohort."""
 
     def patients(self, *splits: str) -> list[Patient]:
+        """Return the patients of these splits."""
         return [patient for split in dict.fromkeys(splits) for patient in self.splits[split]]
 
     @property
     def has_groups(self) -> bool:
-        """Whether its names for diseases are the five groups'."""
+        """Return whether its names for diseases are the five groups'."""
         return any(patient.group and not patient.model_labelled for patient in self.patients(*SPLITS))
 
     def without_groups(self) -> "Cohort":
+        """Return the same cohort with no patient in one of the five groups."""
         splits = {split: [replace(one, group=None) for one in members] for split, members in self.splits.items()}
         return replace(self, splits=splits)
 
 
 def labelled_folders(root: Path) -> list[Path]:
+    """Return the folders of the labelled patients, in either layout."""
     return acdc_folders(root) or mnms_folders(root)
 
 
 def read_cohort(root: Path, seed: int, model_labelled: Sequence[Patient] = ()) -> Cohort:
-    """Split by split.json where there is one, else by M&Ms' folders, else seeded and stratified by disease.
+    """Read a cohort, split by its split.json, else by M&Ms' folders, and else by the seed within each disease.
 
     `model_labelled` patients join it. They cannot serve as truth, so none is held out unless split.json says so.
     """
@@ -92,29 +97,33 @@ def read_cohort(root: Path, seed: int, model_labelled: Sequence[Patient] = ()) -
 
 @dataclass(frozen=True)
 class Data:
+    """All the DATA folders of one command."""
+
     cohorts: tuple[Cohort, ...]
     curve_cohorts: tuple[CurveCohort, ...] = ()
 
     def curves(self, *splits: str) -> list[TimedCurve]:
+        """Return the timed curves of these splits."""
         return [curve for cohort in self.curve_cohorts for curve in cohort.curves(*splits)]
 
     def patients(self, *splits: str) -> list[Patient]:
+        """Return the patients of these splits."""
         return [patient for cohort in self.cohorts for patient in cohort.patients(*splits)]
 
     @property
     def group_cohort(self) -> Cohort | None:
-        """The one whose names a model's groups take: the first that has all five, else the first that has any."""
+        """Return the cohort whose names a model's groups take: the first with all five, or else with any."""
         named = [cohort for cohort in self.cohorts if diagnosed(cohort)]
         return next((cohort for cohort in named if cohort.has_groups), named[0] if named else None)
 
 
 def diagnosed(cohort: Cohort) -> list[Patient]:
-    """Its patients of train and val to whom experts gave one of the five groups' names."""
+    """Return its patients of train and val to whom experts gave one of the five groups' names."""
     return [one for one in cohort.patients(*DEVELOPMENT) if one.disease in GROUPS and not one.model_labelled]
 
 
 def read_data(roots: Sequence[Path], seed: int, label: Callable[[Path], list[Patient]] | None = None) -> Data:
-    """No image is opened, except by `label`, which gives the model-labelled patients of a folder."""
+    """Read each folder. No image is opened, except by `label`, which returns a folder's model-labelled patients."""
     for place, root in enumerate(roots):
         if not root.is_dir():
             raise InputError(f"{root} is not a folder; give a folder of patients in ACDC's or M&Ms' layout.")
@@ -139,7 +148,9 @@ def verify(data: Data, patients: Iterable[Patient]) -> None:
         except InputError as error:
             faults.append(str(error))
     if len(faults) > 1:
-        raise InputError("\n  ".join([f"{len(faults)} patients cannot be used; mend them, or take them out:", *faults]))
+        raise InputError(
+            "\n  ".join([f"{len(faults)} patients cannot be used; correct them, or take them out:", *faults])
+        )
     if faults:
         raise InputError(faults[0])
 
@@ -157,7 +168,7 @@ def _check(patient: Patient) -> None:
 
 
 def leaks(data: Data) -> list[str]:
-    """A clause for each test patient whose scan another cohort has in train or val."""
+    """Return a clause for each test patient whose scan another cohort has in train or val."""
     if len(data.cohorts) < 2:
         return []
     learned = [_by_scan(cohort.patients(*DEVELOPMENT)) for cohort in data.cohorts]
@@ -171,7 +182,7 @@ def leaks(data: Data) -> list[str]:
 
 
 def _by_scan(patients: list[Patient]) -> dict[bytes, Patient]:
-    """By the ED image's sorted values, which no layout, name, label or orientation changes."""
+    """Index the patients by the ED image's sorted values, which no layout, name, label or orientation changes."""
     scans = {}
     for patient in patients:
         with suppress(InputError):

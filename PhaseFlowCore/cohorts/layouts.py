@@ -14,14 +14,19 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
+_MNMS_COLUMNS = {"externalcode", "ed", "es"}
+
+Rows = Mapping[str, Mapping[str, str]]
+
 
 def acdc_folders(root: Path) -> list[Path]:
-    """Of the labelled patients."""
+    """Return the folders of the labelled patients in ACDC's layout."""
     folders = (path.parent for pattern in ("*", "*/*") for path in root.glob(f"{pattern}/Info.cfg"))
     return sorted((folder for folder in folders if any(folder.glob("[!.]*_gt.nii*"))), key=lambda folder: folder.name)
 
 
 def read_patient(folder: Path) -> Patient:
+    """Read the Info.cfg of a patient in ACDC's layout. No image is opened."""
     path = folder / "Info.cfg"
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     entries: dict[str, str] = {}
@@ -58,29 +63,24 @@ def _drawn_labels(text: str, path: Path) -> tuple[tuple[int, ...], tuple[int, ..
     return ed, es
 
 
-_COLUMNS = {"externalcode", "ed", "es"}
-
-Rows = Mapping[str, Mapping[str, str]]
-
-
 def mnms_folders(root: Path) -> list[Path]:
-    """Of the labelled patients."""
+    """Return the folders of the labelled patients in M&Ms' layout."""
     labelled = {path.parent for depth in range(1, 4) for path in root.glob("*/" * depth + "[!.]*_sa_gt.nii*")}
     return sorted(folder for folder in labelled if folder.parent.name.lower() != "unlabeled")
 
 
 def mnms_split(root: Path, folder: Path) -> str:
-    """By the download's Training and Validation folders; all others are test cases."""
+    """Return a patient's split, by the download's Training and Validation folders. All others are for the test."""
     return {"training": "train", "validation": "val"}.get(folder.relative_to(root).parts[0].lower(), "test")
 
 
 def read_mnms_rows(root: Path) -> Rows:
-    """Each case's cells by its code, from the tables that have the code, ED and ES."""
+    """Return each case's cells by its code, from the tables that have the code, ED and ES."""
     cases: dict[str, dict[str, str]] = {}
     for path in sorted(root.glob("[!.]*.[ctCT][sS][vV]")):
         with naming(path):
             # Only codes and numbers are needed of it, so another column's encoding does not matter.
-            table = read_table(path, lambda cells: set(map(plain_heading, cells)) >= _COLUMNS, errors="replace")
+            table = read_table(path, lambda cells: set(map(plain_heading, cells)) >= _MNMS_COLUMNS, errors="replace")
         if table is None:
             continue
         own: dict[str, dict[str, str]] = {}
@@ -95,6 +95,7 @@ def read_mnms_rows(root: Path) -> Rows:
 
 
 def read_mnms_patient(rows: Rows, folder: Path) -> Patient:
+    """Return a patient in M&Ms' layout, from its row of the tables. No image is opened."""
     if (row := rows.get(folder.name.upper())) is None:
         raise InputError(f"No CSV table lists {folder} under External code, ED and ES; add it.")
     ed, es = (re.fullmatch(r"(\d+)([.,]0*)?", row.get(column, "")) for column in ("ed", "es"))

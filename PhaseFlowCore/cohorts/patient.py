@@ -18,13 +18,14 @@ from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
 
 @dataclass(frozen=True)
 class Scan:
-    """Where one stack lies."""
+    """Where one stack is stored."""
 
     path: Path
     frame: int | None = None
-    """Within a 4D file."""
+    """Its frame, if the file is 4D."""
 
     def read(self) -> Stack:
+        """Read the stack. Raises InputError."""
         if self.frame is None:
             if not isinstance(image := read_stack(self.path), Stack):
                 raise InputError(f"{self.path} holds several frames; it must be one stack.")
@@ -41,22 +42,22 @@ def _read_once(path: Path, changed: int) -> Stack | Cine:
 
 
 def nifti_in(folder: Path, suffix: str) -> Path:
-    """NAME/NAME_suffix.nii, or else .nii.gz."""
+    """Return NAME/NAME_suffix.nii if it exists, and else the same with .nii.gz."""
     plain = folder / f"{folder.name}_{suffix}.nii"
     return plain if plain.is_file() else plain.with_suffix(".nii.gz")
 
 
-def scan_on_grid(ed: Stack, scan: Scan) -> Stack:
+def _scan_on_grid(ed: Stack, scan: Scan) -> Stack:
     stack = scan.read()
     with _beside_ed(scan.path):
         return on_grid_of(ed, stack)
 
 
-def placed_cycle(path: Path, ed: Stack, ed_frame: int, es_frame: int) -> tuple[np.ndarray, np.ndarray]:
+def _placed_cycle(path: Path, ed: Stack, ed_frame: int, es_frame: int) -> tuple[np.ndarray, np.ndarray]:
     """A 4D file may hold only a box of the field. What it lacks, blank images too, is filled with the ED image."""
     cine = read_stack(path)
     if not isinstance(cine, Cine) or max(ed_frame, es_frame) >= cine.frame_count:
-        raise InputError(f"{path} does not hold the frames that are named as ED and ES; mend one of them.")
+        raise InputError(f"{path} does not hold the frames that are named as ED and ES; correct one of them.")
     with _beside_ed(path):
         frames, box = placed(cine, ed)
     frames = np.roll(frames, -ed_frame, axis=3)
@@ -81,7 +82,7 @@ _ALL = (RV, MYOCARDIUM, LV)
 
 @dataclass(frozen=True)
 class Patient:
-    """Whatever is read of a patient comes on the grid of the ED image."""
+    """A patient of any layout. Every image and label map is returned on the grid of the ED image."""
 
     folder: Path
     disease: str
@@ -98,29 +99,33 @@ class Patient:
     group: str | None = None
     """One of GROUPS, where its cohort's names are those of the five groups."""
     made_from: str | None = None
-    """For one that a model labelled, for want of an expert: a hash of the cine and that model."""
-
+    """For a model-labelled patient: a hash of the cine and of that model."""
     drawn: tuple[tuple[int, ...], tuple[int, ...]] = (_ALL, _ALL)
     """The labels that were drawn at ED, and at ES. The other structures lie somewhere within label 0."""
 
     @property
     def is_fully_labelled(self) -> bool:
+        """Return whether all three structures were drawn, at ED and at ES."""
         return self.drawn == (_ALL, _ALL)
 
     @property
     def name(self) -> str:
+        """Return the name of its folder."""
         return self.folder.name
 
     @property
     def model_labelled(self) -> bool:
+        """Return whether its labels come from a model, and so cannot serve as truth."""
         return self.made_from is not None
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that is learned from its files, whatever their names, dates and compression."""
+        """Return a hash of all that is learned from its files, whatever their names, dates and compression."""
         if self.made_from:
             return self.made_from
         digest = hashlib.sha256(repr((self.ed, self.es, self.label_order)).encode())
+        if not self.is_fully_labelled:
+            digest.update(repr(self.drawn).encode())
         scans = (scans[frame] for scans in (self.image_scans, self.label_scans) for frame in (self.ed, self.es))
         for path in dict.fromkeys(filter(None, [*(scan.path for scan in scans), self.cine])):
             with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
@@ -128,11 +133,13 @@ class Patient:
         return digest.hexdigest()[:24]
 
     def image(self, frame: int) -> Stack:
+        """Read the image of the frame `ed` or `es`."""
         scan = self.image_scans[frame]
-        return scan.read() if frame == self.ed else scan_on_grid(self.image(self.ed), scan)
+        return scan.read() if frame == self.ed else _scan_on_grid(self.image(self.ed), scan)
 
     def labels(self, frame: int) -> Stack:
-        labels = scan_on_grid(self.image(self.ed), scan := self.label_scans[frame])
+        """Read the labels of the frame `ed` or `es`, as uint8: 1 RV cavity, 2 LV myocardium, 3 LV cavity."""
+        labels = _scan_on_grid(self.image(self.ed), scan := self.label_scans[frame])
         if not np.isin(labels.voxels, range(LABEL_COUNT)).all():
             raise InputError(f"{scan.path} has labels other than 0 to 3; keep the RV, myocardium and LV only.")
         if not labels.voxels.any():
@@ -140,5 +147,5 @@ class Patient:
         return replace(labels, voxels=np.array([0, *self.label_order], np.uint8)[labels.voxels.astype(int)])
 
     def recording(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The cycle from ED on as (x, y, z, t), and where it was observed. None without a cine."""
-        return placed_cycle(self.cine, self.image(self.ed), self.ed, self.es) if self.cine else None
+        """Return the (x, y, z, t) cycle from ED on, with a mask of where it was observed, or None without a cine."""
+        return _placed_cycle(self.cine, self.image(self.ed), self.ed, self.es) if self.cine else None

@@ -15,17 +15,18 @@ from PhaseFlowCore.vocabulary import GROUPS
 
 SPLITS = ("train", "val", "test")
 DEVELOPMENT = ("train", "val")
-_HELD_OUT_SHARES = {"test": 0.2, "val": 0.1}
+SEEN_FILE = "seen_patients.txt"
+_HELD_OUT_FRACTIONS = {"test": 0.2, "val": 0.1}
 
 Member = TypeVar("Member")
 
 
 def stated_split(path: Path, known: Collection[str]) -> dict[str, list[str]]:
-    """The names under each split in a split.json. All must be `known`."""
+    """Return the names under each split in a split.json. All must be `known`."""
     try:
         stated = json.loads(path.read_bytes())
     except ValueError as error:
-        raise InputError(f"{path} is not valid JSON ({error}); mend it.") from error
+        raise InputError(f"{path} is not valid JSON ({error}); correct it.") from error
     if not isinstance(stated, dict) or not all(key in SPLITS and isinstance(stated[key], list) for key in stated):
         raise InputError(f"{path} must hold lists of patient folders under the keys {', '.join(SPLITS)}.")
     names = {split: [str(name) for name in stated.get(split, [])] for split in SPLITS}
@@ -40,6 +41,7 @@ def stated_split(path: Path, known: Collection[str]) -> dict[str, list[str]]:
 
 
 def stratified_split(patients: list[Patient], seed: int) -> dict[str, list[Patient]]:
+    """Split the patients of each disease apart, at random."""
     random = np.random.default_rng(seed)
     splits: dict[str, list[Patient]] = {split: [] for split in SPLITS}
     for disease in in_usual_order({patient.disease for patient in patients}):
@@ -50,28 +52,27 @@ def stratified_split(patients: list[Patient], seed: int) -> dict[str, list[Patie
 
 
 def shuffled_split(members: list[Member], random: np.random.Generator) -> dict[str, list[Member]]:
+    """Hold out 20% for the test and 10% for validation, at random."""
     rest, splits = [members[index] for index in random.permutation(len(members))], {}
-    for split, share in _HELD_OUT_SHARES.items():
-        count = round(share * len(members))
+    for split, fraction in _HELD_OUT_FRACTIONS.items():
+        count = round(fraction * len(members))
         splits[split], rest = rest[:count], rest[count:]
     return splits | {"train": rest}
 
 
 def in_usual_order(diseases: set[str]) -> list[str]:
-    """The names of the five groups first."""
+    """Sort names of diseases, with those of the five groups first."""
     return [group for group in GROUPS if group in diseases] + sorted(diseases - set(GROUPS))
 
 
-SEEN_FILE = "seen_patients.txt"
-
-
 def seen_patients_bytes(patients: list[Patient], source: Path | None) -> bytes:
-    """One hash a line, for `patients` and for those of the model that was fine-tuned. It names nobody."""
+    """Return SEEN_FILE's content: a hash for each of `patients`, and those of the model `source`. It names nobody."""
     hashes = {_hash(patient) for patient in patients} | (_read(source) if source else set())
     return "".join(f"{line}\n" for line in sorted(hashes)).encode()
 
 
 def count_seen(model: Path, patients: list[Patient]) -> int:
+    """Return how many of the patients the model in this folder was trained on."""
     seen = _read(model)
     return sum(_hash(patient) in seen for patient in patients)
 

@@ -15,18 +15,20 @@ _MAX_BYTES = 50_000_000
 
 
 class Table(NamedTuple):
+    """A table's cells, without the spaces around them."""
+
     header: list[str]
     rows: list[tuple[int, list[str]]]
     """Each with its line number."""
 
 
 def plain_heading(heading: str) -> str:
-    """Case, spaces and punctuation mean nothing in a heading."""
+    """Return a heading in lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).lower().replace("%", "percent"))
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], errors: str = "strict") -> Table | None:
-    """From the first line whose cells are a header, if any. InputError gives the cause, without the file's name."""
+    """Read from the first line whose cells are a header, if any. An InputError gives the cause, but not the file."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"it is past the limit of {_MAX_BYTES // 10**6} MB for a table; split it.")

@@ -1,3 +1,0 @@
-"""Exit statuses."""
-
-DONE, FAILED, BAD_INPUT = 0, 1, 2
