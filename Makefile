@@ -2,14 +2,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST := $(VENV)-oldest
 
-.PHONY: help demo test lint format bench extension wheel
+.PHONY: help demo oldest test lint format bench extension wheel
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /make \1: /p' Makefile
 
 demo: $(VENV)/.runtime ## set the phantom beating, in out/demo
 	$(BIN)/phaseflow demo -o out/demo --overwrite
+
+oldest: $(OLDEST)/.runtime ## run each job's demo on the oldest supported versions, in out/oldest
+	rm -rf out/oldest
+	set -e; for job in synthesize complete measure; do \
+		$(OLDEST)/bin/python -m PhaseFlowCore demo $$job -o out/oldest/$$job --export seq.nrrd,dicom --device cpu; \
+	done
 
 test: $(VENV)/.dev ## run the tests, a file to a core; PYTEST_FLAGS go to pytest
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
@@ -45,4 +52,10 @@ $(VENV)/.runtime: requirements.txt pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: requirements-dev.txt $(VENV)/.runtime
 	$(BIN)/python -m pip install --requirement requirements-dev.txt
+	touch $@
+
+$(OLDEST)/.runtime: requirements-oldest.txt .ci/omit-cuda
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --no-deps --no-compile --requirement requirements-oldest.txt
+	.ci/omit-cuda $(OLDEST)
 	touch $@

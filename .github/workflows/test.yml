@@ -23,3 +23,4 @@ jobs:
       # The real MRI may not be redistributed, so the tests that need it skip here.
       - run: make test
       - run: make demo
+      - run: make oldest
