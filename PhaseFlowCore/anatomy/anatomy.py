@@ -92,7 +92,7 @@ class Anatomy:
         """Return the slices that hold LV cavity, from base to apex."""
         held = np.flatnonzero(self.areas[LV])
         taper = (self.areas[RV:, held].sum(0) * (held - held.mean())).sum()
-        return held[::-1] if taper > 0 else held
+        return held[::-1].copy() if taper > 0 else held
 
     @cached_property
     def apex_direction(self) -> int:

@@ -14,6 +14,7 @@ from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, StackGrid
 from PhaseFlowCore.geometry.warper import Warper
+from PhaseFlowCore.methods.config import PhaseConfig
 from PhaseFlowCore.methods.control import EfControl
 from PhaseFlowCore.methods.groups import GroupPrior, Templates
 from PhaseFlowCore.metrics.phase import contraction, phase_at
@@ -72,6 +73,7 @@ class Priors(ABC):
 
     groups: GroupPrior
     templates: Templates
+    phase: PhaseConfig
     group_sets_motion: ClassVar[bool]
     """Whether the guessed group has any bearing on the beat."""
 

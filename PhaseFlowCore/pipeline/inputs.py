@@ -49,4 +49,5 @@ class Inputs:
 def _digest(image: Image) -> str:
     stated = {item.name: getattr(image, item.name) for item in fields(image) if item.name != "dicom_source"}
     parts = (value if isinstance(value, np.ndarray) else repr(value) for value in stated.values())
-    return fingerprint_of(*parts)
+    # An anonymised copy is another input, or its DICOM export would keep the patient's name.
+    return fingerprint_of(*parts, image.dicom_source and image.dicom_source.attributes)

@@ -26,11 +26,12 @@ from PhaseFlowCore.pipeline.analysis import Analysis
 from PhaseFlowCore.pipeline.inputs import Image
 from PhaseFlowCore.pipeline.key_frames import is_cut_short
 from PhaseFlowCore.pipeline.planning import blood_fraction, outcome_notices
+from PhaseFlowCore.results.origins import origin_of
 from PhaseFlowCore.results.result import RESULT_TYPES, Result
 from PhaseFlowCore.results.summary import Summary, warning_keys
 from PhaseFlowCore.study.record import Record, Source
 from PhaseFlowCore.study.study import Study
-from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, NOTICES, RV
+from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV
 
 _SOURCES: tuple[Source, ...] = ("measured", "partly predicted", "predicted")
 _AREAS = ("ed_area_cm2", "es_area_cm2")
@@ -76,13 +77,12 @@ def quantify(
         notices = [*notices, *outcome_notices(analysis, options, values, beat)]
 
     record, given = beat.record.selected(layout.numbers), (analysis.cine or analysis).study.record
-    has_new_images = bool(record.is_synthetic.any()) and job != "measure"
-    kind = job if has_new_images or plan else "synthetic input" if record.synthetic_input else "measure"
+    origin = origin_of(job, record)
     summary: Summary = {
         "job": job,
-        "synthetic": kind != "measure",
+        "synthetic": origin.is_synthetic,
         "input_synthetic": record.synthetic_input,
-        "notice": NOTICES[kind],
+        "notice": origin.notice,
         **dict.fromkeys(name for name in MEASUREMENTS if name not in _AREAS),
         **values,
         "sources": sources,

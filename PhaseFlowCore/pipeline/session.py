@@ -7,8 +7,9 @@ from typing import Any
 
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL, ModelPath
 from PhaseFlowCore.options import Job, Options
-from PhaseFlowCore.pipeline.engine import Cache, Engine, check_job
+from PhaseFlowCore.pipeline.engine import Engine, check_job
 from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.pipeline.preparation import Cache
 from PhaseFlowCore.vocabulary import Progress, quietly
 
 
@@ -43,7 +44,6 @@ class Session:
             engine = self._cache.get("load", (folder, device, stamps), load)
             own, cache = self._cache.get("inputs", inputs.digests, lambda: (inputs.copied(), Cache()))
             result = engine.run(job, own, options, progress, cache)
-        # Two studies may have the same pixels, and a result must name its own.
-        return replace(
-            result, dicom_sources=inputs.dicom_sources, ed=replace(result.ed, dicom_source=inputs.image.dicom_source)
-        )
+        # The same images may have been read again from other files.
+        ed = replace(result.ed, dicom_source=result.ed.dicom_source and inputs.image.dicom_source)
+        return replace(result, dicom_sources=inputs.dicom_sources, ed=ed)
