@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -39,7 +39,10 @@ _SCALE_RANGE = (0.35, 1.6)
 # With fewer frames than this, the heart itself changes too much from one to the next to average over them.
 _FEWEST_SMOOTHED = 12
 # A basal cavity that changes by this fraction of its largest area in one frame has jumped, and has not moved.
-_ABRUPT_CHANGE = 0.3
+_ABRUPT, _LEAST_CHANGE = 0.3, 0.08
+_BASAL_FRACTION = 0.4
+# Two frames are no neighbours in time if the LV differs between them by this fraction of its stroke volume.
+_SEAM = 0.5
 _CLOSED_RING = 0.75
 
 
@@ -49,7 +52,8 @@ class Evidence:
     UNCERTAIN = slice(0, 2)
     """The millilitres of cavity that the network's probabilities leave open."""
     DISAGREEMENT = slice(2, 4)
-    """The millilitres by which it differs from a mirrored pass or, in a cine, from the frames on either side."""
+    """The millilitres by which it differs from a mirrored pass or, in a cine, from the frames on either side, and
+    those of its islands, holes and jumps."""
     ARTEFACTS = slice(4, 4 + len(ARTEFACTS))
     """The probability of each of ARTEFACTS."""
     SIZE = ARTEFACTS.stop
@@ -120,21 +124,25 @@ class HeartSegmenter:
             cells = slices[rows], frames
             slabs = _slabs(images, neighbours[cells[0]], frames)
             masks, artefacts = self._predict(self._segmenter, slabs, is_mirrored[frames] & is_cine)
+            others, is_alone = masks.clone(), np.ones(len(masks), bool)
             if is_cine:
-                others = _between_neighbours(masks, slabs[:, 0], frames, study.frame_count)
-            else:
-                others, _ = self._predict(self._segmenter, slabs, np.ones(len(slabs), bool))
+                others, is_linked = _between_neighbours(masks, slabs[:, 0], frames, study.frame_count)
+                is_alone = ~is_linked & bool(masks.max() > 0.5)
+            if is_alone.any():
+                other_way = ~(is_mirrored[frames] & is_cine)[is_alone]
+                others[is_alone] = self._predict(self._segmenter, slabs[is_alone], other_way)[0]
             cavities, apart = ((masks + others) / 2)[:, [LV - 1, RV - 1]], (masks - others)[:, [LV - 1, RV - 1]]
             doubts = [torch.minimum(cavities, 1 - cavities).sum((2, 3)), apart.sum((2, 3)).abs()]
             evidence[cells] = torch.cat([to_ml * torch.cat(doubts, 1), artefacts], 1).cpu().numpy()
             found = to_labels(resample((masks + others) / 2, view, layout.grid.window(*box))).cpu().numpy()
             labels[*cells, *box] = found
         heart = box_around(labels[..., *box].max((0, 1)) > 0, 1)
-        _tidy(labels[..., *box][..., *heart])
+        pixel_ml = layout.grid.spacing.prod() * layout.gap_mm / 1000
+        evidence[..., Evidence.DISAGREEMENT] += pixel_ml * _tidy(labels[..., *box][..., *heart])
         labelled = replace(
             study, labels=labels, record=study.record.updated(has_image, labels="model"), evidence=evidence
         )
-        return _with_gradual_base(labelled, pose) if is_cine else labelled
+        return with_gradual_base(labelled, pose) if is_cine else labelled
 
     def _views(self, study: Study, view: Grid, box: tuple[slice, slice], reference: int) -> Tensor:
         """Return the (slices, t, size, size) images as the network sees them. A missing one is black."""
@@ -217,8 +225,8 @@ def _slabs(images: Tensor, neighbours: np.ndarray, frames: np.ndarray) -> Tensor
     return images[neighbours, frames[:, None]] * torch.from_numpy(neighbours >= 0)[..., None, None]
 
 
-def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count: int) -> Tensor:
-    """Return the mean of the masks before and after each of one slice's `frames`, or its own where they lack.
+def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count: int) -> tuple[Tensor, np.ndarray]:
+    """Return the mean of the masks before and after each of one slice's `frames`, and which frames have both.
 
     A neighbour counts only if its image is close, so that nothing is averaged across a seam or an irregular beat.
     """
@@ -227,13 +235,19 @@ def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count
     before, after = np.roll(own, 1), np.roll(own, -1)
     is_linked = ((frames[after] - frames) % count == 1) & (distances[own, after] <= 0.6 * distances.max(1))
     has_both = is_linked & is_linked[before]
-    return (masks[np.where(has_both, before, own)] + masks[np.where(has_both, after, own)]) / 2
+    return (masks[np.where(has_both, before, own)] + masks[np.where(has_both, after, own)]) / 2, has_both
 
 
-def _tidy(labels: np.ndarray) -> None:
-    """Make each structure of (slices, t, rows, columns) `labels` one piece with no holes, in place."""
+def _tidy(labels: np.ndarray) -> np.ndarray:
+    """Make each structure of (slices, t, rows, columns) `labels` one piece with no holes, in place.
+
+    It returns how many pixels of the LV and of the RV that changed, (slices, t, 2).
+    """
     planes = np.stack([main_parts(frame) for frame in np.ascontiguousarray(labels.swapaxes(0, 1))], 1)
-    labels[...] = in_one_piece(planes.reshape(-1, *planes.shape[2:])).reshape(planes.shape)
+    planes = in_one_piece(planes.reshape(-1, *planes.shape[2:])).reshape(planes.shape)
+    changes = [np.count_nonzero((planes == cavity) != (labels == cavity), axis=(2, 3)) for cavity in (LV, RV)]
+    labels[...] = planes
+    return np.stack(changes, 2)
 
 
 def in_one_piece(labels: np.ndarray) -> np.ndarray:
@@ -270,45 +284,68 @@ def _main_part(mask: np.ndarray, favoured: np.ndarray | None = None, weight: int
     return (in_line & (sizes > 0.15 * sizes.max()))[parts]
 
 
-def _with_gradual_base(study: Study, pose: Pose) -> Study:
+def with_gradual_base(study: Study, pose: Pose) -> Study:
     """Let each ventricle leave and enter its basal slices gradually, as the valve plane moves through them.
 
     The network tends to label such a slice wholly or not at all. Where its area jumps, the area is smoothed over time,
-    and the outline of a nearby frame is cut to that area from the side on which the outflow tract and the atria enter.
+    and the outline of a nearby frame is cut to that area. It writes to the study's labels and evidence.
     """
     if study.evidence is None or not study.areas[LV].any():
         return study
-    labels, has_image, grid = (
-        study.labels[..., *study.box],
-        study.record.has_image,
-        study.layout.grid.window(*study.box),
-    )
-    anatomy = Anatomy(labels[:, study.areas[LV].sum(0).argmax()], grid, study.layout.gap_mm)
+    labels, grid, gap_mm = study.labels[..., *study.box], study.layout.grid.window(*study.box), study.layout.gap_mm
+    anatomy = Anatomy(labels[:, study.areas[LV].sum(0).argmax()], grid, gap_mm)
+    is_basal, has_image = anatomy.depth_mm < _BASAL_FRACTION * anatomy.length_mm, study.record.has_image
+    body = sum(_over_all_frames(study.areas[LV, index], has_image[index]) for index in np.flatnonzero(~is_basal))
+    # Where the whole LV jumps, the frames are no smooth beat, and smoothing would hide that.
+    if not np.ndim(body) or np.sort(np.abs(body - np.roll(body, 1)))[-2] > _SEAM * np.ptp(body):
+        return study
     lateral = grid.to_mm(np.indices(grid.shape)[::-1].transpose(1, 2, 0)) @ [np.cos(pose.angle), np.sin(pose.angle)]
-    for index in np.flatnonzero((anatomy.depth_mm < 0.4 * anatomy.length_mm) & has_image.all(1)):
-        for place, (cavity, members) in enumerate(((LV, (MYOCARDIUM, LV)), (RV, (RV,)))):
-            areas = study.areas[cavity, index].astype(float)
-            if np.abs(np.diff(areas)).max() <= _ABRUPT_CHANGE * areas.max():
+    for index in np.flatnonzero(is_basal & (has_image.mean(1) > 0.5)):
+        for place, cavity in enumerate((LV, RV)):
+            areas = _over_all_frames(study.areas[cavity, index], has_image[index])
+            changes = (_gradual(areas, body) - areas) * has_image[index]
+            if not (frames := np.flatnonzero(np.abs(changes) > _LEAST_CHANGE * areas.max())).size:
                 continue
-            # The ends of a cine that stops short of the cycle are no neighbours.
-            totals = study.areas[LV].sum(0)
-            ends: Any = "wrap" if abs(totals[0] - totals[-1]) < 0.5 * np.ptp(totals) else "nearest"
-            reach = study.frame_count / 25
-            smooth = ndimage.median_filter(areas, 1 + 2 * round(2 * reach), mode=ends)
-            smooth = ndimage.gaussian_filter1d(smooth, 1.2 * reach, mode=ends)
-            own = labels[index].copy()
-            for frame in np.flatnonzero(np.abs(smooth - areas) > 0.08 * areas.max()):
-                apart = np.abs(np.arange(len(areas)) - frame)
-                donor = own[
-                    np.where(areas >= smooth[frame] - 1, np.minimum(apart, len(areas) - apart), np.inf).argmin()
-                ]
-                ranks = np.sort(lateral[donor == cavity])
-                is_kept = smooth[frame] > 0.08 * areas.max() and ranks.size
-                kept = np.isin(donor, members) & (
-                    lateral >= (ranks[-min(round(smooth[frame]), ranks.size)] if is_kept else np.inf)
-                )
-                plane = np.where(np.isin(labels[index, frame], members), 0, labels[index, frame])
-                labels[index, frame] = np.where(largest_pieces((kept & (plane == 0))[None])[0], donor, plane)
-            pixel_ml = grid.spacing.prod() * study.layout.gap_mm / 1000
-            study.evidence[index, :, Evidence.DISAGREEMENT.start + place] += pixel_ml * np.abs(smooth - areas)
+            # The outflow tract enters the LV from the septum. The RV stays longest where it is most often labelled.
+            often = ndimage.gaussian_filter(
+                (labels[index] == cavity).mean(0), 0.1 * pose.radius_mm / grid.spacing[::-1]
+            )
+            _resize(labels[index], cavity, frames, (areas + changes)[frames], lateral if cavity == LV else often)
+            doubt_ml = np.abs(changes) * grid.spacing.prod() * gap_mm / 1000
+            study.evidence[index, :, Evidence.DISAGREEMENT.start + place] += doubt_ml
     return replace(study)  # without the areas that were cached before the change
+
+
+def _over_all_frames(areas: np.ndarray, has_image: np.ndarray) -> np.ndarray:
+    """Return one slice's (t,) areas, interpolated where it has no image."""
+    frames = np.flatnonzero(has_image)
+    return np.interp(np.arange(len(areas)), frames, areas[frames], period=len(areas)) if frames.size else 0.0 * areas
+
+
+def _gradual(areas: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Return a basal slice's (t,) areas without their jumps. `body` is the size of the rest of the LV."""
+    # A cine that stops short of the cycle has a seam, wherever it starts, and nothing is smoothed across that.
+    steps, reach = np.abs(body - np.roll(body, 1)), len(areas) / 25
+    is_open = steps.max() > _SEAM * np.ptp(body)
+    start, ends = int(steps.argmax()) * is_open, cast(Any, "nearest" if is_open else "wrap")
+    if np.abs(areas - np.roll(areas, 1))[(np.arange(len(areas)) != start) | ~is_open].max() <= _ABRUPT * areas.max():
+        return areas
+    smooth = ndimage.median_filter(np.roll(areas, -start), 1 + 2 * max(round(reach), 1), mode=ends)
+    smooth = np.roll(ndimage.gaussian_filter1d(smooth, 1.2 * reach, mode=ends), start)
+    return smooth * (smooth > _LEAST_CHANGE * areas.max())
+
+
+def _resize(labels: np.ndarray, cavity: int, frames: np.ndarray, areas: np.ndarray, rank: np.ndarray) -> None:
+    """Give a cavity these `areas` in these `frames` of one slice's (t, rows, columns) labels, in place.
+
+    Its outline, with the LV's wall, is that of the nearest frame with enough, cut to the pixels of highest `rank`.
+    """
+    own, members = labels.copy(), (MYOCARDIUM, LV) if cavity == LV else (RV,)
+    sizes = np.count_nonzero(own == cavity, axis=(1, 2))
+    for frame, area in zip(frames, np.minimum(areas.round().astype(int), sizes.max()), strict=True):
+        apart = np.abs(np.arange(len(own)) - frame)
+        donor = own[np.where(sizes >= area, np.minimum(apart, len(own) - apart), np.inf).argmin()]
+        least = np.sort(rank[donor == cavity])[-area] if area else np.inf
+        rest = np.where(np.isin(own[frame], members), 0, own[frame])
+        is_kept = np.isin(donor, members) & (rank >= least) & (rest == 0)
+        labels[frame] = in_one_piece(np.where(is_kept, donor, rest)[None])[0]

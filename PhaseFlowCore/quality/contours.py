@@ -14,6 +14,7 @@ LARGE_EF_ERRORS = {"lv": 10.0, "rv": 15.0}
 """The errors in EF, in points, that a call for review is meant to catch."""
 FEATURES = ("constant", "uncertain_volume", "disagreement", "mass_change", "stroke_volume_mismatch", "artefact")
 
+_KINDS = Evidence.UNCERTAIN, Evidence.DISAGREEMENT
 _MOST_NAMED_SLICES = 3
 _PLAIN_ARTEFACT = 0.5
 _ARTEFACT_WORDS = {
@@ -79,20 +80,17 @@ def contour_features(study: Study) -> np.ndarray:
     mismatch = abs(strokes[0] - strokes[1]) if volumes[1, 0] else 0
     rows = []
     for place, (edv, esv) in enumerate(volumes):
-        # An error at ED moves the EF by ESV / EDV as much as one at ES does.
-        per_ml = 100 * np.array([min(esv / edv, 1), 1]) / edv if edv else np.zeros(2)
+        # An error at ED moves the EF by ESV / EDV as much as one at ES does. One stack counts once.
+        per_ml = 100 * np.array([min(esv / edv, 1) * (study.frame_count > 1), 1]) / edv if edv else np.zeros(2)
         doubts = [_doubts(study, kind)[:, frames[place], place].sum(0) for kind in _KINDS]
         rows.append([1, *(per_ml @ doubt for doubt in doubts), mass_change, per_ml[1] * mismatch, artefact])
     return np.array(rows)
 
 
-_KINDS = Evidence.UNCERTAIN, Evidence.DISAGREEMENT
-
-
 def contour_quality(study: Study, model: QualityModel, shows_rv: bool) -> tuple[dict[str, float], list[Notice]]:
     """Return each ventricle's expected EF error in points, and calls for review that name where to look.
 
-    A ventricle that the user has drawn throughout its key frames is not judged.
+    A ventricle that the user has drawn throughout its key frames is not judged. One stack has no EF to be wrong.
     """
     errors, notices = dict[str, float](), list[Notice]()
     expected, is_judged = model.expected_errors(contour_features(study)), np.zeros(study.record.shape, bool)
@@ -102,16 +100,15 @@ def contour_quality(study: Study, model: QualityModel, shows_rv: bool) -> tuple[
         is_judged &= study.record.has_image & ~study.record.is_edited
         if not (is_judged & (study.areas[label] > 0)).any() or (label == RV and not shows_rv):
             continue
-        errors[name] = round(float(expected[place]), 1)
+        if study.frame_count > 1:
+            errors[name] = round(float(expected[place]), 1)
         if expected[place] > model.limits[place]:
             doubt = sum(_doubts(study, kind)[..., place] for kind in _KINDS) * is_judged
             least = max(np.sort(doubt.max(1))[-_MOST_NAMED_SLICES:][0], doubt.max() / 2)
             slices, frames = study.record.located(is_judged & (doubt >= least))
             where = numbered("slice", slices) + f", {numbered('frame', frames)}" * (study.frame_count > 1)
-            sentence = (
-                f"The {name.upper()}'s contours are uncertain, and its EF may be {LARGE_EF_ERRORS[name]:.0f} points "
-                f"off or more; check them, above all in {where}."
-            )
+            harm = f"EF may be {LARGE_EF_ERRORS[name]:.0f} points off" if name in errors else "volume may be wrong"
+            sentence = f"The {name.upper()}'s contours are uncertain, and its {harm}; check them, above all in {where}."
             notices.append(Notice(f"{name}_contours_doubtful", sentence, slices, frames))
     return errors, notices
 

@@ -149,7 +149,7 @@ def contrast_notices(stack: LabelledStack, heart: HeartCrop) -> list[Notice]:
     """Warn of tag lines and of dark blood. The segmenter itself recognises late enhancement and perfusion."""
     image, labels = heart.image[heart.middle], heart.labels[heart.middle]
     muscle, blood = core_of(image, labels == MYOCARDIUM), image[labels == LV]
-    if is_tagged(stack.planes[stack.anatomy.lv_slices], stack.layout):
+    if is_tagged(stack.planes[stack.anatomy.lv_slices.tolist()], stack.layout):
         cause = "It has stripes, as in tagging"
     elif muscle.size and blood.size and np.median(blood) <= np.median(muscle):
         cause = "Its blood is no brighter than the wall, as in a black-blood or inverted image"

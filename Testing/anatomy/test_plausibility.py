@@ -1,0 +1,112 @@
+"""What is refused as no heart, and what only gets a warning."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from PhaseFlowCore import InputError, NoHeartError, Stack
+from PhaseFlowCore.cohorts.data import read_cohort
+from PhaseFlowCore.cohorts.layouts import read_patient
+from PhaseFlowCore.imaging.phantom import make_phantom
+from PhaseFlowCore.options import Options
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.study.labels import dice
+from PhaseFlowCore.vocabulary import LV
+from Testing.anatomy.artefacts import Pair, late_enhancement, resized
+
+AFFINE = np.diag([1.5, 1.5, 10, 1])
+
+
+def codes(analysis):
+    return {notice.code for notice in analysis.notices}
+
+
+@pytest.mark.parametrize("blur", [0, 2, 6])
+def test_noise_is_refused_with_a_word_on_masks(analysed, blur):
+    noise = ndimage.gaussian_filter(np.random.default_rng(blur).random((160, 160, 8)), (blur, blur, 0))
+    with pytest.raises(NoHeartError, match="--mask"):
+        analysed(Stack(noise, AFFINE))
+
+
+def test_a_pelvis_with_a_full_bladder_is_refused(analysed):
+    y, x, z = np.mgrid[-150:150:200j, -150:150:200j, -0.7:0.7:10j]
+    body, muscle = ((x / wide) ** 2 + (y / deep) ** 2 < 1 + z / 4 for wide, deep in ((140, 100), (125, 85)))
+    wall, urine = ((x / wide) ** 2 + ((y + 25) / deep) ** 2 + z**2 < 1 for wide, deep in ((44, 36), (38, 30)))
+    voxels = ndimage.gaussian_filter(0.9 * body - 0.6 * muscle - 0.15 * wall + 0.85 * urine, (0.7, 0.7, 0))
+    with pytest.raises(NoHeartError):
+        analysed(Stack(np.abs(voxels + np.random.default_rng(0).normal(0, 0.02, x.shape)), AFFINE))
+
+
+@pytest.mark.parametrize("value", [0, 7, np.nan])
+def test_a_blank_array_is_refused(analysed, value):
+    with pytest.raises(NoHeartError):
+        analysed(Stack(np.full((64, 64, 4), value, float), AFFINE))
+
+
+def test_long_axis_views_are_refused(analysed):
+    phantom = make_phantom(size=(110, 110, 50), spacing=(2, 2, 2))
+    for axis in (0, 1):
+        middle = int(np.argwhere(phantom.labels == LV).mean(0)[axis])
+        voxels = np.moveaxis(phantom.stack.voxels, axis, 2)[:, :, middle - 4 : middle + 5 : 4]
+        with pytest.raises(NoHeartError, match="short-axis"):
+            analysed(Stack(voxels, np.diag([2, 2, 8, 1])))
+
+
+@pytest.mark.parametrize("name", ["patient007", "patient030", "patient077"])
+def test_the_body_beside_the_heart_is_refused(analysed, real_data, name):
+    patient = read_patient(real_data / "acdc" / name)
+    image, heart = patient.image(patient.ed), np.argwhere(patient.labels(patient.ed).voxels)
+    with pytest.raises(NoHeartError):
+        analysed(replace(image, voxels=image.voxels[:, heart[:, 1].max() :]))
+
+
+@pytest.mark.parametrize("cohort", ["children", "sunnybrook_pairs"])
+def test_children_and_ge_hearts_are_labelled_and_count_as_plain_cines(analysed, real_data, cohort):
+    scores = []
+    for patient in read_cohort(real_data / cohort, seed=0).patients("val"):
+        pair = Pair.of(patient)
+        analysis = analysed(pair.stacks[0])
+        assert "not_cine_contrast" not in codes(analysis), patient.name
+        scores.append(
+            dice(analysis.study.layout.to_voxels(analysis.study.labels)[..., 0] == LV, pair.labels[..., 0] == LV)
+        )
+    assert np.mean(scores) > 0.89
+
+
+def test_late_enhancement_is_named(analysed, real_pair):
+    assert "not_cine_contrast" in codes(analysed(late_enhancement(real_pair).stacks[0]))
+
+
+def test_a_heart_that_was_stretched_by_resizing_is_noticed(analysed, real_pair):
+    notices = {notice.code: notice for notice in analysed(resized(real_pair).stacks[0]).notices}
+    assert "resizing" in notices["scale_doubtful"].message
+
+
+@pytest.mark.parametrize("kept", [slice(0, 5), slice(3, 6), slice(6, 10)])
+def test_a_stack_that_does_not_cover_the_lv_gets_a_warning(analysed, phantom_pair, kept):
+    stack = phantom_pair.stack
+    assert "lv_not_covered" in codes(analysed(replace(stack, voxels=stack.voxels[:, :, kept])))
+
+
+def warnings_of_synthesis(engine, stack):
+    return " ".join(engine.run("synthesize", Inputs(stack), Options(frames=2)).summary["warnings"])
+
+
+def test_end_systole_gets_a_warning_and_end_diastole_does_not(engine, real_pair):
+    at_ed, at_es = (warnings_of_synthesis(engine, stack) for stack in real_pair.stacks)
+    assert at_ed == ""
+    assert "far from end-diastole" in at_es
+
+
+def test_a_heart_far_outside_the_training_range_gets_a_warning(engine):
+    phantom = make_phantom(size=(110, 110, 10), spacing=(2, 2, 10), lv_radius_mm=38, wall_mm=18, rv_scale=0.6)
+    assert "outside the training range" in warnings_of_synthesis(engine, phantom.stack)
+
+
+def test_a_mask_on_the_right_grid_but_off_the_heart_is_refused_or_doubted(analysed, phantom_pair):
+    stack, labels = phantom_pair.stack, phantom_pair.labels[..., 0]
+    with pytest.raises(InputError, match="does not fit"):
+        analysed(stack, mask=replace(stack, voxels=np.roll(labels, 25, 1)))
+    assert "mask_fits_poorly" in codes(analysed(stack, mask=replace(stack, voxels=np.roll(labels, 7, 1))))
