@@ -7,7 +7,7 @@ import pydicom
 import pytest
 
 from PhaseFlowCore import read_stack, synthesize
-from PhaseFlowCore.imaging.dicom.files import lenient
+from PhaseFlowCore.imaging.dicom.planes import lenient
 from PhaseFlowCore.vocabulary import LV
 from Testing.imaging.made_dicom import make_series, save
 from Testing.imaging.made_images import LPS, make_affine, reoriented, save_nifti, save_segmentation

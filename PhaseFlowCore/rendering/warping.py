@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from PhaseFlowCore.methods.interface import Motion, Predictor
 from PhaseFlowCore.model.device import in_parts
@@ -35,7 +36,8 @@ def warped_beat(study: Study, predictor: Predictor, motion: Motion, progress: Pr
         beat.labels.swapaxes(0, 1)[frames, :, *box] = moved.cpu().numpy()
 
     if motion.painted:
-        beat.images[...], beat.labels[...] = motion.painted
+        beat.images[...] = as_type(torch.from_numpy(motion.painted[0]), images.dtype)
+        beat.labels[...] = motion.painted[1]
     else:
         in_parts(draw, count, max(1, _VOXELS_AT_ONCE // still.size))
     beat.images[:, own], beat.labels[:, own] = study.images[:, 0], labels

@@ -3,8 +3,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from PhaseFlowCore.geometry.points import destinations, transformed, vectors_at
-from PhaseFlowCore.geometry.tracks import resampled_fields, tracks
+from PhaseFlowCore.geometry.points import destinations, resampled_fields, tracks, transformed, vectors_at
 from PhaseFlowCore.imaging.stack import DisplacementSequence
 
 MOTION = np.array([[0.8, 0.1, 0], [-0.1, 0.85, 0.05], [0.02, 0, 0.9]])

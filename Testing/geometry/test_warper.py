@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from PhaseFlowCore.geometry.field import Field, Kind, StackGrid, Unit, joined
+from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, joined
 from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.geometry.morphing import morph
 from PhaseFlowCore.geometry.warper import Warper

@@ -5,10 +5,9 @@ from monai.losses.deform import spatial_gradient
 from monai.networks.blocks import DVF2DDF, Warp
 from scipy.linalg import expm
 
-from PhaseFlowCore.geometry.folds import jacobian_determinant, unfold
+from PhaseFlowCore.geometry.fields import determinant, integrate, warp
 from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
-from PhaseFlowCore.geometry.planar import integrate, resize_field, warp
-from PhaseFlowCore.motion.search import solve_increasing
+from PhaseFlowCore.methods.control import _solve_increasing as solve_increasing
 
 INNER = (..., slice(10, -10), slice(10, -10))
 
@@ -22,6 +21,10 @@ def linear_field(matrix, rows=40, columns=48):
 def smooth_field(seed, strength):
     coarse = torch.randn(2, 2, 5, 5, generator=torch.Generator().manual_seed(seed))
     return strength * torch.nn.functional.interpolate(coarse, (40, 48), mode="bicubic")
+
+
+def planar_determinant(field):
+    return determinant(torch.nn.functional.pad(field, (0, 0, 0, 0, 0, 1)))
 
 
 def test_warping_pulls_back_with_x_first():
@@ -54,16 +57,9 @@ def test_the_opposite_velocity_undoes_the_motion():
     assert (forward + warp(backward, forward))[INNER].abs().max() < 0.1
 
 
-def test_a_resized_field_describes_the_same_motion():
-    matrix = np.array([[0.1, 0.2], [0.0, -0.3]])
-    torch.testing.assert_close(
-        resize_field(linear_field(matrix, 24, 24), 48)[INNER], linear_field(matrix, 48, 48)[INNER]
-    )
-
-
 def test_the_jacobian_of_a_linear_map_is_its_determinant():
     matrix = np.array([[0.3, 0.2], [-0.4, -0.5]])
-    assert jacobian_determinant(linear_field(matrix))[INNER].numpy() == pytest.approx(1.3 * 0.5 + 0.08, abs=1e-5)
+    assert planar_determinant(linear_field(matrix))[INNER].numpy() == pytest.approx(1.3 * 0.5 + 0.08, abs=1e-5)
 
 
 def test_the_jacobian_agrees_with_monai():
@@ -71,22 +67,7 @@ def test_the_jacobian_agrees_with_monai():
     position = field + torch.stack(torch.meshgrid(torch.arange(48), torch.arange(40), indexing="xy"))
     along_y, along_x = (spatial_gradient(position, axis) for axis in (2, 3))
     theirs = along_x[:, 0] * along_y[:, 1] - along_x[:, 1] * along_y[:, 0]
-    torch.testing.assert_close(jacobian_determinant(field)[:, 1:-1, 1:-1], theirs, atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("strength", [4, 40])
-def test_unfolding_removes_every_fold_and_leaves_the_rest(strength):
-    field = torch.zeros(2, 2, 60, 60)
-    field[:, 0, 45:55, 45:55] = 0.3
-    field[0, :, 12:18, 12:18] = strength * torch.randn(2, 6, 6, generator=torch.Generator().manual_seed(0))
-    assert (jacobian_determinant(field) <= 0).any()
-    mended, determinant = unfold(field)
-    assert torch.equal(determinant, jacobian_determinant(mended))
-    assert (jacobian_determinant(mended) > 0).all()
-    assert torch.equal(mended[1], field[1])
-    assert not mended[..., [0, -1], :].any() and not mended[..., [0, -1]].any()
-    if strength < 10:
-        assert torch.equal(mended[0, :, 40:, 40:], field[0, :, 40:, 40:])
+    torch.testing.assert_close(planar_determinant(field)[:, 1:-1, 1:-1], theirs, atol=1e-4, rtol=0)
 
 
 def test_labels_survive_being_masks():

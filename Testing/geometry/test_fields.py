@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import linalg, ndimage
 
-from PhaseFlowCore.geometry.field import Field, Kind, StackGrid, Unit, joined
+from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, joined
 from PhaseFlowCore.geometry.grids import Grid
 
 GRID = StackGrid(Grid(np.zeros(2), np.diag([2.0, 1.5]), (28, 24)), 11, 8.0)
@@ -83,11 +83,11 @@ def test_unfolding_removes_every_fold_and_leaves_the_rest(axis):
     clean.vectors[..., :3] = 0
     (folded := clean.vectors.clone())[0, 5, axis, 13:16, 11:14] += 4
     field = joined([clean, clean.holding(folded)])
-    mended = field.unfolded()
-    assert mended.determinant().min() > 0 > field.determinant().min() and mended.folded_fraction == 0
-    assert torch.equal(mended.vectors[0], clean.vectors[0]) and not mended.vectors[..., :3].any()
-    assert torch.equal(mended.vectors[1, :, :, :4], folded[0, :, :, :4])
-    assert mended.scaled(9).folded_fraction is None, "a changed field must be looked at again"
+    unfolded = field.unfolded()
+    assert unfolded.determinant().min() > 0 > field.determinant().min() and unfolded.folded_fraction == 0
+    assert torch.equal(unfolded.vectors[0], clean.vectors[0]) and not unfolded.vectors[..., :3].any()
+    assert torch.equal(unfolded.vectors[1, :, :, :4], folded[0, :, :, :4])
+    assert unfolded.scaled(9).folded_fraction is None, "a changed field must be looked at again"
 
 
 def test_a_velocity_is_never_taken_for_a_displacement_nor_the_reverse():
