@@ -131,7 +131,7 @@ class Chart:
                 )
                 canvas.line([(x, 10), (x + 14, 10)], colour, width, name == "predicted")
             canvas.text((x + 19, 10), name, inks.faint, 11, "lm")
-            x += 28 + _LETTER_WIDTH * len(name)
+            x += 32 + _LETTER_WIDTH * len(name)
 
 
 def _ticks(end: float, *, past_the_end: bool) -> np.ndarray:

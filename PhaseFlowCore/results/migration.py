@@ -27,6 +27,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("warnings", "warning_codes"), list[str]),
     **dict.fromkeys(("discarded", "suspect"), list[ImageGroup]),
     "job": Job,
+    "ef_percent": float,
     "sources": dict[str, Source],
     "measured_figures": dict[str, float],
     "ef_interval": list[float] | None,

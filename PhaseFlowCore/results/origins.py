@@ -59,7 +59,8 @@ def origin_of(job: str, record: Record) -> Origin:
         return Origin(
             MEASURED_MARK, title, basis, _USER_NOTICE if record.is_edited.any() else NOTICES["measure"], False
         )
-    origins, counts = np.unique(record["origin"][~real], return_counts=True)
+    is_gap = (record["origin"] == "missing") & (image_states(record)[0] == "excluded")
+    origins, counts = np.unique(np.where(is_gap, "excluded", record["origin"])[~real], return_counts=True)
     rest = ", ".join(f"{count} {origin}" for origin, count in zip(origins, counts, strict=True))
     basis = f"{real.sum()} of {real.size} images acquired, {rest}"
     if not record.is_synthetic.any():

@@ -61,4 +61,4 @@ def measurements_by_source(summary: Mapping[str, Any]) -> tuple[dict[str, float]
     own = {key: summary[key] for key in MEASUREMENTS if summary.get(key) is not None}
     predicted = {key: value for key, value in own.items() if summary["sources"][key] != "measured"}
     of_cine = {} if summary["input_synthetic"] else summary["measured_figures"]
-    return of_cine | {key: value for key, value in own.items() if key not in predicted}, predicted
+    return {key: value for key, value in own.items() if key not in predicted} | of_cine, predicted

@@ -97,7 +97,7 @@ def write_whole(path: Path, content: bytes, *, keep_on_refusal: bool = True) -> 
 
 def read_json(path: Path) -> dict[str, Any] | None:
     """Return the JSON object in `path`, or None if there is no such file or it holds anything else."""
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, RecursionError):
         if isinstance(content := json.loads(path.read_bytes()), dict):
             return content
     return None

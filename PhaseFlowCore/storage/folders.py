@@ -6,7 +6,7 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -143,11 +143,19 @@ class FileSet:
 
     def _recover(self, folder: Path) -> None:
         """Runs into one folder take turns, so whatever is staged when a turn begins was left by an earlier run."""
-        for staging in self._staging_folders(folder):
-            if self._read(staging / self.index):
-                self._move_in(staging, folder)
-            else:
-                shutil.rmtree(staging, ignore_errors=True)
+        stagings = self._staging_folders(folder)
+        with ExitStack() as held:
+            # This lock is a killed run's, and goes on release, or a live one's that began before the folder was made.
+            if (earlier_lock := _beside(folder, LOCK)).exists():
+                try:
+                    held.enter_context(locked(earlier_lock, wait=False))
+                except (BusyError, OSError):
+                    stagings = [staging for staging in stagings if staging.parent == folder]
+            for staging in stagings:
+                if self._read(staging / self.index):
+                    self._move_in(staging, folder)
+                else:
+                    shutil.rmtree(staging, ignore_errors=True)
 
     def _move_in(self, staging: Path, folder: Path) -> None:
         """Swap the folder's files for the staged ones. It can be stopped at any step and run again."""

@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from PhaseFlowCore.imaging.gzipping import write_gzipped
+from PhaseFlowCore.imaging.assembly import write_gzipped
 from PhaseFlowCore.imaging.nifti import write_nifti
 
 

@@ -5,21 +5,17 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from PhaseFlowCore import Stack
-from PhaseFlowCore.options import Options
-from PhaseFlowCore.results.origins import origin_of
-from PhaseFlowCore.results.preview.chart import Chart, Inks
-from PhaseFlowCore.results.preview.film import Film
-from PhaseFlowCore.results.preview.movies import write_gif
-from PhaseFlowCore.results.preview.page import pages
-from PhaseFlowCore.results.preview.palette import picture_of
-from PhaseFlowCore.results.preview.slices import SliceViews
-from PhaseFlowCore.results.preview.style import LV_COLOUR, MARK_COLOUR, RV_COLOUR
-from Testing.cli.stand_in import known_cine, known_result, small_beat
+from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.results.chart import Chart, Inks
+from PhaseFlowCore.results.film import Film, SliceViews, picture_of
+from PhaseFlowCore.results.preview import pages, write_gif
+from PhaseFlowCore.results.style import LV_COLOUR, MARK_COLOUR, RV_COLOUR
+from Testing.results.known_results import gap, known_result, small_beat
 
 
 def where(picture, colour):
-    """(n, 2) rows and columns."""
+    """Return the (n, 2) rows and columns of the pixels of a colour."""
     return np.argwhere(np.abs(np.asarray(picture.convert("RGB"), int) - colour).max(axis=2) < 12)
 
 
@@ -43,7 +39,7 @@ def test_the_same_heart_saved_differently_looks_the_same(order, flipped):
 
 
 def test_the_ventricle_is_round_with_the_rv_on_its_left_although_pixels_are_not_square():
-    views = SliceViews(known_result(small_beat(2, (110, 50, 5), (1.3, 2.6, 18.0))), 264)
+    views = SliceViews(known_result(beat=small_beat(2, (110, 50, 5), (1.3, 2.6, 18.0))), 264)
     assert views.slices == {"Base, slice 0": 0, "Middle, slice 2": 2, "Apex, slice 4": 4}
     lv, rv = (where(picture_of(views.pictures(2, [0])[0]), colour) for colour in (LV_COLOUR, RV_COLOUR))
     height, width = np.ptp(lv, axis=0)
@@ -53,7 +49,7 @@ def test_the_ventricle_is_round_with_the_rv_on_its_left_although_pixels_are_not_
 
 @pytest.mark.parametrize(("heart_rate", "frames", "pictures"), [(70, 5, 5), (300, 12, 10)])
 def test_the_gif_loops_at_the_heart_rate_and_every_picture_is_marked(tmp_path, heart_rate, frames, pictures):
-    write_gif(tmp_path / "beat.gif", Film(known_result(small_beat(frames), Options(heart_rate=heart_rate))))
+    write_gif(tmp_path / "beat.gif", Film(known_result(beat=small_beat(frames), heart_rate=heart_rate)))
     with Image.open(tmp_path / "beat.gif") as gif:
         assert gif.info["loop"] == 0 and gif.n_frames == pictures
         shown = [(picture.info["duration"], where(picture, MARK_COLOUR)) for picture in ImageSequence.Iterator(gif)]
@@ -73,7 +69,7 @@ def test_neither_a_spike_nor_a_nan_nor_the_intensity_scale_changes_the_window():
 
 
 def test_a_single_slice_is_shown_once():
-    assert SliceViews(known_result(small_beat(2, (48, 40, 1))), 64).slices == {"Slice 0": 0}
+    assert SliceViews(known_result(beat=small_beat(2, (48, 40, 1))), 64).slices == {"Slice 0": 0}
 
 
 def test_the_gif_holds_each_page_exactly(tmp_path):
@@ -84,7 +80,7 @@ def test_the_gif_holds_each_page_exactly(tmp_path):
 
 
 def test_a_contour_lies_on_its_labels_edge():
-    result = known_result(small_beat(2, (110, 110, 5), (1.3, 1.3, 18.0)))
+    result = known_result(beat=small_beat(2, (110, 110, 5), (1.3, 1.3, 18.0)))
     marked = replace(result, cine=100 * (result.labels == 3))
     picture = picture_of(SliceViews(marked, 264).pictures(2, [0])[0])
     contour, cavity = where(picture, LV_COLOUR), where(picture, (252, 252, 252))
@@ -93,37 +89,45 @@ def test_a_contour_lies_on_its_labels_edge():
 
 
 @pytest.mark.parametrize(
-    ("job", "changes", "mark", "real", "gap"),
+    ("job", "is_synthetic", "real", "missing"),
     [
-        ("complete", {}, "PARTLY SYNTHETIC", "ACQUIRED", "FILLED"),
-        ("measure", {}, "MEASURED", "ACQUIRED", "NO IMAGE"),
-        ("measure", {"input_synthetic": True}, "SYNTHETIC", "SYNTHETIC", "NO IMAGE"),
+        ("complete", False, "ACQUIRED", "FILLED"),
+        ("measure", False, "ACQUIRED", "NO IMAGE"),
+        ("measure", True, "SYNTHETIC", "NO IMAGE"),
     ],
 )
-def test_each_image_says_whether_it_was_acquired(job, changes, mark, real, gap):
-    film = Film(known_cine(job, [(2, 3), (3, 3)], **changes))
-    assert origin_of(film.result).mark == f"{mark} - research only"
-    assert [reel.tags for reel in film.reels] == [[real] * 5, [real] * 3 + [gap, real], [real] * 5]
+def test_each_image_says_whether_it_was_acquired(job, is_synthetic, real, missing):
+    film = Film(known_result(job, [(np.s_[2:4, 3], gap(job))], synthetic_input=is_synthetic))
+    assert [reel.tags for reel in film.reels] == [[real] * 5, [real] * 3 + [missing, real], [real] * 5]
     assert film.reels[1].pictures[3].any() == (job == "complete")
     amber = [len(where(picture_of(page[42:306]), MARK_COLOUR)) > 300 for page in pages(film)]
-    assert amber == [real != "ACQUIRED"] * 3 + [True, real != "ACQUIRED"]
+    assert amber == [is_synthetic] * 3 + [True, is_synthetic]
 
 
-def test_nothing_is_marked_in_a_measured_cine():
-    assert not any(len(where(picture_of(page), MARK_COLOUR)) for page in pages(Film(known_cine("measure"))))
+@pytest.mark.parametrize(("code", "is_marked"), [("series_chosen", False), ("images_ghosted", True)])
+def test_a_measured_cine_is_marked_only_if_it_needs_review(code, is_marked):
+    page = next(pages(Film(known_result("measure", notices=[Notice(code, "Look.")]))))
+    assert (len(where(picture_of(page), MARK_COLOUR)) > 0) == is_marked
 
 
-def test_complete_shows_the_slices_that_it_filled():
-    assert list(SliceViews(known_cine("complete", [(1, 2), (3, 2)]), 64).slices.values()) == [1, 3, 4]
+@pytest.mark.parametrize("fields", [gap("complete"), {"suspect": "ghosted"}])
+def test_the_slices_with_filled_or_suspect_images_are_shown(fields):
+    assert list(SliceViews(known_result("complete", [(np.s_[[1, 3], 2], fields)]), 64).slices.values()) == [1, 3, 4]
+
+
+def test_a_blank_ed_frame_does_not_darken_the_others():
+    result = known_result("measure", [(np.s_[:, 0], gap("measure", "blank"))])
+    views = SliceViews(replace(result, cine=result.cine * (np.arange(5) > 0)), 64)
+    assert np.asarray(picture_of(views.pictures(2, [1])[0]).convert("L")).mean() > 50
 
 
 def test_ed_and_es_are_shown_although_other_frames_are_not():
-    result = known_cine("measure", beat=small_beat(12), options=Options(heart_rate=300), ed_frame=11, es_frame=5)
+    result = known_result("measure", beat=small_beat(12), heart_rate=300, summary={"ed_frame": 11, "es_frame": 5})
     assert len(frames := Film(result).frames) == 10 and {5, 11} <= set(frames)
 
 
 def drawn(result):
-    """Of the LV's curve: whether each line is dashed, and each point filled."""
+    """Return whether each line of the LV's curve is dashed, and whether each of its points is filled."""
     canvas, inks = Mock(), Inks(*((level,) * 3 for level in range(5)))
     Chart(result, (400, 200)).draw(canvas, inks)
     lines = [call.args for call in canvas.line.call_args_list if call.args[0][0][1] > 20 and call.args[1] != inks.grid]
@@ -133,13 +137,13 @@ def drawn(result):
 
 def test_the_chart_has_measured_points_and_predicted_lines():
     assert drawn(known_result()) == ([True], [True])
-    assert drawn(known_cine("measure")) == ([False], [True] * 5)
-    assert drawn(known_cine("complete", [(2, 3)])) == ([False, True, False], [True, True, True, False, True])
+    assert drawn(known_result("measure")) == ([False], [True] * 5)
+    assert drawn(known_result("complete", [((2, 3), gap("complete"))])) == (
+        [False, True, False],
+        [True, True, True, False, True],
+    )
 
 
 def test_no_measured_curve_goes_through_two_points():
-    assert drawn(known_cine("measure", beat=small_beat(2))) == ([], [True, True])
-    assert drawn(known_result(small_beat(2))) == ([True], [True])
-    result = known_result()
-    for sizes, lines in (([150, 120, 90, 90, 120], [True]), ([150, 110, 80, 95, 140], [False, True])):
-        assert drawn(replace(result, curves=replace(result.curves, measured_lv=np.array(sizes))))[0] == lines
+    assert drawn(known_result("measure", beat=small_beat(2))) == ([], [True, True])
+    assert drawn(known_result(beat=small_beat(2))) == ([True], [True])

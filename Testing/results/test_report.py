@@ -1,4 +1,3 @@
-import json
 import re
 from base64 import b64encode
 from dataclasses import replace
@@ -9,10 +8,10 @@ from xml.etree.ElementTree import TreeBuilder
 import numpy as np
 import pytest
 
-from PhaseFlowCore.options import Options
-from PhaseFlowCore.results.report.image_map import image_states
-from Testing.cli.stand_in import known_cine, known_result, small_beat
-from Testing.released.samples import unpack_samples
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.results.film import Film
+from PhaseFlowCore.results.report.page import write_report
+from Testing.results.known_results import gap, known_result, small_beat
 
 
 class Parser(HTMLParser):
@@ -35,23 +34,23 @@ class Parser(HTMLParser):
 @pytest.fixture
 def report(tmp_path):
     def report(result):
-        result.save(tmp_path / "out", overwrite=True)
-        (parser := Parser()).feed((tmp_path / "out" / "report.html").read_text("utf-8").split("\n", 1)[1].strip())
+        write_report(tmp_path / "report.html", Film(result), result.fingerprint)
+        (parser := Parser()).feed((tmp_path / "report.html").read_text("utf-8").removeprefix("<!DOCTYPE html>").strip())
         return parser.tree.close()
 
     return report
 
 
 def text(element):
-    return "".join(element.itertext()).strip()
+    return " ".join("".join(element.itertext()).split())
 
 
 def texts(page, path):
     return [text(element) for element in page.iterfind(f".//{path}")]
 
 
-def figures(page):
-    """{row: {(ventricle, source): text}}"""
+def values(page):
+    """Return the table of function as {row: {(ventricle, heading): text}}."""
     sides, sources = page.iterfind(".//thead/tr")
     sides = [text(side)[0] for side in sides[1:] for _ in range(int(side.get("colspan")))]
     columns = [(side, text(source)[2:]) for side, source in zip(sides, sources[1:], strict=True)]
@@ -62,9 +61,11 @@ def figures(page):
 
 
 def test_users_text_stays_text_and_nothing_is_loaded(report):
-    hostile = '</li><script src="https://example.org/a.js"></script> "心" & \udcff'
-    page = report(known_result(warnings=[hostile], model={"name": hostile, "fingerprint": "0"}))
-    assert texts(page, "li")[0][:-1] == hostile[:-1] and hostile[:-1] in texts(page, "footer")[0]
+    markup = '</li></title><script src="a.js"></script> "心" & {{ 6 * 7 }} \udcff'
+    notices, model = [Notice("other", markup), Notice("series_chosen", markup)], {"name": markup, "fingerprint": "0"}
+    page = report(known_result(notices=notices, label=markup, summary={"model": model}))
+    shown = [*texts(page, "li"), *texts(page, "p[@class='label']"), *texts(page, "footer"), *texts(page, "head/title")]
+    assert [markup[:-1] in each for each in shown] == [True] * 5
     assert all(element.get("src", "data:").startswith("data:") and not element.get("href") for element in page.iter())
     assert not re.search(r"url\(|@import", page.find(".//style").text)
     [script], policy = page.iter("script"), page.find(".//meta[@http-equiv]").get("content")
@@ -73,74 +74,113 @@ def test_users_text_stays_text_and_nothing_is_loaded(report):
     )
 
 
-def test_measured_and_predicted_figures_never_share_a_column(report):
+def test_measured_and_predicted_values_never_share_a_column(report):
     summary = (result := known_result()).summary
-    table = figures(page := report(result))
-    assert table["ED volume"] == {
-        ("L", "measured"): f"{summary['edv_ml']:.0f}",
-        ("R", "measured"): f"{summary['rv_edv_ml']:.0f}",
-    }
-    assert table["Ejection fraction"] == {
-        ("L", "predicted"): f"{summary['ef_percent']:.1f}",
-        ("R", "predicted"): f"{summary['rv_ef_percent']:.1f}",
-    }
+    table = values(page := report(result))
+    for row, key, heading, digits in (
+        ("ED volume", "edv_ml", "measured", 0),
+        ("Ejection fraction", "ef_percent", "predicted", 1),
+    ):
+        assert table[row] == {
+            ("L", heading): f"{summary[key]:.{digits}f}",
+            ("R", heading): f"{summary['rv_' + key]:.{digits}f}",
+        }
+    assert (table["GCS"], table["GRS"]) == ({("L", "predicted"): "\N{MINUS SIGN}15.0"}, {("L", "predicted"): "40.0"})
     assert texts(page, "figcaption/span") == ["● measured", *["○ predicted"] * 3]
     assert texts(page, "div[@class='stills']/figure/span") == ["ACQUIRED", "PREDICTED"] * 3
+    assert {section.get("class") for section in page.iter("section")} == {
+        "slices",
+        "function",
+        "curves",
+        "wall",
+        "about wide",
+    }
 
 
-def test_a_figure_that_rests_on_filled_images_says_so_and_the_map_shows_them(report):
-    discarded = [{"slice": 1, "frames": [2, 3], "reason": "out_of_step"}]
-    result = known_cine("complete", [(1, 2), (1, 3), (4, 1)], discarded=discarded, edv_ml_m2=80.2, body_surface_m2=2.0)
-    result.summary["sources"]["edv_ml_m2"] = "measured"
-    table = figures(page := report(result))
-    assert table["ES volume"]["L", "predicted"].startswith("◐") and table["ED volume"]["L", "measured"].endswith("(80)")
-    assert texts(page, "section[@class='map']//span") == ["22 acquired", "1 filled", "2 discarded, then filled"]
-    assert texts(page, "section[@class='map']//li") == ["a out of step with the other slices: 2 images, slice 1"]
+def test_what_the_user_gave_and_the_conventions_are_stated(report):
+    given = {"ef": 45, "papillary": "wall", "height": 180, "weight": 80}
+    cells, summary = [(np.s_[:3, 0], {"labels": "user"})], {"ef_percent": 45.0, "rv_ed_frame": 4, "rv_es_frame": 3}
+    body = text((page := report(known_result(cells=cells, summary=summary, **given))).find("body/main"))
+    assert list(values(page)["Ejection fraction"]) == [("L", "from your EF"), ("R", "predicted")]
+    for phrase in (
+        *("LV EF: set by you.", "Your mask was used for 3 images.", "trabeculae count as myocardium."),
+        *("The RV has its own: 4 and 3.", "2.00 m², by Mosteller's formula", "--ef 45 --papillary wall"),
+    ):
+        assert phrase in body
 
 
-def test_discarded_frames_count_as_in_the_input_when_frames_were_added():
-    result = known_cine(
-        "complete", [(1, 2), (slice(None), 1)], discarded=[{"slice": 1, "frames": [1], "reason": "blank"}]
-    )
-    cells, reasons = image_states(replace(result, source_frames=(0, None, 1, 2, 3)))
-    assert np.argwhere(cells >= 0).tolist() == [[1, 2]] and reasons == ["blank"]
+def test_early_and_atrial_filling_have_their_own_rows(report):
+    rates = {"early_peak_filling_rate_ml_s": 410.0, "atrial_peak_filling_rate_ml_s": 190.0}
+    (result := known_result("measure", summary=rates)).summary["sources"] |= dict.fromkeys(rates, "measured")
+    table = values(report(result))
+    assert [table[f"{name} filling"]["L", "measured"] for name in ("Early", "Atrial")] == ["410", "190"]
 
 
-def test_measure_marks_segments_where_the_bulls_eye_has_them(report):
-    result = known_cine("measure")
-    result.expected[1, [1, 15]] = -1
+def test_calls_for_review_and_notes_are_shown_apart(report):
+    page = report(known_result(notices=[Notice("series_chosen", "Used series 5."), Notice("artefact", "A dark band.")]))
+    assert texts(page, "section[@class='reviews']/*") == ["Needs review", "A dark band."]
+    assert texts(page, "section[@class='notes']/*") == ["Notes", "Used series 5."]
+
+
+def test_the_map_shows_filled_excluded_repaired_and_suspect_images(report):
+    cells = [
+        (np.s_[1, 2:4], gap("complete", "named")),
+        ((4, 1), gap("complete")),
+        (np.s_[3, 1:], {"suspect": "out_of_step"}),
+        ((2, 4), {"origin": "repaired", "suspect": "shifted"}),
+    ]
+    table = values(page := report(known_result("complete", cells)))
+    assert list(table["ES volume"]) == [("L", "partly predicted"), ("R", "partly predicted")]
+    keys = ["17 acquired", "4 suspect, but kept", "1 repaired", "2 excluded, then filled", "1 filled"]
+    assert texts(page, "section[@class='map']//span") == keys
+    assert texts(page, "section[@class='map']//li") == [
+        "a excluded by you: 2 images, slice 1",
+        "b shifted, as by a different breath-hold: 1 image, slice 2",
+        "c out of step with the other slices: 4 images, slice 3",
+    ]
+    assert "".join(texts(page, "section[@class='map']//text[@class='marked']")) == "aabcccc"
+
+
+def test_measure_marks_each_segment_on_the_plot_in_which_it_falls_short(report):
+    result = known_result("measure", summary={"marked_segments": [2, 16]})
+    result.segments.thickening_percent[1], result.segments.es_circumferential_strain_percent[15] = 5, -2
     page = report(result)
-    marks = [(float(mark.get("x")), float(mark.get("y"))) for mark in page.iterfind(".//text[@class='value marked']")]
-    (basal_x, basal_y), (apical_x, apical_y) = np.subtract(marks, (104, 105.5))
+    marks = [
+        figure.findall(".//text[@class='value marked']") for figure in page.iterfind(".//div[@class='plots']/figure")
+    ]
+    assert list(map(len, marks)) == [0, 1, 1, 0] and len(page.findall(".//circle[@class='mark']")) == 2
+    places = [(float(mark.get("x")), float(mark.get("y"))) for [mark] in marks[1:3]]
+    (basal_x, basal_y), (apical_x, apical_y) = np.subtract(places, (104, 105.5))
     assert basal_x < -50 and basal_y < -30 and 20 < apical_x < 30 and abs(apical_y) < 1  # anteroseptal, then lateral
     body = text(page.find("body/main"))
-    assert (
-        "Outside the range: 2, 16. A research aid, never a diagnosis." in body
-        and "by the patient's orientation" in body
-    )
+    assert "than they do: 2, 16. This is a research aid" in body and "by the patient's orientation" in body
     assert not re.search("synthetic|predicted", body, re.IGNORECASE)
 
 
+def test_segments_that_the_stack_does_not_show_are_left_empty(report):
+    result = known_result("measure")
+    for name in ("ed_thickness_mm", "thickening_percent", "es_circumferential_strain_percent"):
+        getattr(result.segments, name)[:] = np.nan
+    page = report(result)
+    assert len(page.findall(".//path[@class='segment unknown']")) == 32
+    assert not any("nan" in value for svg in page.iter("svg") for part in svg for value in part.attrib.values())
+
+
+def test_a_single_slice_has_areas(report):
+    areas = {"ed_area_cm2": 20.0, "es_area_cm2": 9.0}
+    result = known_result("measure", beat=small_beat(2, (48, 40, 1)))
+    volumes = dict.fromkeys(key for key in result.summary["sources"] if key.endswith(("_ml", "_g")))
+    result.summary.update(volumes | areas, sources=result.summary["sources"] | dict.fromkeys(areas, "measured"))
+    page = report(replace(result, curves=replace(result.curves, unit="cm2")))
+    assert list(values(page))[:3] == ["Change of area", "ED area", "ES area"] and "Areas" in texts(page, "h2")
+
+
 def test_times_are_given_only_where_they_are_known(report):
-    pair = known_cine("measure", beat=small_beat(2))
-    for result, units in (
-        (known_cine("measure", options=Options(heart_rate=70)), ["ms"]),
-        (known_cine("measure"), ["% of cycle"]),
-        (replace(pair, curves=replace(pair.curves, is_timed=False)), []),
-    ):
-        assert texts(report(result), "figcaption/small")[3:] == units
+    for options, units in (({"heart_rate": 70}, ["ms"]), ({}, ["% of cycle"]), ({"beat": small_beat(2)}, [])):
+        assert texts(report(known_result("measure", **options)), "figcaption/small")[3:] == units
 
 
 def test_many_warnings_shrink_the_printed_page(report):
-    styles = [
-        report(known_result(warnings=["Mind the base. " * 12] * count)).find(".//main").get("style")
-        for count in (0, 12)
-    ]
-    assert [float(style.rpartition("--fit:")[2]) for style in styles] == [1, pytest.approx(0.8, abs=0.05)]
-
-
-def test_a_result_with_the_first_releases_summary_and_no_wall_is_saved(report, tmp_path):
-    summary = json.loads((unpack_samples(tmp_path) / "result" / "summary.json").read_text())
-    page = report(replace(known_result(), summary=summary, wall=None, acquired=None, source_frames=None))
-    assert figures(page)["ED volume"] == {("L", "measured"): f"{summary['edv_ml']:.0f}"}
-    assert not (tmp_path / "out" / "segments.csv").exists() and page.find(".//section[@class='wall']") is None
+    pages = [report(known_result(notices=[Notice("other", "Mind the base. " * 12)] * count)) for count in (0, 12)]
+    scales = [float(page.find(".//main").get("style").rpartition("--fit:")[2]) for page in pages]
+    assert scales == [1, pytest.approx(0.8, abs=0.05)]

@@ -188,7 +188,7 @@ def _cell(summary: Mapping[str, Any], row: _Row, column: _Column) -> _Cell:
 def _table_notes(summary: Mapping[str, Any]) -> list[str]:
     notes = [f"{line.name}: {line.note}." for line in headlines(summary)[:2] if line.note != line.source]
     if "partly predicted" in summary["sources"].values():
-        notes.append(f"{GLYPHS['partly predicted']} Some of the images that it needs are not as acquired.")
+        notes.append(f"{GLYPHS['partly predicted']} Some of the images behind it are missing or synthesized.")
     if summary["measured_figures"] and not summary["input_synthetic"]:
         notes.append("The measured values are the input cine's own.")
     if summary["global_circumferential_strain_percent"] is not None:
@@ -208,7 +208,7 @@ def _facts(result: Result) -> dict[str, str]:
     frames = "{}, counted from 0. The LV's end-diastole (ED) is {} and its end-systole (ES) {}."
     frames = frames.format(result.cine.shape[3], *key_frames(result).values())
     if summary["rv_ef_percent"] is not None:
-        frames += f" The RV is measured at its own, {summary['rv_ed_frame']} and {summary['rv_es_frame']}."
+        frames += f" The RV has its own: {summary['rv_ed_frame']} and {summary['rv_es_frame']}."
     rate = f"{summary['heart_rate_bpm']:.0f} bpm"
     rates = {
         "user": f"{rate}, {SET_BY_USER}.",
@@ -232,7 +232,7 @@ def _facts(result: Result) -> dict[str, str]:
 def _contours(result: Result) -> str:
     if result.summary["labels_source"] != "user":
         return "They are the model's." if result.summary["labels_source"] else ""
-    drawn, followed = ((result.record["labels"] == kind).sum() for kind in ("user", "propagated"))
+    drawn, followed = (int((result.record["labels"] == kind).sum()) for kind in ("user", "propagated"))
     where = f" for {counted(drawn, 'image')}" * bool(drawn) + f", and propagated to {followed}" * bool(followed)
     return f"Your mask was used{where}."
 
