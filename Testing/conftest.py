@@ -30,7 +30,7 @@ def pytest_make_collect_report(collector):
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder that holds `acdc/` and `sunnybrook/`."""
+    """The folder that holds `acdc/`, `sunnybrook/` and the other real cohorts."""
     folder = os.environ.get("PHASEFLOW_DATA")
     if not folder:
         pytest.skip("needs real MRI: set PHASEFLOW_DATA to a folder that holds acdc/ and sunnybrook/")

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore import InputError
-from PhaseFlowCore.aha import SEGMENT_NAMES, TERRITORIES, WALLS, segment_at
-from PhaseFlowCore.options import Options
-from PhaseFlowCore.selections import delayed, discarded, weakened
+from PhaseFlowCore.options import Options, delayed, selected_images, weakened
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES, TERRITORIES, WALLS, segment_at
 
 
 @pytest.mark.parametrize(
@@ -16,8 +15,8 @@ from PhaseFlowCore.selections import delayed, discarded, weakened
         (weakened, "5.0:0,25; rca;", [((5,), 0.25), ((3, 4, 9, 10, 15), 1)]),
         (delayed, "LCX:120", [((5, 6, 11, 12, 16), 120)]),
         (delayed, "septum: 80 ms", [((2, 3, 8, 9, 14), 80)]),
-        (discarded, "3,4", [((3, 4), None)]),
-        (discarded, "0 - 1:10-12,20; 5", [((0, 1), (10, 11, 12, 20)), ((5,), None)]),
+        (selected_images, "3,4", [((3, 4), None)]),
+        (selected_images, "0 - 1:10-12,20; 5", [((0, 1), (10, 11, 12, 20)), ((5,), None)]),
     ],
 )
 def test_selections_are_read_as_people_type_them(read, text, meaning):
@@ -41,8 +40,8 @@ def test_a_faulty_selection_is_refused_with_the_way_to_write_it(option, texts, c
 
 def test_a_list_of_numbers_is_one_selection_and_a_list_of_texts_is_several():
     assert weakened(Options(weaken=np.array([7, 8])).weaken) == [((7, 8), 1)]
-    assert discarded(Options(discard=["1:2", 4]).discard) == [((1,), (2,)), ((4,), None)]
-    assert discarded(Options(discard=0).discard) == [((0,), None)]
+    assert selected_images(Options(discard=["1:2", 4]).discard) == [((1,), (2,)), ((4,), None)]
+    assert selected_images(Options(discard=0).discard) == [((0,), None)]
 
 
 def test_segments_run_from_the_septum_through_the_inferior_wall_as_the_aha_numbers_them():

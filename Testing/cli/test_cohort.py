@@ -3,17 +3,17 @@ import errno
 import json
 import threading
 import weakref
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from PhaseFlowCore.cli import cohort_rows, cohort_table
+from PhaseFlowCore.cohorts.cases import SETTINGS
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.options import OPTIONS_OF, Options
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.options import JOBS, OPTIONS, Options, flag_of, options_of
 from PhaseFlowCore.results import writers
-from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
-from Testing.cli.stand_in import known_result
 
 
 def table(path="out/cohort.csv"):
@@ -29,7 +29,7 @@ def cohort(phaseflow, engine, write_input):
 
 def test_a_bad_case_stops_only_itself_and_the_model_loads_once(cohort, engine):
     Path("b.nii.gz").write_bytes(b"")
-    engine.warnings.append("Mind the base.")
+    engine.notices.append(Notice("series_chosen", "Mind the base."))
     done, rows = cohort("--ef", "40"), table()
     assert done.status == 2 and "2 made, 0 skipped, 1 failed" in done.out and engine.loads == 1
     assert sorted(path.name for path in Path("out").iterdir()) == ["a", "c", "cohort.csv"]
@@ -63,8 +63,8 @@ def test_a_rerun_goes_on_where_it_stopped(cohort, engine, fault):
     assert list(table()) == ["a", "b", "c"] and table()["a"] == first
 
 
-def test_one_case_is_written_while_the_next_is_made_and_no_more_are_held(cohort, engine, monkeypatch):
-    made, run, write, overlap = weakref.WeakSet(), engine.run, writers.write_volumes, threading.Barrier(2, timeout=60)
+def test_one_case_is_written_while_the_next_is_predicted_and_no_more_are_held(cohort, engine, monkeypatch):
+    made, run, write, overlap = weakref.WeakSet(), engine.run, writers.write_files, threading.Barrier(2, timeout=60)
 
     def watched(*args):
         assert len(made) <= 1
@@ -73,26 +73,26 @@ def test_one_case_is_written_while_the_next_is_made_and_no_more_are_held(cohort,
         made.add(result := run(*args))
         return result
 
-    def write_beside_the_next(path, result):
+    def write_beside_the_next(*args):
         if not Path("out/a").exists():
             overlap.wait()
-        write(path, result)
+        write(*args)
 
     engine.run = watched
-    monkeypatch.setattr(writers, "write_volumes", write_beside_the_next)
+    monkeypatch.setattr(writers, "write_files", write_beside_the_next)
     assert cohort().status == 0
 
 
 @pytest.mark.parametrize(("number", "statuses"), [(errno.EIO, ["done", "failed", "done"]), (errno.ENOSPC, ["done"])])
 def test_a_failure_in_writing_is_its_own_cases_and_a_full_disk_stops_all(cohort, monkeypatch, number, statuses):
-    calls, write = count(), writers.write_volumes
+    calls, write = count(), writers.write_files
 
-    def fail_once(path, result):
+    def fail_once(*args):
         if next(calls) == 1:
             raise OSError(number, "no")
-        write(path, result)
+        write(*args)
 
-    monkeypatch.setattr(writers, "write_volumes", fail_once)
+    monkeypatch.setattr(writers, "write_files", fail_once)
     assert cohort().status == 1 and [row["status"] for row in table().values()] == statuses
     assert not Path("out/b").exists() and not list(Path("out").glob(".*"))
 
@@ -102,25 +102,70 @@ def test_a_case_may_read_the_result_before_it(phaseflow, engine, write_input):
         f"input,name,mask\n{write_input('a.nii')},first,\na.nii,second,out/first/labels.nii.gz\n"
     )
     assert phaseflow("synthesize", "cases.csv", "-o", "out").status == 0 and engine.calls[1].mask
+    assert "2 skipped" in phaseflow("synthesize", "cases.csv", "-o", "out", "--overwrite").out
 
 
-@pytest.mark.parametrize("job", OPTIONS_OF)
-def test_every_option_of_a_job_is_a_column_and_another_jobs_is_carried(phaseflow, engine, write_input, job):
+@pytest.mark.parametrize("column", ["input", "mask", "es"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_no_case_replaces_what_another_reads(cohort, phaseflow, column, order):
+    cohort()
+    before = Path("out/a/summary.json").read_text()
+    reader = {"input": "b.nii.gz", "name": "reader", "mask": "", "es": "", column: "out/a/labels.nii.gz"}
+    rows = ["c.nii.gz,a,,", ",".join(reader.values())][::order]
+    Path("cases.csv").write_text("\n".join([",".join(reader), *rows]))
+    assert phaseflow("synthesize", "cases.csv", "-o", "out", "--ef", "30", "--overwrite").status == 2
+    assert Path("out/a/summary.json").read_text() == before and "is an input of this run" in table()["a"]["error"]
+    assert table()["reader"]["status"] == "done"
+
+
+def test_results_that_need_review_are_counted_and_marked(cohort, phaseflow, engine):
+    engine.notices.append(Notice("series_chosen", "Used series 5."))
+    done = cohort()
+    assert "review" not in done.out and "  Note: Used series 5." in done.out
+    engine.notices.append(Notice("images_ghosted", "Look at slice 3."))
+    engine.changes["suspect"] = [{"slice": 3, "frames": [1, 2], "reason": "ghosted"}]
+    done = phaseflow("measure", "a.nii.gz", "b.nii.gz", "-o", "out", "--overwrite")
+    assert done.status == 0 and "  Needs review: Look at slice 3." in done.out and "2 results need review" in done.out
+    marks = [(row["needs_review"], row["suspect_images"]) for row in table().values()]
+    assert marks == [("true", "2"), ("true", "2"), ("false", "0")]
+    assert f"result ID {table()['a']['fingerprint'][:8]}" in done.out
+
+
+def test_a_cell_that_means_something_else_is_named_by_its_column(phaseflow, engine, write_input):
+    write_input("a.nii")
+    rows = "a.nii,number,12,,\na.nii,word,,baseline,\na.nii,flag,,,yes\na.nii,good,,,\n"
+    Path("cases.csv").write_text(f"input,name,ES,Phase,Mask\n{rows}")
+    assert phaseflow("synthesize", "cases.csv", "-o", "out").status == 2
+    number, word, flag, good = (row["error"] for row in table().values())
+    assert "column 'ES' on line 2 of cases.csv" in number and "12 is a number" in number and "es_frame" in number
+    assert "column 'Phase' on line 3" in word and "not 'baseline'; rename the column" in word
+    assert "column 'Mask' on line 4" in flag and "must name a file" in flag and not good
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_every_option_of_a_job_is_a_flag_and_a_column_and_another_jobs_is_copied(phaseflow, engine, write_input, job):
     options = {"pathology": "DCM", "ef": 35, "frames": 12, "heart_rate": 72, "ed_frame": 1, "seed": 3, "rv_ef": 40}
     options |= {"phase": "es", "weaken": "LAD:0.5;7", "delay": "LCX:120", "noise": "fresh", "discard": "3-4:2"}
-    options |= {"covers": 0.8, "height": 172, "weight": 70}
+    options |= {"covers": 0.8, "height": 172, "weight": 70, "repair": True, "keep": "2", "es_frame": 3}
+    options |= {"papillary": "wall", "label": "007"}
     cells = {"input": write_input("a.nii"), "es": write_input("es.nii", 2), **options}
+    assert options.keys() == OPTIONS.keys()
+    flags = [
+        flag_of(name) + f"={cells[name]}" * (name != "repair") for name in options_of(job, SETTINGS) if name in cells
+    ]
+    phaseflow(job, "a.nii", "-o", "alone", *flags)
     Path("cases.csv").write_text(f"{','.join(cells)}\n{','.join(map(str, cells.values()))}\n")
-    done = phaseflow(job, "cases.csv", "-o", "out")
-    [call], row = engine.calls, table()["a"]
-    assert call.options == Options(**{name: options[name] for name in OPTIONS_OF[job]})
-    assert bool(call.es) == (job != "complete") and row["job"] == job and not done.err
-    for name in options.keys() - OPTIONS_OF[job]:
+    done, row = phaseflow(job, "cases.csv", "-o", "out"), table()["a"]
+    expected = Options(**{name: options[name] for name in options_of(job)}), job != "complete"
+    assert [(call.options, bool(call.es)) for call in engine.calls] == [expected] * 2
+    assert row["job"] == job and row["label"] == "007" and not done.err
+    for name in options.keys() - options_of(job):
         assert row.get(f"manifest_{name}", row[name]) == str(options[name])
     assert done.out.endswith(json.loads(Path("out/a/summary.json").read_text())["notice"] + "\n")
-    is_made = job == "synthesize"
-    assert (bool(row["predicted_ef_percent"]), bool(row["measured_ef_percent"])) == (is_made, not is_made)
-    assert row["measured_edv_ml"] == row["edv_ml"] and row["marked_segments"] == ("0" if job == "measure" else "")
+    is_predicted = job == "synthesize"
+    assert (bool(row["predicted_ef_percent"]), bool(row["measured_ef_percent"])) == (is_predicted, not is_predicted)
+    assert row["measured_edv_ml"] == row["edv_ml"] and bool(row["marked_segments"]) == (job == "measure")
+    assert float(row[f"{'predicted' if is_predicted else 'measured'}_global_circumferential_strain_percent"]) < 0
 
 
 def test_another_cases_damaged_summary_is_listed_as_failed(cohort, phaseflow):
@@ -176,7 +221,7 @@ def test_an_unexpected_faults_text_stays_out_of_the_log_and_the_table(cohort, en
         assert cause in row["error"]
 
 
-def test_no_table_keeps_the_figures_of_a_result_that_was_replaced(cohort, phaseflow):
+def test_no_table_keeps_the_values_of_a_result_that_was_replaced(cohort, phaseflow, result_of):
     cohort("--ef", "40")
     cohort("--ef", "40", "--shard", "1/1")
     tables = ["out/cohort.csv", "out/cohort-1-of-1.csv"]
@@ -184,7 +229,8 @@ def test_no_table_keeps_the_figures_of_a_result_that_was_replaced(cohort, phasef
     assert [(table(path)["a"]["ef_percent"], table(path)["a"]["input"]) for path in tables] == [("20", "c.nii.gz")] * 2
     cohort("--ef", "30", "--shard", "2/3", "--overwrite")
     assert [table(path)["b"]["ef_percent"] for path in tables] == ["30"] * 2
-    known_result(options=Options(ef=10)).save("out/c", overwrite=True)
+    other = result_of("synthesize")
+    replace(other, summary=other.summary | {"ef_percent": 10}).save("out/c", overwrite=True)
     phaseflow("synthesize", "b.nii.gz", "b.nii.gz", "-o", "out", "--ef", "30")
     assert (table()["c"]["ef_percent"], table()["c"]["input"]) == ("10", "")
 
@@ -197,6 +243,7 @@ def test_a_table_that_is_held_open_stops_no_case(cohort, monkeypatch, step):
         return usual(path, *others, **options)
 
     cohort("--ef", "40")
+    monkeypatch.setattr("time.sleep", lambda _: None)
     with monkeypatch.context() as held:
         usual = getattr(Path, step)
         held.setattr(Path, step, refuse)
@@ -225,7 +272,7 @@ def test_two_runs_keep_each_others_rows(cohort, engine, phaseflow, write_input):
     assert sorted(table()) == ["a", "b", "c", "d", "missing"]
 
 
-def test_a_manifests_other_columns_come_through_as_text_and_stay(phaseflow, engine, write_input, monkeypatch):
+def test_a_manifests_other_columns_come_through_as_text_and_stay(phaseflow, engine, write_input):
     write_input("a.nii")
     Path("cases.csv").write_text("ID,input,status,=x,gls,notice\n007,a.nii,alive,=1+1,-18.50,NA\n1e5,gone.nii,,,,\n")
     expected = {"ID": "007", "manifest_status": "alive", "'=x": "'=1+1", "gls": "-18.50", "notice": "NA"}
@@ -234,8 +281,3 @@ def test_a_manifests_other_columns_come_through_as_text_and_stay(phaseflow, engi
     assert (table()["a"]["status"], table()["gone"]["ID"]) == ("done", "1e5")
     phaseflow("synthesize", "a.nii", write_input("b.nii"), "-o", "out")
     assert table()["a"].items() >= expected.items() and list(table()) == ["a", "b"]
-
-    for module in (cohort_rows, cohort_table):  # a later release takes the name for a column of its own
-        monkeypatch.setattr(module, "COLUMNS", (*cohort_rows.COLUMNS[:-1], "notice", "fingerprint"))
-    phaseflow("synthesize", "b.nii", "b.nii", "-o", "out")
-    assert (table()["a"]["manifest_notice"], table()["a"]["notice"]) == ("NA", SYNTHETIC_NOTICE)

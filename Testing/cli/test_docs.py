@@ -3,21 +3,19 @@
 import json
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from PhaseFlowCore.cli.cohort_rows import COLUMNS
 from PhaseFlowCore.cli.main import build_parser
-from PhaseFlowCore.cohorts.cases import SETTING_NAMES
-from PhaseFlowCore.experiment.entries import load_plan
-from PhaseFlowCore.figures.summary import FIGURE_NAMES, Summary
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
+from PhaseFlowCore.cohorts.cases import SETTINGS
+from PhaseFlowCore.cohorts.results_table import COLUMNS
+from PhaseFlowCore.experiment.plan import load_plan
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.options import OPTIONS_OF
-from PhaseFlowCore.training.settings import load_recipe
-from Testing.cli.stand_in import known_cine, known_result, small_beat
+from PhaseFlowCore.metrics.ventricles import MEASUREMENTS
+from PhaseFlowCore.options import JOBS
+from PhaseFlowCore.training.recipes import load_recipe
+from Testing.imaging.made_dicom import export_cine
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [page.relative_to(ROOT).as_posix() for page in (*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md")))]
@@ -41,14 +39,13 @@ def named_in(page):
 
 
 @pytest.fixture
-def example_inputs(tmp_path):
-    beat = small_beat(6, (80, 80, 5), (2.0, 2.0, 16.0))
+def example_inputs(tmp_path, beat):
     ed, cine = beat.cine.frame(0), beat.cine
     files = {"ed": ed.voxels, "patient_ed": ed.voxels, "cine": cine.voxels, "mask": beat.labels[..., 0]}
     files["es"] = cine.voxels[..., 2]
     for name, voxels in files.items():
         write_nifti(tmp_path / f"{name}.nii.gz", voxels, ed.affine, synthetic=False)
-    write_dicom_cine(tmp_path / "study", cine.voxels, ed, 60)
+    export_cine(tmp_path / "study", cine.voxels, ed, kinds="acquired")
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
@@ -58,7 +55,7 @@ def test_the_commands_run(phaseflow, example_inputs, page):
         if language == "csv":
             Path("cases.csv").write_text(block)
         for words in commands(block):
-            if words[0] in ("demo", "synthesize", "complete", "measure"):
+            if words[0] in ("demo", *JOBS):
                 done = phaseflow(*words)
                 assert done.status == 0, (words, done.err)
                 ran += 1
@@ -96,20 +93,19 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("job", OPTIONS_OF)
+@pytest.mark.parametrize("job", JOBS)
 def test_every_flag_and_manifest_column_is_documented(phaseflow, capsys, job):
     with pytest.raises(SystemExit):
         phaseflow(job, "--help")
-    flags = set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) - {"--help"}
-    assert flags | set(SETTING_NAMES) <= named_in("docs/command-line.md")
+    flags = set(re.findall(r"^  (?:-o DIR, )?(--[a-z-]+)", capsys.readouterr().out, re.MULTILINE)) - {"--help"}
+    assert len(flags) > 10 and flags | set(SETTINGS) <= named_in("docs/command-line.md")
 
 
-def test_every_file_key_and_column_is_documented(tmp_path):
-    result = known_cine("measure")
-    curves = replace(known_result().curves, measured_lv=result.curves.lv)
-    replace(result, curves=curves).save(tmp_path, exports=["seq.nrrd", "mp4"])
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    headings = [name for table in tmp_path.glob("*.csv") for name in table.read_text().splitlines()[0].split(",")]
-    by_source = {f"{source}_{name}" for source in ("measured", "predicted") for name in FIGURE_NAMES}
-    names = {*summary, *Summary.__annotations__, *summary["files"], *headings, *COLUMNS} - by_source
-    assert names <= named_in("docs/results-format.md")
+def test_every_file_key_and_column_is_documented(tmp_path, result_of):
+    names = set(COLUMNS) - {f"{source}_{name}" for source in ("measured", "predicted") for name in MEASUREMENTS}
+    for job in JOBS:
+        result_of(job).save(folder := tmp_path / job, exports=["seq.nrrd", "mp4"] * (job == "synthesize"))
+        summary = json.loads((folder / "summary.json").read_text())
+        headers = [table.read_text("utf-8-sig").splitlines()[0] for table in folder.glob("*.csv")]
+        names |= {*summary, *summary["files"], *",".join(headers).split(",")}
+    assert not names - named_in("docs/results-format.md")

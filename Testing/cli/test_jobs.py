@@ -15,18 +15,17 @@ import pytest
 from PhaseFlowCore.cli import demo
 from PhaseFlowCore.imaging import phantom
 from PhaseFlowCore.imaging.nifti import write_nifti
-from Testing.cli.stand_in import small_beat
 
-FILES = {"labels.nii.gz", "displacement.seq.nrrd", "volumes.csv", "segments.csv", "preview.gif", "report.html"}
+FILES = {"labels.nii.gz", "displacement.seq.nrrd", "preview.gif", "report.html"}
+FILES |= {"volumes.csv", "segments.csv", "strain.csv", "images.csv"}
 
 
 @pytest.fixture
-def cine(tmp_path):
+def cine(tmp_path, beat):
     """Its ED is frame 1."""
-    beat = small_beat(6, (80, 80, 5), (2.0, 2.0, 16.0)).cine
-    voxels = np.roll(beat.voxels, 1, 3)
+    voxels = np.roll(beat.cine.voxels, 1, 3)
     for name, part in {"cine": voxels, "ed": voxels[..., 1], "es": voxels[..., 3]}.items():
-        write_nifti(tmp_path / f"{name}.nii", part, beat.affine, synthetic=False)
+        write_nifti(tmp_path / f"{name}.nii", part, beat.cine.affine, synthetic=False)
     return voxels
 
 
@@ -48,7 +47,7 @@ def voxels(name):
 
 
 def column(table, name):
-    return [row[name] for row in csv.DictReader(Path(f"out/{table}.csv").read_text().splitlines())]
+    return [row[name] for row in csv.DictReader(Path(f"out/{table}.csv").read_text("utf-8-sig").splitlines())]
 
 
 def exported():
@@ -74,9 +73,9 @@ def test_synthesize_passes_through_both_stacks(job, cine):
     assert all((kind == "ACQUIRED") == (frame in real) for (_, frame), (kind, _) in exported().items())
 
 
-def test_complete_keeps_every_good_image_in_its_place(job, cine):
+def test_complete_keeps_every_good_image_in_its_place_and_its_export_is_safe_from_a_later_run(job, cine, phaseflow):
     summary, printed = job("complete cine.nii --discard 2:3-4 --ed-frame 1")
-    assert summary["filled"] == [[2, 3], [2, 4]] and "Discarded slice 2, frames 3-4: named by you." in printed
+    assert summary["filled"] == [[2, 3], [2, 4]] and "Excluded:\n  - slice 2, frames 3-4: excluded by you\n" in printed
     assert np.argwhere((voxels("cine") != cine).any((0, 1))).tolist() == summary["filled"]
     assert summary["ed_frame"] == 1 and is_still(1) and not is_still(3)
     for (index, frame), (kind, pixels) in exported().items():
@@ -85,6 +84,13 @@ def test_complete_keeps_every_good_image_in_its_place(job, cine):
             == ([index, frame] not in summary["filled"])
             == np.array_equal(pixels, cine[..., index, frame])
         )
+
+    before = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
+    Path("cases.csv").write_text("input,name\ncine.nii,out\nout/dicom,other\n")
+    for words in ("out -o out", "out/dicom -o out", "out missing.nii -o .", "cases.csv -o . --shard 1/2"):
+        done = phaseflow("measure", *words.split(), "--overwrite")
+        assert done.status == 2 and "its dicom is an input of this run" in done.err, words
+    assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
 
 
 def test_measure_writes_no_image_that_was_not_acquired(job, cine):

@@ -55,10 +55,12 @@ def test_each_command_has_help(phaseflow, capsys, command):
         (["synthesize", "a.nii", "-o", ""], "the path is empty"),
         (["synthesize", "a.nii", "-o", "out", "--ef", "0.35"], "EF in percent must be a number from"),
         (["synthesize", "a.nii", "b.nii", "-o", "out", "--frames", "many"], "must be a whole number"),
-        (["synthesize", "a.nii", "-o", "out", "--pathology", "flu"], "one of NOR"),
+        (["synthesize", "a.nii", "-o", "out", "--pathology", "flu"], "one of auto, NOR"),
         (["synthesize", "a.nii", "-o", "out", "--shard", "0/4"], "I from 1 to N"),
         (["synthesize", "a.nii", "-o", "out", "--export", "mp4,avi"], "no export format 'avi'"),
         (["synthesize", "a.nii", "-o", "out", "--model", "nowhere"], "not a model folder"),
+        (["measure", "a.nii", "-o", "out", "--repair"], "unrecognized arguments: --repair"),
+        (["measure", "a.nii", "-o", "out", "--papillary", "both"], "one of cavity, wall"),
         (["synthesize", "a.csv", "-o", "out"], "a.csv: no such file"),
     ],
 )
@@ -87,6 +89,12 @@ def test_mishaps_give_no_traceback(phaseflow, monkeypatch, fault, status, messag
     monkeypatch.setattr(demo, "run", fail)
     done = phaseflow("demo")
     assert done.status == status and message in done.err and done.err.count("\n") == 1
+
+
+def test_a_lack_of_memory_advises_only_flags_that_the_job_has(phaseflow, engine, write_input):
+    engine.faults.update({1: MemoryError(), 2: MemoryError()})
+    assert "fewer frames" in phaseflow("synthesize", write_input("a.nii"), "-o", "out").err
+    assert phaseflow("measure", "a.nii", "-o", "out").err.endswith("or crop the image to the heart.\n")
 
 
 def test_a_disk_that_fills_inside_pydicom_is_called_full(phaseflow, monkeypatch):

@@ -4,16 +4,50 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.vocabulary import LV
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+def requirements(lines):
+    return [Requirement(line) for line in lines if line and not line.startswith("#")]
+
+
+DEPENDENCIES = requirements(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "allowed"),
+    [("darwin", "x86_64", False), ("darwin", "arm64", True), ("linux", "x86_64", True)],
+)
+def test_only_intel_macs_whose_last_torch_needs_it_are_held_to_numpy_1(system, machine, allowed):
+    platform = {"sys_platform": system, "platform_machine": machine}
+    ranges = [
+        one.specifier
+        for one in DEPENDENCIES
+        if one.name == "numpy" and (not one.marker or one.marker.evaluate(platform))
+    ]
+    assert all("1.26.4" in each for each in ranges) and all("2.0.0" in each for each in ranges) == allowed
+
+
+def test_the_oldest_versions_that_are_run_are_the_lower_bounds():
+    pinned = requirements((ROOT / "requirements-oldest.txt").read_text().splitlines())
+    oldest = {one.name: Version(str(one.specifier).removeprefix("==")) for one in pinned}
+    for one in DEPENDENCIES:
+        if not one.marker:
+            version, bound = oldest[one.name.lower()], Version(str(one.specifier).removeprefix(">="))
+            assert version.release[: len(bound.release)] == bound.release, one.name
 
 
 def files_of(package):
@@ -34,6 +68,7 @@ def test_a_built_wheel_holds_the_whole_package_and_synthesizes_outside_the_check
     write_nifti(tmp_path / "ed.nii.gz", phantom.stack.voxels, phantom.stack.affine, synthetic=False)
     # -S leaves out the hook by which an editable install leads back to the checkout.
     command = [sys.executable, "-S", installed / "bin" / "phaseflow", "synthesize", "ed.nii.gz", "-o", "out"]
+    command += ["--frames", "6"]
     paths = os.pathsep.join([str(installed), sysconfig.get_path("purelib")])
     subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": paths}, check=True)
 

@@ -4,10 +4,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from PhaseFlowCore.cohorts.acdc import read_patient
-from PhaseFlowCore.cohorts.cohort import read_cohort
+from PhaseFlowCore.cohorts.data import read_cohort, read_data, verify
+from PhaseFlowCore.cohorts.layouts import read_patient
+from PhaseFlowCore.cohorts.splits import SPLITS
 from PhaseFlowCore.errors import InputError
-from Testing.cohorts import write_mnms_case, write_phantom_cohort
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+from Testing.cohorts import rewrite, write_mnms_case, write_phantom_cohort
 
 
 @pytest.fixture
@@ -74,6 +76,8 @@ def test_info_files_are_read_as_people_save_them(tmp_path, text):
         ("ED: 0\nES: 9\nGroup: NOR", "counted from 1"),
         ("ED: 1\nGroup: NOR", "ES: 12"),
         ("ED: 1\nES: 9\nES: 10\nGroup: NOR", "two values for ES"),
+        ("ED: 1\nES: 9\nLabelled: RV, LV at ED", "must list the LV"),
+        ("ED: 1\nES: 9\nLabelled: LV, scar", "must list the LV"),
     ],
 )
 def test_a_faulty_info_file_is_refused(tmp_path, text, cause):
@@ -111,3 +115,43 @@ def test_a_partial_cine_is_placed_in_its_ed_frame(real_data, name):
     for frame, number in ((0, patient.ed), (patient.es - patient.ed, patient.es)):
         seen = observed[..., frame]
         assert np.array_equal(voxels[..., frame][seen], patient.image(number).voxels[seen])
+
+
+@pytest.mark.parametrize(
+    ("line", "drawn"),
+    [
+        ("", ((RV, MYOCARDIUM, LV),) * 2),
+        ("Labelled: LV", ((LV,), (LV,))),
+        ("Labelled: LV, myocardium at ED", ((MYOCARDIUM, LV), (LV,))),
+        ("labelled = rv  at es; lv  # as drawn", ((LV,), (RV, LV))),
+    ],
+)
+def test_an_info_file_may_say_which_labels_were_drawn(tmp_path, line, drawn):
+    (tmp_path / "Info.cfg").write_text(f"ED: 1\nES: 9\n{line}\n")
+    patient = read_patient(tmp_path)
+    assert patient.drawn == drawn and patient.is_fully_labelled == (not line)
+
+
+def test_a_partly_labelled_patient_passes_the_checks_and_has_a_digest_of_its_own(tmp_path):
+    folder = write_phantom_cohort(tmp_path, 1, test=0) / "patient001"
+    rewrite(folder / "patient001_frame01_gt.nii.gz", lambda labels: labels * (labels != RV))
+    rewrite(folder / "patient001_frame03_gt.nii.gz", lambda labels: labels * (labels == LV))
+    as_whole = read_patient(folder).digest
+    with (folder / "Info.cfg").open("a") as file:
+        file.write("Labelled: LV, myocardium at ED\n")
+    data = read_data([tmp_path], 0)
+    [patient] = data.patients("train")
+    verify(data, [patient])
+    assert drawn_in(patient) == [(0, *labels) for labels in patient.drawn] and patient.digest != as_whole
+
+
+def drawn_in(patient):
+    return [tuple(np.unique(patient.labels(frame).voxels)) for frame in (patient.ed, patient.es)]
+
+
+def test_real_partly_labelled_patients_hold_what_they_state(real_data):
+    data = read_data([real_data / "sunnybrook_pairs"], 0)
+    patients = data.patients(*SPLITS)[::8]
+    verify(data, patients)
+    assert patients and not any(patient.is_fully_labelled for patient in patients)
+    assert all(drawn_in(patient) == [(0, *labels) for labels in patient.drawn] for patient in patients)

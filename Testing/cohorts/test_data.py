@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore import InputError, read_stack
-from PhaseFlowCore.cohorts.acdc import read_patient
 from PhaseFlowCore.cohorts.cache import CachedArrays
-from PhaseFlowCore.cohorts.data import read_data
+from PhaseFlowCore.cohorts.data import leaks, read_data, verify
+from PhaseFlowCore.cohorts.layouts import read_patient
 from PhaseFlowCore.cohorts.splits import SPLITS
-from PhaseFlowCore.cohorts.verification import leaks, verify
 from PhaseFlowCore.imaging.nifti import write_nifti
 from Testing.cohorts import ES, rewrite, write_mnms_case, write_phantom_cohort
 

@@ -1,9 +1,9 @@
+from pathlib import Path
+
 import pytest
 
-from PhaseFlowCore.cohorts.cases import parse_settings
-from PhaseFlowCore.cohorts.headings import spellings
+from PhaseFlowCore.cohorts.cases import Case, case_names, parse_settings
 from PhaseFlowCore.cohorts.manifest import is_manifest, read_manifest
-from PhaseFlowCore.cohorts.tables import plain_heading
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.options import Options
 
@@ -55,7 +55,7 @@ def test_a_single_column_may_hold_commas(read):
 
 def test_other_columns_are_kept_as_typed_and_only_a_near_miss_is_warned_of(read, capsys):
     [case] = read("ID,input,note,heartrat,note,age\n007,a.nii,NA,72,1e5\n")
-    assert case.carried == {"ID": "007", "note": "NA", "heartrat": "72", "note_2": "1e5", "age": ""}
+    assert case.own_cells == {"ID": "007", "note": "NA", "heartrat": "72", "note_2": "1e5", "age": ""}
     [warning] = capsys.readouterr().err.splitlines()
     assert "'heartrat'" in warning and "heart_rate" in warning
 
@@ -67,9 +67,14 @@ def test_the_lvs_ef_under_any_name(read, heading):
 
 @pytest.mark.parametrize("heading", ["EF (RV)", "RVEF", "RV EF", "EF [RV, %]", "EF (%) RV", "EF (LA)", "EF (bpm)"])
 def test_no_other_ef_is_the_lvs(read, heading):
-    assert "ef" not in read(f'input,"{heading}"\na.nii,35\n')[0].settings
-    if "RV" in heading and not heading.endswith("RV"):
-        assert spellings(("ef", "rv_ef"))[plain_heading(heading)] == "rv_ef"
+    is_rv = "RV" in heading and not heading.endswith("RV")
+    assert read(f'input,"{heading}"\na.nii,35\n')[0].settings == ({"rv_ef": "35"} if is_rv else {})
+
+
+def test_a_switch_is_yes_or_no_and_never_a_slice(read):
+    *good, bad = read("input,repair\na,1\na,TRUE\na,yes\na,1.0\na,0\na,No\na,\na,3\n")
+    assert [parse_settings(case.settings).options.repair for case in good] == [True] * 4 + [None] * 3
+    assert "column 'repair'" in bad.fault and "yes or no" in bad.fault
 
 
 def test_a_workbook_gets_the_way_to_a_manifest(tmp_path):
@@ -107,3 +112,25 @@ def test_a_bad_row_is_named_and_spoils_no_other(read, row, cause):
 def test_an_unusable_table_is_refused_with_the_cause(read, text, encoding, cause):
     with pytest.raises(InputError, match=rf"cases\.csv: .*{cause}"):
         read(text, encoding)
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        ("a.nii.gz b.seq.nrrd sub.01.NII 1.2.840/", "a b sub.01 1.2.840"),
+        ("p1/ed.nii p2/ED.nii.gz p2/es.nii", "p1_ed p2_ED es"),
+        ("p1/sax/ed.nii p2/sax/ed.nii", "p1_sax_ed p2_sax_ed"),
+        ("a.nii a.nrrd ./a.nii a_2.nii", "a a_2 a_3 a_2_2"),
+        ("p1/ed.nii p2/ed.nii x/p1_ed.nii", "cases_p1_ed p2_ed x_p1_ed"),
+    ],
+)
+def test_cases_never_share_a_folder(paths, names):
+    assert case_names([Case(Path("/cases", path), {}) for path in paths.split()]) == names.split()
+
+
+def test_a_given_name_stays_inside_the_output_folder_and_is_used_once():
+    given = ["..", "../up", "/root", "a"]
+    cases = [Case(Path("a.nii"), {}), *(Case(Path("a.nii"), {}, name) for name in given)]
+    assert case_names(cases) == ["a_2", "__", "_._up", "_root", "a"]
+    with pytest.raises(InputError, match="Two cases"):
+        case_names([*cases, Case(Path("b.nii"), {}, "A")])

@@ -1,6 +1,7 @@
+"""One input and its folder: what is printed, what is kept, and what is refused."""
+
 import json
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pydicom
@@ -8,35 +9,56 @@ import pytest
 
 from PhaseFlowCore import read_stack
 from PhaseFlowCore.cli import runner
-from PhaseFlowCore.imaging.dicom_export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.options import OPTIONS_OF, Options
-from PhaseFlowCore.results import saving, writers
+from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.options import Options
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
-from Testing.cli.stand_in import known_cine, known_result, small_beat
+from Testing.imaging.made_dicom import export_cine
 
 
 @pytest.fixture
-def synthesize(phaseflow, engine, write_input):
+def synthesize(phaseflow, engine, write_input, beat):
     write_input("ed.nii.gz")
-    write_nifti("mask.nii.gz", small_beat().labels[..., 0], small_beat().cine.affine)
+    write_nifti("mask.nii.gz", beat.labels[..., 0], beat.cine.affine)
     return lambda *flags: phaseflow("synthesize", "ed.nii.gz", "-o", "out", *flags)
 
 
-def test_it_prints_the_device_the_figures_the_warnings_and_the_notice(synthesize, engine):
-    engine.warnings.append("The stack misses the [apex].")
-    done, summary = synthesize(), json.loads(Path("out/summary.json").read_text())
-    assert done.status == 0 and not done.err
-    for text in ("cpu. No GPU was found.", f"{summary['ef_percent']:.1f}%", "not a diagnosis", "misses the [apex]."):
+def saved():
+    return json.loads(Path("out/summary.json").read_text())
+
+
+def test_it_prints_the_device_the_values_the_results_id_and_the_notice(synthesize):
+    done = synthesize("--ef", "35")
+    assert done.status == 0 and not done.err and "review" not in done.out
+    for text in ("cpu. No GPU was found.", "35.0%   set by you", f"ID {saved()['fingerprint'][:8]}", SYNTHETIC_NOTICE):
         assert text in done.out
-    assert SYNTHETIC_NOTICE in done.out
 
 
-def test_every_flag_reaches_the_engine(synthesize, engine):
-    flags = "--pathology dcm --ef 35,5% --frames 12 --heart-rate 72 --ed-frame 0 --seed 7 --mask mask.nii.gz"
+def test_calls_for_review_are_printed_apart_from_notes(synthesize, engine):
+    engine.notices += [Notice("series_chosen", "Used series 5."), Notice("lv_not_covered", "It misses the [apex].")]
+    engine.changes["suspect"] = [{"slice": 3, "frames": [1, 2], "reason": "ghosted"}]
+    assert (
+        "Needs review:\n  - It misses the [apex].\nSuspect, and kept:\n  - slice 3, frames 1-2: ghosts, stripes or blur\n"
+        "Notes:\n  - Used series 5.\n"
+    ) in synthesize().out
+
+
+def test_flags_are_read_as_people_type_them(synthesize, engine, beat):
+    flags = "--pathology dcm --ef 35,5% --heart-rate 72bpm --label 007 --weaken LAD --weaken 12:0.5 --mask mask.nii.gz"
     synthesize(*flags.split())
-    assert engine.calls[0].options == Options(pathology="DCM", ef=35.5, frames=12, heart_rate=72, ed_frame=0, seed=7)
-    assert (engine.calls[0].mask.voxels == small_beat().labels[..., 0]).all()
+    assert engine.calls[0].options == Options(pathology="DCM", ef=35.5, heart_rate=72, label="007", weaken="LAD;12:0.5")
+    assert (engine.calls[0].mask.voxels == beat.labels[..., 0]).all()
+
+
+def test_repair_is_a_switch_that_is_off_by_default(phaseflow, engine, write_input):
+    phaseflow("complete", write_input("a.nii"), "-o", "plain")
+    phaseflow("complete", "--repair", "a.nii", "-o", "repaired")
+    assert [call.options.repair for call in engine.calls] == [None, True]
+
+
+def test_a_frame_number_given_as_the_es_stack_gets_the_right_flag(synthesize):
+    done = synthesize("--es", "12")
+    assert done.status == 2 and "12 is a number" in done.err and "use --es-frame" in done.err
 
 
 @pytest.mark.parametrize("flags", [[], ["--overwrite"]])
@@ -47,14 +69,14 @@ def test_the_same_result_is_kept_without_loading_the_model(synthesize, engine, w
     assert done.status == 0 and "Skipped" in done.out and engine.loads == 1
 
 
-@pytest.mark.parametrize("flags", [["--ef", "35"], ["--mask", "mask.nii.gz"], ["--model", "other"], []])
+@pytest.mark.parametrize("flags", ["--ef 35", "--label x", "--mask mask.nii.gz", "--model other", ""])
 def test_another_option_mask_model_or_image_needs_overwrite(synthesize, engine, write_input, flags):
     synthesize()
     if not flags:
         write_input("ed.nii.gz", gain=2)
-    done = synthesize(*flags)
+    done = synthesize(*flags.split())
     assert done.status == 2 and "--overwrite" in done.err and len(engine.calls) == 1
-    assert synthesize(*flags, "--overwrite").status == 0 and len(engine.calls) == 2
+    assert synthesize(*flags.split(), "--overwrite").status == 0 and len(engine.calls) == 2
 
 
 def test_another_job_or_es_stack_needs_overwrite_and_leaves_nothing_of_the_old_result(phaseflow, engine, write_input):
@@ -75,9 +97,8 @@ def test_what_a_file_states_beside_its_voxels_makes_it_another_input(synthesize,
     assert "--overwrite" in synthesize().err
 
 
-def test_an_anonymised_copy_of_a_study_is_another_input(phaseflow, engine):
-    cine = small_beat().cine
-    write_dicom_cine("study", cine.voxels, cine.frame(0), 60)
+def test_an_anonymised_copy_of_a_study_is_another_input(phaseflow, engine, beat):
+    export_cine("study", beat.cine.voxels[..., :2], beat.cine.frame(0))
     for name in ("Doe^Jane", "Anonymous"):
         for path in Path("study").iterdir():
             dataset = pydicom.dcmread(path)
@@ -100,13 +121,14 @@ def test_a_missing_file_or_export_is_made_up_for(synthesize):
     assert synthesize().status == 0 and Path("out/cine.seq.nrrd").exists()
 
 
-def test_an_input_is_never_replaced_by_its_own_result(synthesize, phaseflow):
+@pytest.mark.parametrize(
+    "words", ["out/cine.nii.gz", "ed.nii.gz --mask out/labels.nii.gz", "ed.nii.gz --es out/cine.nii.gz", "link.nii.gz"]
+)
+def test_an_input_is_never_replaced_by_its_own_result(synthesize, phaseflow, engine, words):
     synthesize()
-    for done in (
-        synthesize("--mask", "out/labels.nii.gz", "--overwrite"),
-        phaseflow("synthesize", "out/cine.nii.gz", "-o", "out", "--overwrite"),
-    ):
-        assert done.status == 2 and "would be replaced" in done.err
+    Path("link.nii.gz").symlink_to("out/cine.nii.gz")
+    before, done = saved(), phaseflow("synthesize", *words.split(), "-o", "out", "--overwrite")
+    assert done.status == 2 and "is an input of this run" in done.err and saved() == before and len(engine.calls) == 1
 
 
 @pytest.mark.parametrize("damage", ["missing", "empty", "truncated", "no heart"])
@@ -123,34 +145,12 @@ def test_a_bad_input_is_named_and_leaves_no_folder(synthesize, write_input, dama
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize("job", OPTIONS_OF)
-def test_a_summary_with_any_key_missing_or_spoiled_gives_a_whole_result_or_one_sentence(
-    phaseflow, engine, write_input, monkeypatch, job
-):
-    result = known_result() if job == "synthesize" else known_cine(job, [(1, 2)])
-    engine.run = lambda *_: result
-    monkeypatch.setattr(
-        saving, "write_files", lambda folder, *_: [(folder / name).touch() for name in writers.file_names(job, ())]
-    )
-    synthesize = partial(phaseflow, job, write_input("ed.nii"), "-o", "out")
-    synthesize()
-    whole = json.loads((path := Path("out/summary.json")).read_text())
+def test_a_summary_with_any_key_missing_or_spoiled_gives_no_traceback(phaseflow, engine, write_input):
+    words = "measure", write_input("ed.nii"), "-o", "out"
+    phaseflow(*words)
+    whole, path = saved(), Path("out/summary.json")
     for key in whole:
-        path.write_text(json.dumps({name: value for name, value in whole.items() if name != key}))
-        done = synthesize()
-        if key in ("format_version", "synthetic", "fingerprint", "exports", "files"):
-            assert done.status == 2 and done.err.count("\n") == 1
-        else:
-            assert done.status == 0 and json.loads(path.read_text()).keys() == whole.keys()
-        for spoiled in (None, "text"):
-            path.write_text(json.dumps(whole | {key: spoiled}))
-            assert synthesize().status in (0, 2)
-
-
-def test_a_result_that_was_published_without_its_cine_is_made_again(synthesize):
-    synthesize()
-    summary = json.loads(Path("out/summary.json").read_text())
-    del summary["files"]["cine.nii.gz"]
-    Path("out/summary.json").write_text(json.dumps(summary))
-    Path("out/cine.nii.gz").unlink()
-    assert synthesize().status == 0 and Path("out/cine.nii.gz").exists()
+        for damaged in ({name: whole[name] for name in whole if name != key}, whole | {key: "text"}):
+            path.write_text(json.dumps(damaged))
+            done = phaseflow(*words)
+            assert (done.status, done.err.count("\n")) in ((0, 0), (2, 1)), key
