@@ -84,7 +84,7 @@ def _checked_cine(cine: Cine) -> Stack | Cine:
 
     labels, greys = (kind[table].sum(axis=0) for kind in _shows_labels(thumbnails))
     if (is_mask := (labels > 0) & (greys == 0)).any() and greys.any():
-        masks = tuple(np.flatnonzero(is_mask))
+        masks = tuple(np.flatnonzero(is_mask).tolist())
         message = f"A label map was found in {numbered('frame', masks)} and left out; give labels with --mask."
         notice = Notice("mask_as_frame", message, frames=masks)
         rest = _rearranged(cine, axis, table[:, ~is_mask], cine.spacing[axis], notice)

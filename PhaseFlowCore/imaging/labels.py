@@ -4,14 +4,15 @@ A frame here is a (slices, rows, columns) uint8 array in which the labels are nu
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import compress, count, takewhile
+from itertools import count, takewhile
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.nrrd import Header
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
@@ -41,7 +42,7 @@ _IN_PLANE = (1e6, 1, 1)
 _BULK_PIXELS, _NEAR_BULK_PIXELS = (1, 3, 3), (1, 5, 5)
 # Experts' masks stay far below this `_speckling`.
 _SPECKLED = 0.03
-_VALUES = {"cavity": LV, "papillary": LV, "wall": MYOCARDIUM, "scar": MYOCARDIUM, "rv": RV, "other": 0}
+_VALUES = {"cavity": LV, "papillary": LV, "wall": MYOCARDIUM, "scar": MYOCARDIUM, "rv": RV, "other": 0, "rim": 0}
 _NOTICES = {"papillary": _JOINED_CAVITY, "scar": _JOINED_WALL, "other": _LEFT_OUT}
 _NO_RING = "The mask shows no LV cavity inside a ring of myocardium; correct it, or leave it out."
 
@@ -72,13 +73,13 @@ def interpret_labels(frames: dict[int, np.ndarray]) -> tuple[dict[int, np.ndarra
         raise too_many_labels(len(found))
 
     table = np.array([_VALUES[roles.get(label, "other")] for label in range(MOST_LABELS + 1)], np.uint8)
-    if _speckling(best, roles) > _SPECKLED:
+    if "rim" in found or _speckling(best, roles) > _SPECKLED:
         frames = {index: _despeckled(frame, table) for index, frame in frames.items()}
     notices = []
     for role in filter(found.__contains__, _NOTICES):
         labels = [label for label in roles if roles[label] == role]
         where = np.array([np.isin(frame, labels).any(axis=(1, 2)) for frame in frames.values()])
-        concerned = tuple(compress(frames, where.any(axis=1)))
+        concerned = tuple(index for index, slices in zip(frames, where, strict=True) if slices.any())
         notices.append(replace(_NOTICES[role], slices=tuple(np.flatnonzero(where.any(axis=0))), frames=concerned))
     return {index: table[frame] for index, frame in frames.items()}, notices
 
@@ -90,7 +91,18 @@ def _roles_by_bulk(frame: np.ndarray) -> dict[int, str]:
     specks &= np.isin(frame, frame[_bulk(frame)])
     bulk = _filled(frame, specks)
     # A thin wall looks like specks too, and the cavity lies open without it.
-    return _roles(bulk if _enclosed(_contacts(bulk)) else frame)
+    roles = _roles(bulk if _enclosed(_contacts(bulk)) else frame)
+    cavity = frame == next(label for label in roles if roles[label] == "cavity")
+    further = [label for label in roles if roles[label] in ("scar", "rv", "other")]
+    return roles | {label: "rim" for label in further if _is_rim(frame, label, cavity)}
+
+
+def _is_rim(frame: np.ndarray, label: int, cavity: np.ndarray) -> bool:
+    """Return whether a label is nothing but the specks that interpolation leaves all around the epicardium."""
+    region, contacts, has_cavity = frame == label, _contacts(frame)[label], cavity.any(axis=(1, 2))
+    if _bulk(frame)[region].any() or contacts[0] < 0.25 * contacts.sum() or _specks(frame)[region].mean() < 0.9:
+        return False
+    return _fraction_of_circle(region[has_cavity], cavity[has_cavity]) > 0.75
 
 
 def _roles(frame: np.ndarray) -> dict[int, str]:
@@ -224,7 +236,7 @@ class Segmentation(Stack):
     """A label map that may cover only the box around its segments, as Slicer saves them."""
 
 
-def merge_segments(layers: Stack | Cine, header: Header) -> Segmentation:
+def merge_segments(layers: Stack | Cine, header: Mapping[str, Any]) -> Segmentation:
     """Merge the segments of a Slicer segmentation, which may overlap, into one label map.
 
     `layers` has the segmentation's layers where a cine has its frames. `header` is that of a .seg.nrrd file.

@@ -66,7 +66,7 @@ def _read_data(header: Header, file: IO[bytes], path: Path) -> np.ndarray:
         values = nrrd.read_data(header, file, str(path), index_order="F")
         return values if values.dtype.isnative else values.byteswap(inplace=True).view(values.dtype.newbyteorder())
     # pynrrd has no public function that gives the type alone, so it is asked to read one voxel.
-    one_voxel = {key: header[key] for key in ("type", "endian") if key in header}
+    one_voxel: Header = {key: header[key] for key in ("type", "endian") if key in header}
     one_voxel |= {"encoding": "raw", "dimension": 1, "sizes": np.array([1])}
     dtype = nrrd.read_data(one_voxel, io.BytesIO(bytes(8)), index_order="F").dtype
     fields = {key.replace(" ", ""): value for key, value in header.items()}

@@ -1,4 +1,4 @@
-"""Small DICOM studies with known values, written with pydicom alone."""
+"""Small DICOM studies with known values, written with pydicom alone or by PhaseFlow's export."""
 
 import copy
 import random
@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
+from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from Testing.imaging.made_images import LPS, numbered
 
 # Row direction, column direction: a usual short-axis view and a view that contains its normal.
@@ -88,7 +89,7 @@ def enhanced(series):
     dataset = copy.deepcopy(first)
     dataset.SOPClassUID = EnhancedMRImageStorage
     dataset.set_pixel_data(np.stack([image.pixel_array for image in images]), "MONOCHROME2", 16)
-    dataset.CardiacRRIntervalSpecified = 750.0
+    dataset.CardiacRRIntervalSpecified = 800.0
     dataset.SharedFunctionalGroupsSequence = _item(
         PixelMeasuresSequence=_item(PixelSpacing=first.PixelSpacing, SliceThickness=first.SliceThickness),
         PlaneOrientationSequence=_item(ImageOrientationPatient=first.ImageOrientationPatient),
@@ -104,3 +105,15 @@ def enhanced(series):
     for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "TriggerTime", "HeartRate"):
         del dataset[keyword]
     return [[dataset]]
+
+
+def export_cine(folder, voxels, geometry, heart_rate=60, kinds="synthetic", sources=None, triggers_ms=None):
+    """Export with frames that divide the cycle evenly, or that have no times if there is no heart rate."""
+    shape = voxels.shape[geometry.slice_axis], voxels.shape[3]
+    if triggers_ms is None:
+        triggers_ms = np.arange(shape[1]) / shape[1] * 60_000 / (heart_rate or np.nan)
+    kinds, triggers_ms = np.broadcast_to(kinds, shape), np.broadcast_to(triggers_ms, shape)
+    write_dicom_cine(
+        folder, voxels, geometry, heart_rate=heart_rate, kinds=kinds, triggers_ms=triggers_ms, sources=sources or {}
+    )
+    return folder

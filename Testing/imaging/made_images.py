@@ -79,3 +79,7 @@ def assert_refused(path, cause, read=read_stack, **options):
 
 def warns(image, text):
     return any(text in warning for warning in image.warnings)
+
+
+def codes_of(image):
+    return [notice.code for notice in image.notices]

@@ -12,7 +12,7 @@ from PhaseFlowCore.imaging.axes import checked_axes
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Cine, Stack
-from Testing.imaging.made_images import assert_image, reoriented
+from Testing.imaging.made_images import assert_image, codes_of, reoriented
 
 SLICES, FRAMES = 6, 12
 
@@ -59,11 +59,11 @@ MENDED = {
 @pytest.mark.parametrize("way", MENDED)
 def test_the_plain_reading_is_taken_and_stated(beat, way):
     save, gap, code, right = MENDED[way]
-    mended = checked_axes(replace(image_of(save(beat.cine.voxels), beat.cine.affine, gap), synthetic=True))
-    assert_image(mended, beat.cine.voxels[right], beat.cine.affine)
-    assert codes_of(mended.warnings) == [code]
-    assert mended.heart_rate == (50 if code == "axes_mixed" else None)
-    assert mended.synthetic and checked_axes(mended) is mended
+    corrected = checked_axes(replace(image_of(save(beat.cine.voxels), beat.cine.affine, gap), synthetic=True))
+    assert_image(corrected, beat.cine.voxels[right], beat.cine.affine)
+    assert codes_of(corrected) == [code]
+    assert corrected.heart_rate == (50 if code == "axes_mixed" else None)
+    assert corrected.synthetic and checked_axes(corrected) is corrected
 
 
 def test_time_as_z_is_known_by_its_return_where_the_spacing_says_nothing(beat):
@@ -78,9 +78,9 @@ def test_the_slices_may_run_along_any_axis(beat):
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_mask_among_the_frames_is_left_out(beat, order):
     ed = beat.cine.frame(0)
-    mended = checked_axes(Cine(np.stack([ed.voxels, beat.labels[..., 0]][::order], axis=3), ed.affine))
-    assert_image(mended, ed.voxels, ed.affine)
-    assert codes_of(mended.warnings) == ["mask_as_frame"]
+    corrected = checked_axes(Cine(np.stack([ed.voxels, beat.labels[..., 0]][::order], axis=3), ed.affine))
+    assert_image(corrected, ed.voxels, ed.affine)
+    assert codes_of(corrected) == ["mask_as_frame"]
 
 
 REFUSED = {

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from PhaseFlowCore.imaging.reading import read_stack
-from Testing.imaging.made_dicom import AFFINE, AXIAL, LONG_AXIS, VOXELS, make_series, save, series_per_slice
-from Testing.imaging.made_images import assert_image, assert_refused, numbered, warns
+from Testing.imaging.made_dicom import AFFINE, AXIAL, LONG_AXIS, VOXELS, images_of, make_series, save, series_per_slice
+from Testing.imaging.made_images import assert_image, assert_refused, codes_of, numbered, warns
 
 OTHER = numbered((6, 5, 7, 3)) + 5000
 
@@ -97,9 +98,9 @@ def test_two_patients_are_never_merged_even_where_their_slices_would_fit(tmp_pat
     ("options", "cause"),
     [
         ({"voxels": VOXELS[:, :, :1], "directions": LONG_AXIS}, "long-axis"),
-        ({"SeriesDescription": "CINE_4CH_stack"}, "long-axis"),
-        ({"SeriesDescription": "B-TFE 2 chamber"}, "long-axis"),
-        ({"SeriesDescription": "3-plane Localizer"}, "scout"),
+        ({"SeriesDescription": "CINE_4CH_stack", "directions": LONG_AXIS}, "long-axis"),
+        ({"SeriesDescription": "B-TFE 2 chamber", "voxels": VOXELS[:, :, :1]}, "long-axis"),
+        ({"SeriesDescription": "3-plane Localizer", "voxels": VOXELS[..., :1]}, "scout"),
         ({"BodyPartExamined": "KNEE"}, r"another body part \(knee\)"),
     ],
 )
@@ -137,3 +138,45 @@ def test_no_identifier_shows_in_the_image_s_text(tmp_path):
     assert "Used DICOM series 5-9" in text
     assert "Müller" not in text
     assert "ID4711" not in text
+
+
+def tilted(slices, degrees):
+    """Tilt these slices about their centres, as when they are planned again."""
+    for image in images_of(slices):
+        row, column = np.reshape(image.ImageOrientationPatient, (2, 3))
+        leaning = Rotation.from_rotvec(np.radians(degrees) * row).apply(column)
+        shift = (image.Rows - 1) / 2 * image.PixelSpacing[0] * (column - leaning)
+        image.ImageOrientationPatient = np.round([*row, *leaning], 6).tolist()
+        image.ImagePositionPatient = np.round(image.ImagePositionPatient + shift, 4).tolist()
+
+
+@pytest.mark.parametrize("make", [make_series, series_per_slice])
+@pytest.mark.parametrize(("slices", "degrees"), [((0, 1), 3), ((2,), -5), ((3, 4), 7)])
+def test_slices_that_were_planned_again_by_a_few_degrees_belong_to_the_stack(tmp_path, make, slices, degrees):
+    voxels = numbered((3, 256, 5, 4), "u2") // 20 % 256 + np.arange(5, dtype="u2")[:, None] * 1000
+    series = make(voxels)
+    tilted([series[index] for index in slices], degrees)
+    image = read_stack(save(tmp_path, series))
+    np.testing.assert_allclose(image.affine, AFFINE, atol=0.05)
+    np.testing.assert_allclose(image.voxels[:, 2:-2], voxels[:, 2:-2], atol=1)
+    np.testing.assert_array_equal(np.delete(image.voxels, slices, 2), np.delete(voxels, slices, 2))
+    assert (image.resampled, image.acquired) == (slices, None)
+    assert [(one.code, one.slices) for one in image.notices if one.code != "series_chosen"] == [
+        ("slices_resampled", slices)
+    ]
+
+
+def test_slices_that_are_tilted_too_far_call_for_review_and_no_series_is_offered_in_place_of_itself(tmp_path):
+    series = make_series(numbered((6, 5, 7, 4)))
+    tilted(series[:2], 15)
+    image = read_stack(save(tmp_path, series))
+    assert codes_of(image) == ["series_chosen", "slices_left_out"]
+    assert warns(image, "2 slices beside the stack, tilted by 15 degrees") and not warns(image, "chooses another")
+
+
+def test_a_whole_stack_that_was_planned_again_stays_a_stack_of_its_own(tmp_path):
+    again = make_series(VOXELS + 5000, number=6, depths=np.arange(5) * 10 + 4)
+    tilted(again, 4)
+    image = read_stack(save(tmp_path, make_series() + again))
+    np.testing.assert_array_equal(image.voxels, VOXELS + 5000)
+    assert codes_of(image) == ["series_chosen"]

@@ -7,7 +7,7 @@ from PhaseFlowCore.imaging.dicom.reading import list_stacks
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.reading import read_stack
 from Testing.imaging.made_dicom import AFFINE, VOXELS, enhanced, images_of, make_series, save, series_per_slice
-from Testing.imaging.made_images import assert_image, assert_refused, warns
+from Testing.imaging.made_images import assert_image, assert_refused, codes_of, warns
 
 SMALL = VOXELS[:, :, :4, :4]
 
@@ -34,8 +34,8 @@ SMALL = VOXELS[:, :, :4, :4]
 )
 def test_another_contrast_alone_is_refused_by_name_unless_series_insists(tmp_path, attributes, contrast):
     assert_refused(save(tmp_path, make_series(SMALL[..., :1], **attributes)), contrast)
-    [warning] = read_stack(tmp_path, series=5).warnings
-    assert warning.code == "other_contrast" and contrast in warning
+    [notice] = read_stack(tmp_path, series=5).notices
+    assert notice.code == "other_contrast" and contrast in notice.message
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,43 @@ def test_another_contrast_alone_is_refused_by_name_unless_series_insists(tmp_pat
 )
 def test_a_cine_that_only_mentions_another_scan_is_quiet(tmp_path, attributes):
     assert read_stack(save(tmp_path, make_series(SMALL, **attributes))).warnings == ()
+
+
+@pytest.mark.parametrize("frames", [1, 4])
+@pytest.mark.parametrize("name", ["EJE CORTO DE VI", "Ciné petit axe de coeur", "EIXO_CURTO_DE_VE"])
+def test_the_preposition_de_is_no_delayed_enhancement(tmp_path, name, frames):
+    assert read_stack(save(tmp_path, make_series(SMALL[..., :frames], SeriesDescription=name))).notices == ()
+
+
+@pytest.mark.parametrize("name", ["Kurze Achse DE", "SA viability", "SAX pre perfusion", "SA before T1 map", "STIR"])
+@pytest.mark.parametrize(
+    ("frames", "attributes"),
+    [(4, {}), (1, {"CardiacNumberOfImages": 20}), (1, {"ImageType": ["ORIGINAL", "PRIMARY", "M", "RETRO"]})],
+)
+def test_the_timing_of_a_cine_overrules_the_name_of_another_scan(tmp_path, name, frames, attributes):
+    series = make_series(SMALL[..., :frames], SeriesDescription=name, **attributes)
+    assert read_stack(save(tmp_path, series)).notices == ()
+
+
+@pytest.mark.parametrize(
+    ("attributes", "codes"),
+    [
+        ({"SeriesDescription": "Kurze Achse Tag 3"}, ["other_contrast"]),
+        ({"SeriesDescription": "Kurze Achse Tag 3", "Tagging": "NONE"}, []),
+        ({"SeriesDescription": "SA after flow"}, ["other_contrast"]),
+        ({"SeriesDescription": "SA after flow", "PhaseContrast": "NO"}, []),
+        ({"SeriesDescription": "SA loc"}, ["other_view"]),
+        ({"SeriesDescription": "geplant auf 4CH"}, ["other_view"]),
+    ],
+)
+def test_a_name_alone_never_refuses_a_short_axis_cine_but_ranks_it_second(tmp_path, attributes, codes):
+    assert codes_of(read_stack(save(tmp_path, make_series(SMALL + 5000, number=6, **attributes)))) == codes
+    if codes:
+        assert_image(read_stack(save(tmp_path, make_series(SMALL))), SMALL, AFFINE)
+
+
+def test_the_attributes_overrule_a_name_that_says_cine(tmp_path):
+    assert_refused(save(tmp_path, make_series(SMALL, SeriesDescription="cine", ScanningSequence="IR")), "inversion")
 
 
 @pytest.mark.parametrize("keyword", ["TriggerTime", "AcquisitionTime"])
@@ -107,7 +144,7 @@ def test_of_parts_that_nothing_tells_apart_the_first_is_taken_with_a_warning(tmp
         image.TriggerTime = image.TriggerTime // 200 * 200
     image = read_stack(save(tmp_path, series))
     assert_image(image, SMALL, AFFINE)
-    assert codes_of(image.warnings) == ["twin_images"]
+    assert codes_of(image) == ["twin_images"]
 
 
 @pytest.mark.parametrize("slices", [1, 3, 5])
@@ -125,9 +162,7 @@ def test_stress_never_replaces_rest(tmp_path, evidence, make, slices):
 
 
 def test_stress_alone_is_read_with_a_warning(tmp_path):
-    assert codes_of(read_stack(save(tmp_path, make_series(SMALL, SeriesDescription="sax_stress"))).warnings) == [
-        "stress"
-    ]
+    assert codes_of(read_stack(save(tmp_path, make_series(SMALL, SeriesDescription="sax_stress")))) == ["stress"]
 
 
 def test_tags_that_no_header_mentions_are_seen_in_the_pixels(tmp_path):
@@ -135,8 +170,10 @@ def test_tags_that_no_header_mentions_are_seen_in_the_pixels(tmp_path):
     tagged = (cine * np.cos(np.pi * np.arange(80) / 5.3)[:, None, None] ** 2).astype("i2")
     image = read_stack(save(tmp_path, make_series(cine) + make_series(tagged, number=6)))
     assert_image(image, cine, AFFINE)
-    assert codes_of(image.warnings) == ["series_chosen"]
+    assert codes_of(image) == ["series_chosen"]
     assert warns(read_stack(tmp_path, series=6), "tagging")
+    named = make_series(tagged, SeriesDescription="SPAMM", CardiacNumberOfImages=2)
+    assert_refused(save(tmp_path / "named", named), "tagging")
 
 
 def test_a_later_stack_of_fragments_does_not_beat_a_whole_one(tmp_path):
@@ -146,7 +183,7 @@ def test_a_later_stack_of_fragments_does_not_beat_a_whole_one(tmp_path):
 
 def test_the_usable_stacks_of_a_list_of_files_are_listed_and_read(tmp_path):
     study = series_per_slice(SeriesDescription="SA Müller") + make_series(SMALL, number=20, SeriesDescription="stress")
-    files = list(save(tmp_path, study + make_series(SMALL, number=21, SeriesDescription="PSIR")).iterdir())
+    files = list(save(tmp_path, study + make_series(SMALL[..., :1], number=21, SeriesDescription="PSIR")).iterdir())
     rest, stress = list_stacks(files)
     assert rest.description == "series 5-9 (5 slices, 8 phases)"
     assert stress.description == "series 20 (4 slices, 4 phases, stress)"

@@ -7,19 +7,18 @@ import pydicom
 import pytest
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.dicom.source import source_of_files
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Stack
-from Testing.imaging.made_dicom import AFFINE, enhanced, images_of, make_series, save
-from Testing.imaging.made_images import assert_image, reoriented, warns
+from Testing.imaging.made_dicom import AFFINE, enhanced, export_cine, images_of, make_series, save
+from Testing.imaging.made_images import assert_image, codes_of, reoriented, warns
 
 CINE = np.random.default_rng(0).integers(0, 900, (160, 40, 3, 4)).astype("i2")
 BELOW_THE_MARK = np.s_[:, 16:]
 
 
-def export(folder, cine, ed):
-    write_dicom_cine(folder, cine, ed, 80)
+def export(folder, cine, ed, heart_rate=80, **options):
+    export_cine(folder, cine, ed, heart_rate, **options)
     return [pydicom.dcmread(file) for file in sorted(folder.iterdir())]
 
 
@@ -102,15 +101,17 @@ def test_two_exports_without_a_source_are_two_patients(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dciodvfy, from dicom3tools")
-@pytest.mark.parametrize("source", ["none", "fractions", "classic", "enhanced", "partly made"])
+@pytest.mark.parametrize("source", ["none", "fractions", "classic", "enhanced", "partly synthetic", "untimed"])
 def test_an_independent_validator_finds_no_error(tmp_path, source):
     ed = Stack(CINE[..., 0], AFFINE)
     if source in ("classic", "enhanced"):
         _, ed = from_dicom(tmp_path / "in", enhanced if source == "enhanced" else list)
-    made = ~np.eye(3, 4, dtype=bool) if source == "partly made" else None
-    if made is not None:
+    kinds = "synthetic"
+    if source == "partly synthetic":
+        kinds = np.where(np.eye(3, 4), [["acquired"], ["acquired"], ["resampled"]], "synthetic")
         ed = read_stack(save(tmp_path / "in", make_series(CINE, **HISTORY))).frame(0)
-    write_dicom_cine(tmp_path / "out", CINE * 0.37 if source == "fractions" else CINE, ed, 72.5, made=made)
+    rate = None if source == "untimed" else 72.5
+    export_cine(tmp_path / "out", CINE * 0.37 if source == "fractions" else CINE, ed, rate, kinds)
     files = sorted((tmp_path / "out").iterdir())
     for command in (["dciodvfy", files[0]], ["dciodvfy", files[-1]], ["dcentvfy", *files]):
         report = subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -138,7 +139,7 @@ HISTORY = {
 }
 
 
-def test_what_stays_true_of_the_source_is_carried_over(tmp_path):
+def test_what_stays_true_of_the_source_is_inherited(tmp_path):
     image = export(tmp_path / "out", CINE, read_stack(save(tmp_path / "in", make_series(CINE, **HISTORY))).frame(0))[5]
     assert {keyword: image.get(keyword) for keyword in HISTORY} == HISTORY
 
@@ -160,31 +161,83 @@ def test_height_and_weight_are_read_where_plausible(tmp_path, size, mass, expect
 
 @pytest.mark.parametrize("reader", ["ours", "another program"])
 @pytest.mark.parametrize("slope", [1, "1.53455433455433"])
-def test_acquired_images_are_told_from_made_ones_and_kept_bit_for_bit(tmp_path, slope, reader):
+def test_acquired_images_are_told_from_synthetic_ones_and_kept_bit_for_bit(tmp_path, slope, reader):
     series = make_series(CINE, RescaleSlope=slope)
     source = read_stack(save(tmp_path / "in", [series[0], series[1][:3], series[2]]))
     ed = replace(source.frame(0), dicom_source=source.dicom_source)
     if reader != "ours":
         ed = replace(ed, dicom_source=source_of_files((tmp_path / "in").iterdir()))
-    frames, made = [2, None, 3, None, 0, None, 1, None], np.ones((3, 8), bool)
-    made[:, ::2] = ~source.acquired[:, [2, 3, 0, 1]]
-    cine = np.repeat(source.voxels[..., [2, 3, 0, 1]], 2, axis=3) + 0.3 * made
-    write_dicom_cine(tmp_path / "out", cine, ed, 80, made=made, source_frames=frames)
+    frames, filled = [2, None, 3, None, 0, None, 1, None], np.ones((3, 8), bool)
+    filled[:, ::2] = ~source.acquired[:, [2, 3, 0, 1]]
+    cine = np.repeat(source.voxels[..., [2, 3, 0, 1]], 2, axis=3) + 0.3 * filled
+    sources = {(index, frame): (ed.dicom_source, frames[frame]) for index, frame in np.argwhere(~filled).tolist()}
+    export_cine(tmp_path / "out", cine, ed, 80, np.where(filled, "synthetic", "acquired"), sources)
 
     for (index, frame), file in zip(np.ndindex(3, 8), sorted((tmp_path / "out").iterdir()), strict=True):
         image = pydicom.dcmread(file)
-        assert image.ImageType[-1] == ("SYNTHETIC" if made[index, frame] else "ACQUIRED")
+        assert image.ImageType[-1] == ("SYNTHETIC" if filled[index, frame] else "ACQUIRED")
         assert image.SeriesDescription.startswith("SYNTHETIC - research only (in part)")
-        assert (image.pixel_array[:8, 0] == 0).all() == made[index, frame]
-        if not made[index, frame]:
+        assert (image.pixel_array[:8, 0] == 0).all() == filled[index, frame]
+        if not filled[index, frame]:
             original = series[index][frames[frame]]
             assert image.PixelData == original.PixelData
             assert [item.ReferencedSOPInstanceUID for item in image.SourceImageSequence] == [original.SOPInstanceUID]
     again = read_stack(tmp_path / "out")
-    np.testing.assert_array_equal(again.voxels[:, :, ~made], cine[:, :, ~made])
+    np.testing.assert_array_equal(again.voxels[:, :, ~filled], cine[:, :, ~filled])
     assert again.synthetic and len(again.warnings) == 1
 
 
 def test_no_image_of_a_synthetic_input_passes_as_acquired(tmp_path):
-    write_dicom_cine(tmp_path, CINE, Stack(CINE[..., 0], AFFINE, synthetic=True), 80, made=np.zeros((3, 4), bool))
+    export_cine(tmp_path, CINE, Stack(CINE[..., 0], AFFINE, synthetic=True), kinds="acquired")
     assert {pydicom.dcmread(file).ImageType[-1] for file in tmp_path.iterdir()} == {"SYNTHETIC"}
+
+
+@pytest.mark.parametrize("rate", [None, 72.5])
+@pytest.mark.parametrize("times", [[np.nan] * 4, [0, np.nan, 286, np.nan], [20, 150, 286, 700], [760, 130, 330, 550]])
+@pytest.mark.parametrize("kind", ["acquired", "synthetic"])
+def test_frames_read_back_in_order_with_only_the_times_and_the_rate_that_were_given(tmp_path, kind, times, rate):
+    voxels = CINE[:40, :, :2]
+    images = export(tmp_path, voxels, Stack(voxels[..., 0], AFFINE), rate, kinds=kind, triggers_ms=times)
+    assert all(("HeartRate" in image) == ("NominalInterval" in image) == bool(rate) for image in images)
+    cine = read_stack(tmp_path)
+    np.testing.assert_array_equal(cine.voxels[:, 30:], voxels[:, 30:])
+    np.testing.assert_array_equal([np.nan] * 4 if cine.triggers_ms is None else cine.triggers_ms[1], times)
+    assert (cine.heart_rate, cine.acquired) == (rate and pytest.approx(rate, abs=0.1), None)
+    assert set(codes_of(cine)) <= {"synthetic_input"}
+
+
+def test_ed_and_es_keep_their_own_source_scale_and_trigger_time(tmp_path):
+    series = [
+        make_series(CINE[..., [frame]], number=5 + frame, TriggerTime=time, RescaleSlope=slope)
+        for frame, time, slope in ((0, 0, "1.37"), (1, 286, "2.11"))
+    ]
+    stacks = [read_stack(save(tmp_path / name, one)) for name, one in zip(("ed", "es"), series, strict=True)]
+    images = export(
+        tmp_path / "out",
+        np.stack([stack.voxels for stack in stacks], axis=3),
+        stacks[0],
+        kinds="acquired",
+        triggers_ms=np.column_stack([stack.triggers_ms for stack in stacks]),
+        sources={(index, frame): (stacks[frame].dicom_source, 0) for index, frame in np.ndindex(3, 2)},
+    )
+    for (index, frame), image in zip(np.ndindex(3, 2), images, strict=True):
+        [original], [reference] = series[frame][index], image.SourceImageSequence
+        assert reference.ReferencedSOPInstanceUID == original.SOPInstanceUID
+        for keyword in ("PixelData", "TriggerTime", "RescaleSlope"):
+            assert image[keyword].value == original[keyword].value
+
+
+def test_gaps_and_resampled_slices_read_back_as_such(tmp_path):
+    kinds = np.array([["acquired", "", "acquired", ""], ["acquired"] * 4, ["resampled"] * 4])
+    assert len(export(tmp_path, CINE, Stack(CINE[..., 0], AFFINE), kinds=kinds)) == 10
+    cine = read_stack(tmp_path)
+    np.testing.assert_array_equal(cine.acquired, kinds != "")
+    np.testing.assert_array_equal(cine.voxels[:, :, cine.acquired], CINE[:, :, kinds != ""])
+    assert (cine.synthetic, cine.resampled) == (False, (2,))
+
+
+@pytest.mark.parametrize("keyword", ["StudyDescription", "PatientID", "PatientName", "AccessionNumber"])
+def test_a_backslash_in_an_inherited_text_is_exported_as_it_was(tmp_path, keyword):
+    ed = read_stack(save(tmp_path / "in", make_series(CINE[..., :1], **{keyword: "Cardiac\\Function"})))
+    export(tmp_path / "out", CINE[..., :1], ed)
+    assert b"Cardiac\\Function" in next((tmp_path / "out").iterdir()).read_bytes()

@@ -85,7 +85,7 @@ def test_a_slice_with_a_moved_or_turned_field_of_view_is_put_in_place(tmp_path):
     series[3] = make_series(turned, number=6, directions=SHORT_AXIS[::-1], depths=[-30], PixelSpacing=[1.25, 1.5])[0]
     image = read_stack(save(tmp_path, series))
     assert_image(image, voxels, AFFINE)
-    assert warns(image, "resampled to match the rest: 2")
+    assert image.resampled == (0, 3) and warns(image, "resampled to match the rest (slices 0, 3)")
 
 
 @pytest.mark.parametrize("lost", [0, 7, 19])

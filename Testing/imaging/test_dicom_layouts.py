@@ -1,7 +1,10 @@
 """The same images, stored as different scanners and archives store them."""
 
+import ctypes
 import shutil
+import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pydicom
@@ -10,7 +13,7 @@ import SimpleITK
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
-from PhaseFlowCore.imaging.dicom import files
+from PhaseFlowCore.imaging.dicom import planes
 from PhaseFlowCore.imaging.reading import read_stack
 from Testing.imaging.made_dicom import AFFINE, VOXELS, enhanced, images_of, make_series, save, series_per_slice
 from Testing.imaging.made_images import assert_image, assert_refused, warns
@@ -70,7 +73,7 @@ def test_a_single_file_is_that_image_and_a_dicomdir_is_its_folder(tmp_path):
 def test_enhanced_multi_frame_in_one_file_or_one_for_each_slice(tmp_path):
     image = read_stack(save(tmp_path / "one", enhanced(make_series())) / "IM0")
     assert_image(image, VOXELS, AFFINE)
-    assert (image.heart_rate, image.warnings) == (80, ())
+    assert (image.heart_rate, image.warnings) == (75, ())
     for phases in make_series():
         save(tmp_path / "several", enhanced([phases]))
     assert_image(read_stack(tmp_path / "several"), VOXELS, AFFINE)
@@ -145,7 +148,7 @@ def test_truncated_pixels_are_refused_without_the_file_s_name(tmp_path, method):
 def test_a_file_cut_inside_its_header_is_reported(tmp_path):
     file = save(tmp_path, make_series()) / "IM3"
     file.write_bytes(file.read_bytes()[:500])
-    assert warns(read_stack(tmp_path), "Damaged or unreadable files were left out: 1.")
+    assert warns(read_stack(tmp_path), "Damaged or unreadable files were skipped: 1.")
     assert_refused(file, "truncated")
 
 
@@ -165,7 +168,7 @@ def test_copies_of_files_count_once(tmp_path):
 def test_limits_are_applied_to_the_headers(tmp_path, monkeypatch):
     assert_refused(save(tmp_path / "a", make_series(Rows=3000)), "2,048 voxels along an axis")
     assert_refused(save(tmp_path / "b", make_series(VOXELS[:, :, :1, :1], NumberOfFrames=10**9)), "50,000 images")
-    monkeypatch.setattr(files, "MAX_DICOM_FILES", 39)
+    monkeypatch.setattr(planes, "MAX_DICOM_FILES", 39)
     assert_refused(tmp_path / "a", "limit of 39 files")
 
 
@@ -184,3 +187,29 @@ def test_sunnybrook(real_data, recwarn, study, slices, spacing, rate, first_file
     np.testing.assert_array_equal(cine.voxels[:, :, 0, 0], SimpleITK.GetArrayFromImage(itk)[0].T)
     place = itk.TransformIndexToPhysicalPoint((200, 50, 0))
     assert (cine.affine @ [200, 50, 0, 1])[:3] * [-1, -1, 1] == pytest.approx(place, abs=0.01)
+
+
+@pytest.mark.parametrize("platform", ["linux", "win32", "win32 without short names", "win32 without any folder"])
+def test_compressed_images_are_decoded_under_a_non_ascii_user_name(tmp_path, monkeypatch, platform):
+    """Windows is mocked: there, SimpleITK cannot open a path with characters outside ASCII."""
+    series = make_series(VOXELS[:, :, :2, :1])
+    for image in images_of(series):
+        compress(image, "JPEG", tmp_path / "scratch.dcm")
+    study, read, opened = save(tmp_path / "study", series), SimpleITK.ReadImage, []
+    for name in ("Jürgen", "JRGEN~1", "ProgramData"):
+        (tmp_path / name).mkdir()
+
+    def short_name(path, buffer, size):
+        buffer.value = str(tmp_path / "JRGEN~1") if platform == "win32" else path
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "Jürgen"))
+    monkeypatch.setattr(planes, "sys", Mock(platform=platform.split()[0]))
+    monkeypatch.setattr(ctypes, "windll", Mock(**{"kernel32.GetShortPathNameW": short_name}), raising=False)
+    monkeypatch.setattr(SimpleITK, "ReadImage", lambda path, **options: opened.append(path) or read(path, **options))
+    monkeypatch.setenv("PROGRAMDATA", str(tmp_path / ("absent" if "any" in platform else "ProgramData")))
+    monkeypatch.delenv("PUBLIC", raising=False)
+    if "any" in platform:
+        assert_refused(study, "only ASCII characters")
+    else:
+        assert_image(read_stack(study), VOXELS[:, :, :2, 0], AFFINE)
+        assert opened and all(path.isascii() and not Path(path).parent.exists() for path in opened)

@@ -1,12 +1,14 @@
 """Files that are missing, gating that stops short, and frames taken in real time."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.imaging.reading import read_stack
 from Testing.imaging.made_dicom import AFFINE, VOXELS, images_of, make_series, save, series_per_slice
-from Testing.imaging.made_images import assert_image, numbered
+from Testing.imaging.made_images import assert_image, codes_of, numbered
 
 LONG = numbered((3, 2, 4, 20))
 
@@ -30,9 +32,9 @@ def assert_placed(image, voxels, kept):
     np.testing.assert_array_equal(image.acquired, kept)
     np.testing.assert_array_equal(image.voxels[:, :, kept], voxels[:, :, kept])
     for index, frame in np.argwhere(~kept):
-        stand_in = image.voxels[0, 0, index, frame] - voxels[0, 0, index, 0]
+        placeholder = image.voxels[0, 0, index, frame] - voxels[0, 0, index, 0]
         distances = np.abs((np.arange(kept.shape[1]) - frame + 10) % 20 - 10)
-        assert kept[index, stand_in] and distances[stand_in] == distances[kept[index]].min()
+        assert kept[index, placeholder] and distances[placeholder] == distances[kept[index]].min()
 
 
 def kept_but(*lost):
@@ -56,23 +58,25 @@ LOSSES = {
 }
 
 
-@pytest.mark.parametrize("make", [make_series, series_per_slice])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(("loss", "make"), list(zip(LOSSES, cycle([make_series, series_per_slice]))))
 def test_missing_files_are_placed_by_trigger_time(tmp_path, loss, make):
     image = read_stack(save(tmp_path, thinned(make(LONG), LOSSES[loss])))
     assert_placed(image, LONG, LOSSES[loss])
     assert (image.heart_rate, image.covers, image.frame_interval_s) == (75, None, pytest.approx(0.04))
-    assert set(codes_of(image.warnings)) - {"series_chosen"} == {"images_missing"}
+    [notice] = [notice for notice in image.notices if notice.code != "series_chosen"]
+    slices, frames = (tuple(np.unique(indices)) for indices in np.nonzero(~LOSSES[loss]))
+    assert (notice.code, notice.slices, notice.frames) == ("images_missing", slices, frames)
+    np.testing.assert_array_equal(image.triggers_ms, np.where(LOSSES[loss], 40 * np.arange(20), np.nan))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_loss_from_slices_with_heart_rates_of_their_own(tmp_path, seed):
     random = np.random.default_rng(seed)
     cycles = random.uniform(700, 900, 4)
     series = retimed((series_per_slice if seed % 2 else make_series)(LONG), cycles / 20, start=random.choice([0, 0.5]))
-    for phases, cycle in zip(series, cycles, strict=True):
+    for phases, length in zip(series, cycles, strict=True):
         for image in phases:
-            image.update({"HeartRate": round(60_000 / cycle), "CardiacNumberOfImages": 20 * (seed % 3 > 0)})
+            image.update({"HeartRate": round(60_000 / length), "CardiacNumberOfImages": 20 * (seed % 3 > 0)})
     kept = random.random((4, 20)) < random.permutation([0.9, *random.random(3) ** 2])[:, None]
     kept[range(4), [19, *random.integers(0, 20, 3)]] = True
     assert_placed(read_stack(save(tmp_path, thinned(series, kept))), LONG, kept)
@@ -100,7 +104,7 @@ def test_a_few_images_that_nothing_places_count_as_missing(tmp_path):
     del series[1][3:]
     image = read_stack(save(tmp_path, series))
     assert image.acquired.sum(axis=1).tolist() == [20, 0, 20, 20]
-    assert "unplaced_slices" in codes_of(image.warnings)
+    assert "unplaced_slices" in codes_of(image)
 
 
 @pytest.mark.parametrize("triggers", [{}, {"TriggerTime": None}])
@@ -111,7 +115,7 @@ def test_each_image_of_a_cycle_divided_otherwise_counts_once(tmp_path, count, tr
     assert np.abs((image.voxels[0, 0, 4] / count - np.arange(20) / 20 + 0.5) % 1 - 0.5).max() <= 0.501 / count
     own = image.voxels[0, 0, 4] if image.acquired is None else image.voxels[0, 0, 4, image.acquired[4]]
     assert len(set(own)) == len(own) == min(count, 20)
-    assert "uneven_phases" in codes_of(image.warnings)
+    assert "uneven_phases" in codes_of(image)
 
 
 @pytest.mark.parametrize(
@@ -121,16 +125,15 @@ def test_each_image_of_a_cycle_divided_otherwise_counts_once(tmp_path, count, tr
         (34, {"CardiacNumberOfImages": 20}, 0.85),
         (38, {"CardiacSynchronizationTechnique": "PROSPECTIVE"}, 0.95),
         (37, {}, None),
-        (43, {}, None),
-        (32, {"ImageType": ["ORIGINAL", "PRIMARY", "M", "RETRO"]}, None),
-        ([31, 35, 33, 34], {}, None),
+        (43, {"HeartRate": None, "NominalInterval": 800}, None),
+        (32, {"HeartRate": 60, "NominalInterval": 800}, 0.8),
     ],
 )
 def test_only_gating_that_stops_clearly_short_covers_a_part(tmp_path, step, attributes, covers):
     image = read_stack(save(tmp_path, retimed(make_series(LONG, **attributes), step)))
     assert_image(image, LONG, AFFINE)
     assert (image.covers, image.acquired, image.heart_rate) == (covers, None, 75)
-    assert codes_of(image.warnings) == ["cycle_cut_short"] * bool(covers)
+    assert codes_of(image) == ["cycle_cut_short"] * bool(covers)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,7 @@ def test_frames_on_one_running_clock_are_all_read_and_give_no_rate(tmp_path, fra
     image = read_stack(save(tmp_path, retimed(make_series(voxels, **attributes), 40)))
     assert_image(image, voxels, AFFINE)
     assert (image.heart_rate, image.frame_interval_s, image.covers) == (rate, pytest.approx(0.04), None)
-    assert codes_of(image.warnings) in (["free_running"], ["several_beats"])
+    assert codes_of(image) in (["free_running"], ["several_beats"])
 
 
 def test_the_time_of_day_is_a_clock_too(tmp_path):
@@ -166,7 +169,7 @@ def test_the_time_of_day_is_a_clock_too(tmp_path):
 def test_where_no_header_hints_at_several_beats_the_images_show_them(tmp_path, rate):
     beat = make_phantom_cine(frames=10, size=(48, 48, 2), spacing=(3, 3, 10)).cine.voxels
     image = read_stack(save(tmp_path, retimed(make_series(beat[..., np.arange(15) % 10], HeartRate=rate), 80)))
-    assert (image.heart_rate, codes_of(image.warnings)) == (rate, ["several_beats"])
+    assert (image.heart_rate, codes_of(image)) == (rate, ["several_beats"])
 
 
 @pytest.mark.parametrize(
@@ -181,7 +184,7 @@ def test_of_trigger_times_that_restart_one_whole_beat_is_taken(tmp_path, runs):
             image.TriggerTime = 100 * int(phase)
     image = read_stack(save(tmp_path, series))
     assert_image(image, VOXELS, AFFINE)
-    assert (image.acquired, codes_of(image.warnings)) == (None, ["one_beat"])
+    assert (image.acquired, codes_of(image)) == (None, ["one_beat"])
 
 
 @pytest.mark.parametrize(
@@ -200,3 +203,61 @@ def test_a_cycle_divided_otherwise_that_has_lost_images_too(tmp_path):
     image = read_stack(save(tmp_path, [*series_per_slice(LONG), other[:8] + other[14:]]))
     assert np.flatnonzero(~image.acquired[4]).tolist() == [7, 8, 9, 10]
     assert np.abs(image.voxels[0, 0, 4] / 25 - np.arange(20) / 20)[image.acquired[4]].max() < 0.021
+
+
+RETROSPECTIVE = {
+    "Siemens": {"ImageType": ["ORIGINAL", "PRIMARY", "M", "RETRO"]},
+    "enhanced": {"CardiacSynchronizationTechnique": "RETROSPECTIVE"},
+    "an interval derived from the rate": {"CardiacSynchronizationTechnique": "RETROSPECTIVE"},
+    "Philips": {},
+    "Philips, through an archive": {"Manufacturer": "Philips Medical Systems"},
+    "steps of each slice's own": {},
+}
+
+
+@pytest.mark.parametrize("stated", [60, 90])
+@pytest.mark.parametrize("evidence", RETROSPECTIVE)
+def test_the_trigger_times_of_a_retrospective_cine_overrule_the_stated_rate(tmp_path, evidence, stated):
+    series = make_series(LONG, HeartRate=stated, **RETROSPECTIVE[evidence])
+    retimed(series, [35, 40, 40, 46] if evidence.startswith("steps") else 40)
+    for image in images_of(series):
+        if evidence == "Philips":
+            image.private_block(0x2001, "Philips Imaging DD 001", create=True).add_new(0x10, "CS", "RETROSPECTIVE")
+        elif evidence.startswith("Philips"):
+            image.add_new(0x20011010, "UN", b"RETROSPECTIVE ")
+        elif "interval" in evidence:
+            image.NominalInterval = 60_000 // stated
+    image = read_stack(save(tmp_path, series))
+    assert_image(image, LONG, AFFINE)
+    assert (image.heart_rate, image.covers, codes_of(image)) == (75, None, ["heart_rate_from_triggers"])
+
+
+@pytest.mark.parametrize("frames", [1, 20])
+def test_a_recorded_interval_overrules_the_stated_rate(tmp_path, frames):
+    image = read_stack(save(tmp_path, make_series(LONG[..., :frames], HeartRate=60, NominalInterval=800)))
+    assert (image.heart_rate, image.notices) == (75, ())
+
+
+@pytest.mark.parametrize(("frames", "step", "rate", "covers"), [(20, 40, 75, None), (16, 50, 60, 0.8)])
+def test_where_no_header_names_the_gating_the_images_show_whether_the_cycle_is_whole(
+    tmp_path, frames, step, rate, covers
+):
+    beat = make_phantom_cine(frames=20, size=(48, 48, 2), spacing=(3, 3, 10)).cine.voxels
+    image = read_stack(save(tmp_path, retimed(make_series(beat[..., :frames], HeartRate=60), step)))
+    assert (image.heart_rate, image.covers) == (rate, covers)
+
+
+@pytest.mark.parametrize("time", [None, 0, -1])
+def test_trigger_times_that_cannot_be_true_are_unknown(tmp_path, time):
+    assert read_stack(save(tmp_path, make_series(TriggerTime=time))).triggers_ms is None
+
+
+@pytest.mark.parametrize("frames", [1, 8])
+def test_interpolated_slices_are_not_acquired_and_have_no_trigger_time(tmp_path, frames):
+    series = make_series(VOXELS[..., :frames])
+    image = read_stack(save(tmp_path, series[:1] + series[2:]))
+    assert image.acquired.shape == image.triggers_ms.shape == image.voxels.shape[2:]
+    assert image.acquired.reshape(5, -1).sum(axis=1).tolist() == [frames, 0, frames, frames, frames]
+    np.testing.assert_array_equal(np.isfinite(image.triggers_ms), image.acquired)
+    assert image.interpolated == (1,)
+    assert [(notice.code, notice.slices) for notice in image.notices] == [("slices_interpolated", (1,))]

@@ -7,11 +7,11 @@ import SimpleITK
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_volume_sequence
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Stack
+from Testing.imaging.made_dicom import export_cine
 from Testing.imaging.made_images import LPS, make_affine, numbered, reoriented
 
 seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -96,7 +96,7 @@ def test_phaseflow_agrees_on_what_itk_writes(new_folder, image, name):
 @given(images(max_shear=0.3))
 def test_dicom_reads_back_in_phaseflow_and_in_itk(new_folder, image):
     voxels, affine = image
-    write_dicom_cine(folder := new_folder(), voxels, Stack(voxels[..., 0], affine), 60)
+    export_cine(folder := new_folder(), voxels, Stack(voxels[..., 0], affine), 60)
     first_file_voxels, first_file_affine = as_itk_sees(folder / "slice000_frame000.dcm")
     for found, found_affine in (as_phaseflow_sees(folder), (first_file_voxels[..., None], first_file_affine)):
         # The mark covers the first rows.

@@ -9,6 +9,7 @@ import nrrd
 import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
+from PhaseFlowCore.imaging.dicom import files
 from PhaseFlowCore.imaging.reading import read_stack
 from Testing.imaging.made_dicom import AFFINE, VOXELS, make_series
 from Testing.imaging.made_images import assert_image, assert_refused, save_nifti
@@ -42,7 +43,7 @@ def test_nifti(tmp_path):
 @pytest.mark.parametrize("keyword", ["PixelData", "ICCProfile"])
 @pytest.mark.parametrize("container", ["deflated", "zip"])
 def test_dicom(tmp_path, monkeypatch, container, keyword):
-    monkeypatch.setattr(datasets, "MAX_HEADER_BYTES", 1_000_000)
+    monkeypatch.setattr(files, "MAX_HEADER_BYTES", 1_000_000)
     [[image]] = make_series(VOXELS[:, :, :1, :1])
     setattr(image, keyword, bytes(EXCESS))
     if container == "deflated":

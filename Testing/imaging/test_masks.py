@@ -2,14 +2,16 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.labels import label_named
-from PhaseFlowCore.imaging.masks import fitted_mask, labelled_frames, read_mask
+from PhaseFlowCore.imaging.masks import fitted_masks, read_mask
 from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.imaging.stack import Cine, Stack
 from Testing.imaging.made_images import (
     assert_refused,
+    codes_of,
     make_affine,
     numbered,
     reoriented,
@@ -30,7 +32,7 @@ IMAGE = Stack(numbered(LABELS.shape), AFFINE)
 
 
 def fit_mask(mask, image):
-    return fitted_mask(mask, image).voxels
+    return fitted_masks(mask, image).labels[0]
 
 
 @pytest.mark.parametrize("values", [*permutations([1, 2, 3]), (600, 200, 500), (0.9999, 2.0001, 3)])
@@ -149,16 +151,16 @@ SCARS = {
 @pytest.mark.parametrize("scar", SCARS)
 def test_scar_joins_the_myocardium(scar, has_rv):
     labels = LABELS * (has_rv | ~RV)
-    fitted = fitted_mask(Stack(np.where(SCARS[scar], 7, labels), AFFINE), IMAGE)
-    np.testing.assert_array_equal(fitted.voxels, labels)
-    assert codes_of(fitted.warnings) == ["mask_scar"]
+    fitted = fitted_masks(Stack(np.where(SCARS[scar], 7, labels), AFFINE), IMAGE)
+    np.testing.assert_array_equal(fitted.labels[0], labels)
+    assert codes_of(fitted) == ["mask_scar"]
 
 
 def test_papillary_muscle_joins_the_cavity_and_a_label_far_away_is_no_rv():
     for label, code in ((PAPILLARY, "mask_papillary"), ((X < 3) & (Y < 3), "mask_label_left_out")):
-        fitted = fitted_mask(Stack(np.where(label, 1, LABELS * ~RV), AFFINE), IMAGE)
-        np.testing.assert_array_equal(fitted.voxels, LABELS * ~RV)
-        assert codes_of(fitted.warnings) == [code]
+        fitted = fitted_masks(Stack(np.where(label, 1, LABELS * ~RV), AFFINE), IMAGE)
+        np.testing.assert_array_equal(fitted.labels[0], LABELS * ~RV)
+        assert codes_of(fitted) == [code]
 
 
 def test_five_labels_and_segments_named_as_parts(tmp_path):
@@ -166,9 +168,9 @@ def test_five_labels_and_segments_named_as_parts(tmp_path):
     five = save_nifti(tmp_path / "a.nii", np.select([scar, PAPILLARY], [4, 5], LABELS.astype(int)).astype("u1"), AFFINE)
     named = [{"LV": LV & ~PAPILLARY, "myo": WALL & ~scar, "RV": RV, "LV scar": scar, "papillary": PAPILLARY}]
     for path in (five, save_segmentation(tmp_path, named)):
-        fitted = fitted_mask(read_mask(path), IMAGE)
-        np.testing.assert_array_equal(fitted.voxels, LABELS)
-        assert set(codes_of(fitted.warnings)) == {"mask_scar", "mask_papillary"}
+        fitted = fitted_masks(read_mask(path), IMAGE)
+        np.testing.assert_array_equal(fitted.labels[0], LABELS)
+        assert set(codes_of(fitted)) == {"mask_scar", "mask_papillary"}
 
 
 @pytest.mark.parametrize("empty", [0, np.nan])
@@ -176,5 +178,42 @@ def test_a_4d_mask_may_label_only_some_frames(tmp_path, empty):
     voxels = np.full((*LABELS.shape, 6), empty, "f4")
     voxels[..., [1, 4]] = LABELS[..., None]
     mask = read_mask(save_nifti(tmp_path / "a.nii", voxels, AFFINE))
-    assert labelled_frames(mask) == [1, 4]
-    np.testing.assert_array_equal(fit_mask(mask.frame(4), IMAGE), LABELS)
+    fitted = fitted_masks(mask, IMAGE)
+    assert (list(fitted.labels), fitted.frame_count) == ([1, 4], 6)
+    np.testing.assert_array_equal(fitted.labels[4], LABELS)
+
+
+@pytest.mark.parametrize("values", list(permutations([1, 2, 3])))
+@pytest.mark.parametrize("drawn", [(1, 3), (3,), (1,)], ids=["both cavities", "LV", "RV"])
+@pytest.mark.parametrize("partial", [0, 1])
+def test_a_frame_without_the_epicardium_keeps_what_was_drawn(partial, drawn, values):
+    frames = [LABELS * np.isin(LABELS, drawn) if index == partial else LABELS for index in range(2)]
+    fitted = fitted_masks(Cine(np.array([0, *values])[np.stack(frames, axis=3)], AFFINE), IMAGE)
+    np.testing.assert_array_equal([fitted.labels[0], fitted.labels[1]], frames)
+    assert fitted.notices == ()
+
+
+def resized_linearly(labels):
+    factors = np.array([*(np.array([1.66, 1.14]) * labels.shape[:2]).round() / labels.shape[:2], 1])
+    return np.rint(ndimage.zoom(ndimage.zoom(labels.astype("f4"), factors, order=1), 1 / factors, order=1)).astype("u1")
+
+
+def assert_same_bulk(labels, values):
+    mask = Stack(resized_linearly(np.array([0, *values])[labels]), AFFINE)
+    fitted = fitted_masks(mask, mask)
+    assert fitted.notices == ()
+    assert (fitted.labels[0] == 1).any() == bool(values[0])
+    for label in np.flatnonzero([0, *values]):
+        found, true = fitted.labels[0] == label, labels == label
+        assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.85
+
+
+@pytest.mark.parametrize("values", [(1, 2, 3), (3, 2, 1), (3, 1, 2)])
+def test_a_mask_that_was_resized_linearly_is_judged_by_its_bulk(values):
+    assert_same_bulk(LABELS.repeat(2, axis=0).repeat(2, axis=1), values)
+
+
+@pytest.mark.parametrize("values", [(1, 2, 3), (3, 2, 1), (0, 2, 3)])
+@pytest.mark.parametrize("frame", ["patient090_frame04", "patient007_frame07"])
+def test_an_expert_s_mask_that_was_resized_linearly(real_data, frame, values):
+    assert_same_bulk(read_mask(real_data / "acdc" / frame[:10] / f"{frame}_gt.nii.gz").voxels, values)

@@ -213,3 +213,26 @@ def test_several_beats_are_not_one_slow_one(path, frames, rate):
     cine = read_stack(path)
     assert (cine.heart_rate, cine.frame_interval_s) == (rate, 0.08)
     assert warns(cine, "more than one beat") == (rate is None)
+
+
+@pytest.mark.parametrize("sform_code", range(5))
+@pytest.mark.parametrize("qform_code", range(3))
+@pytest.mark.parametrize("other", [{"origin": (5, 6, 7)}, {"degrees": (0, 10, 80)}], ids=["moved", "turned"])
+def test_of_two_different_forms_the_one_that_itk_takes_is_used(path, tmp_path, other, qform_code, sform_code):
+    saved = nib.Nifti1Image(VOXELS, None)
+    saved.set_sform(AFFINE, sform_code)
+    saved.set_qform(make_affine(**other), qform_code)
+    saved.to_filename(path)
+    write_nifti(tmp_path / "out.nii", VOXELS, read_stack(path).affine)
+    before, after = (SimpleITK.ReadImage(str(file)) for file in (path, tmp_path / "out.nii"))
+    for index in ((0, 0, 0), (5, 4, 3)):
+        expected = before.TransformIndexToPhysicalPoint(index)
+        assert after.TransformIndexToPhysicalPoint(index) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_a_cine_that_is_written_without_timing_reads_back_without_a_heart_rate(tmp_path, name):
+    write_nifti(tmp_path / name, numbered((6, 5, 4, 2)), AFFINE)
+    cine = read_stack(tmp_path / name)
+    assert (cine.heart_rate, cine.frame_interval_s) == (None, None)
+    assert nib.load(tmp_path / name).header.get_xyzt_units() == ("mm", "unknown")

@@ -1,21 +1,25 @@
+"""The manual's table of warnings agrees with the code's. Running this module rewrites the manual's table."""
+
 import re
 from pathlib import Path
 
-from PhaseFlowCore.heart.mending.verdicts import SENTENCES
+from PhaseFlowCore.notices import CODES
 
-ROOT = Path(__file__).resolve().parents[2]
-# Where a code is given: to Notice and, by the readers, beside a sentence in a table or to the functions that mend axes.
-GIVEN = re.compile(r'Notice\(\s*"(\w+)"')
-READERS = re.compile(r'"(\w+_\w+)": (?:\w+\s+and )?f?"[A-Z]\w+ |(?:table|table\.T|found), "(\w+)"')
+MANUAL = Path(__file__).resolve().parents[2] / "docs/inputs.md"
+TABLES = re.compile(r"### About the file\n.*?(?=^## )", re.DOTALL | re.MULTILINE)
 
 
-def source(folder):
-    return "".join(file.read_text(encoding="utf-8") for file in (ROOT / folder).rglob("*.py"))
+def tables():
+    lines = []
+    for subject, codes in CODES.items():
+        lines += [f"### About {subject.lower()}", "", "| Code | Severity | When |", "| --- | --- | --- |"]
+        lines += [*(f"| `{code}` | {severity} | {meaning} |" for code, (severity, meaning) in codes.items()), ""]
+    return "\n".join(lines) + "\n"
 
 
-def test_the_manual_lists_every_code_and_no_other():
-    codes = {*GIVEN.findall(source("PhaseFlowCore")), *map("".join, READERS.findall(source("PhaseFlowCore/imaging")))}
-    codes |= {f"images_{reason}" for reason in SENTENCES}
-    manual = (ROOT / "docs/inputs.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`.*?) \|", manual.split("\n## Warnings\n")[1].split("\n## ")[0], re.MULTILINE)
-    assert codes == set(re.findall(r"\w+", " ".join(rows)))
+def test_the_manual_lists_every_code_with_its_severity_and_meaning():
+    assert TABLES.findall(MANUAL.read_text(encoding="utf-8")) == [tables()]
+
+
+if __name__ == "__main__":
+    MANUAL.write_text(TABLES.sub(lambda _: tables(), MANUAL.read_text(encoding="utf-8")), encoding="utf-8")

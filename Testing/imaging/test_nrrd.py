@@ -128,3 +128,10 @@ def test_displacements_are_written_in_lps_as_slicer_s_resampling_field(tmp_path)
     assert header["displacement field type"] == "resampling"
     assert header["content"] == "SYNTHETIC - research only"
     assert_refused(path, "vectors")
+
+
+def test_a_sequence_that_is_written_without_timing_reads_back_without_a_heart_rate(tmp_path):
+    write_volume_sequence(path := tmp_path / "a.seq.nrrd", numbered((6, 5, 4, 2)), make_affine())
+    cine = read_stack(path)
+    assert (cine.heart_rate, cine.frame_interval_s) == (None, None)
+    assert nrrd.read_header(str(path))["labels"][-1] == "frame"

@@ -9,11 +9,10 @@ import pydicom
 import pytest
 from pydicom.uid import generate_uid
 
-from PhaseFlowCore.imaging.dicom import files
-from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
+from PhaseFlowCore.imaging.dicom import planes
 from PhaseFlowCore.imaging.reading import read_stack
-from Testing.imaging.made_dicom import AFFINE, VOXELS, images_of, make_series, save
-from Testing.imaging.made_images import assert_image, assert_refused, make_affine, save_nifti, shifted
+from Testing.imaging.made_dicom import AFFINE, VOXELS, export_cine, images_of, make_series, save
+from Testing.imaging.made_images import assert_image, assert_refused, codes_of, make_affine, save_nifti, shifted
 
 
 @pytest.mark.parametrize("attributes", [{}, {"TriggerTime": None}, {"InstanceNumber": 1}])
@@ -78,7 +77,7 @@ def test_a_nifti_file_for_each_slice(tmp_path, has_sidecars):
     (tmp_path / "._sax_8.nii.gz").write_bytes(b"\0\5\26\7")
     image = read_stack(tmp_path)
     assert_image(image, VOXELS, AFFINE)
-    assert (codes_of(image.warnings), image.heart_rate, image.acquired) == (["files_joined"], None, None)
+    assert (codes_of(image), image.heart_rate, image.acquired) == (["files_joined"], None, None)
 
 
 @pytest.mark.parametrize("evidence", ["suffix", "sidecar"])
@@ -100,7 +99,7 @@ def test_a_converted_study_is_chosen_from_as_dicom_is(tmp_path):
     save_converted(tmp_path, "a_5_ph", VOXELS + 5000, SeriesNumber=5)
     save_converted(tmp_path, "a_9", VOXELS[..., 0] + 5000, SeriesNumber=9, ScanningSequence="GR_IR")
     assert_image(read_stack(tmp_path), VOXELS, AFFINE)
-    assert codes_of(read_stack(tmp_path / "a_9.nii.gz").warnings) == ["other_contrast"]
+    assert codes_of(read_stack(tmp_path / "a_9.nii.gz")) == ["other_contrast"]
     save_converted(tmp_path, "b_7", VOXELS + 5000, affine=make_affine(), SeriesNumber=7)
     assert_refused(tmp_path, "several stacks")
     assert_image(read_stack(tmp_path, series=5), VOXELS, AFFINE)
@@ -136,7 +135,7 @@ def test_a_zip_is_read_in_memory_and_its_export_needs_it_no_more(tmp_path):
     assert cine.warnings == ()
     assert sorted(tmp_path.rglob("*")) == [path.parent, path]
     path.unlink()
-    write_dicom_cine(tmp_path / "out", cine.voxels, pickle.loads(pickle.dumps(cine)).frame(0), 75)
+    export_cine(tmp_path / "out", cine.voxels, pickle.loads(pickle.dumps(cine)).frame(0), 75)
     image = pydicom.dcmread(tmp_path / "out/slice000_frame000.dcm")
     assert (image.PatientID, len(image.SourceImageSequence)) == ("ID4711", 1)
 
@@ -144,15 +143,15 @@ def test_a_zip_is_read_in_memory_and_its_export_needs_it_no_more(tmp_path):
 def test_a_zip_that_is_damaged_unusual_or_past_a_limit_is_refused(tmp_path, monkeypatch):
     assert_refused(zipped(tmp_path, zipfile.ZIP_BZIP2), "unusual way")
     path = zipped(tmp_path)
-    monkeypatch.setattr(files, "MAX_DICOM_FILES", 39)
+    monkeypatch.setattr(planes, "MAX_DICOM_FILES", 39)
     assert_refused(path, "limit of 39 files")
-    monkeypatch.setattr(files, "MAX_ZIP_BYTES", 10_000)
+    monkeypatch.setattr(planes, "MAX_ZIP_BYTES", 10_000)
     assert_refused(path, "unpacks to more than")
     path.write_bytes(path.read_bytes()[:-200])
     assert_refused(path, "truncated, damaged or not a zip")
 
 
-def test_macos_litter_is_no_damaged_file(tmp_path):
+def test_macos_metadata_is_no_damaged_file(tmp_path):
     (save(tmp_path, make_series()) / "._IM0").write_bytes((tmp_path / "IM0").read_bytes()[:300])
     assert read_stack(tmp_path).warnings == ()
 

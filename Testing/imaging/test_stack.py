@@ -3,14 +3,16 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
-from PhaseFlowCore.imaging.stack import Cine, Stack, same_image
-from Testing.imaging.made_images import make_affine, numbered
+from PhaseFlowCore.imaging.stack import Cine, Stack, on_grid_of, same_image
+from PhaseFlowCore.notices import Notice
+from Testing.imaging.made_images import make_affine, numbered, reoriented
 
 CINE = Cine(numbered((6, 5, 3, 4), "f4"), make_affine())
 OTHER_VALUES = {
     "voxels": lambda image: image.voxels + 1,
     "affine": lambda image: make_affine(origin=(0, 0, 0)),
-    "warnings": lambda image: ("Mind.",),
+    "notices": lambda image: (Notice("stress", "It was acquired under stress."),),
+    "triggers_ms": lambda image: np.full((3, 4), np.nan),
     "acquired": lambda image: np.eye(3, 4, dtype=bool),
 }
 
@@ -41,3 +43,11 @@ def test_only_an_isotropic_stack_has_several_candidate_slice_axes(shape, spacing
 
 def test_a_chosen_slice_axis_holds_for_a_cine_s_frames():
     assert replace(CINE, chosen_slice_axis=0).frame(1).slice_axis == 0
+
+
+def test_what_is_known_of_each_slice_follows_it_into_a_frame_and_onto_another_grid():
+    known = {"acquired": ~np.eye(3, 4, dtype=bool), "triggers_ms": numbered((3, 4), float), "interpolated": (0,)}
+    frame = replace(CINE, **known).frame(0)
+    moved = on_grid_of(Stack(*reoriented(frame.voxels, frame.affine, (2, 0, 1), flips=(0,))), frame)
+    assert (moved.acquired.tolist(), moved.triggers_ms.tolist()) == ([True, True, False], [8, 4, 0])
+    assert (moved.slice_axis, moved.interpolated) == (0, (2,))

@@ -7,13 +7,12 @@ import pydicom
 import pytest
 import SimpleITK
 
-from PhaseFlowCore.imaging.dicom.export import write_dicom_cine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_displacement_sequence, write_volume_sequence
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import DisplacementSequence, Stack
-from Testing.imaging.made_dicom import AFFINE
-from Testing.imaging.made_images import save_nifti
+from Testing.imaging.made_dicom import AFFINE, export_cine
+from Testing.imaging.made_images import codes_of, save_nifti
 
 CINE = np.random.default_rng(0).integers(0, 900, (90, 70, 2, 3)).astype("i2")
 TRACES = ("SeriesDescription", "ImageType", "DerivationDescription", "ImageComments", "Manufacturer")
@@ -21,7 +20,7 @@ TRACES = ("SeriesDescription", "ImageType", "DerivationDescription", "ImageComme
 
 def is_marked(path):
     image = read_stack(path)
-    assert codes_of(image.warnings).count("synthetic_input") == image.synthetic
+    assert codes_of(image).count("synthetic_input") == image.synthetic
     return image.synthetic
 
 
@@ -50,7 +49,7 @@ def test_what_dcm2niix_leaves_of_the_marks(tmp_path):
 
 @pytest.mark.parametrize("kept", [*TRACES, "PixelData", None])
 def test_any_one_trace_marks_a_dicom_series(tmp_path, kept):
-    write_dicom_cine(tmp_path, CINE, Stack(CINE[..., 0], AFFINE), 60)
+    export_cine(tmp_path, CINE, Stack(CINE[..., 0], AFFINE), 60)
     for file in tmp_path.iterdir():
         image = pydicom.dcmread(file)
         for keyword in set(TRACES) - {kept}:
@@ -63,5 +62,5 @@ def test_any_one_trace_marks_a_dicom_series(tmp_path, kept):
 
 @pytest.mark.parametrize("turn", [lambda v: v[:, ::-1], lambda v: v[::-1].swapaxes(0, 1) / 900])
 def test_the_burnt_in_mark_survives_a_converter_that_keeps_only_the_voxels(tmp_path, turn):
-    write_dicom_cine(tmp_path / "out", CINE, Stack(CINE[..., 0], AFFINE), 60)
+    export_cine(tmp_path / "out", CINE, Stack(CINE[..., 0], AFFINE), 60)
     assert is_marked(save_nifti(tmp_path / "a.nii", turn(read_stack(tmp_path / "out").voxels), AFFINE))

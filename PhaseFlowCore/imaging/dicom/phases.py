@@ -13,7 +13,6 @@ from PhaseFlowCore.imaging.dicom.triggers import (
     clock_of,
     place_by_time,
     stated_cycle_ms,
-    step_of,
     timed,
     trigger_times,
 )
@@ -78,7 +77,8 @@ def _is_timed_as_acquired(one: Slice) -> bool:
     """Return whether an exported slice is timed as a scanner's is. Synthetic frames may be uneven or untimed."""
     is_real = not any(plane.is_synthetic for plane in one.planes)
     is_whole = len(one.planes) == one.first.stated_phases > 3
-    return is_real and is_whole and bool(one.first.heart_rate and step_of(trigger_times(one.planes)))
+    gaps = np.diff(trigger_times(one.planes))
+    return bool(is_real and is_whole and one.first.heart_rate and np.ptp(gaps) < gaps.min() / 4)
 
 
 def _runs_free(slices: list[list[Plane]], step: float | None) -> bool:

@@ -107,7 +107,7 @@ def source_of_files(paths: Iterable[str | PathLike[str]]) -> DicomSource | None:
         planes = with_true_studies(planes)
         if len({(plane.patient, plane.study_uid) for plane in planes}) > 1:
             raise InputError("The source images belong to several patients or studies; load one study's stack.")
-        with suppress(InputError):  # The other program may have put them in an order that we cannot.
+        with suppress(InputError):  # The other program may have put them in order where PhaseFlow cannot.
             if len(stacks := find_stacks(planes)) == 1:
                 return source_of(table_of(stacks[0]).rows)
         places = [place for parallel in cluster(planes, are_parallel) for place in places_of(parallel)]
