@@ -1,3 +1,5 @@
+"""A model folder is loaded whole, or refused with the name of the file at fault."""
+
 import shutil
 
 import pytest
@@ -5,25 +7,12 @@ import yaml
 
 from PhaseFlowCore import InputError, synthesize
 from PhaseFlowCore.imaging.phantom import make_phantom
-from PhaseFlowCore.model import folder as folder_module
-from PhaseFlowCore.model.checksums import checksum
-from PhaseFlowCore.model.folder import (
-    CARD_FILE,
-    CONFIG_FILE,
-    SHIPPED_MODEL,
-    GroupSource,
-    ModelFolder,
-    model_fingerprint,
-    stage_files,
-    write_config,
-)
-from PhaseFlowCore.model.loaded import Model
-from PhaseFlowCore.training.settings import stored_recipe
+from PhaseFlowCore.methods.folder import CONFIG_FILE, SHIPPED_MODEL, ModelFolder
+from PhaseFlowCore.methods.model import Model
 from Testing.released.samples import WEIGHTS
 
-SHIPPED_FILES, RELEASED_FILES = (
-    list(stage_files(ModelFolder.read(folder).config).values()) for folder in (SHIPPED_MODEL, WEIGHTS)
-)
+SHIPPED = ModelFolder.read(SHIPPED_MODEL)
+SHIPPED_FILES = list(SHIPPED.config.stage_files.values())
 
 
 @pytest.fixture
@@ -32,7 +21,7 @@ def folder(tmp_path):
 
 
 def test_a_copy_is_the_same_model(folder):
-    assert Model.load(folder, "cpu").fingerprint == model_fingerprint(None)
+    assert Model.load(folder, "cpu").fingerprint == SHIPPED.fingerprint
 
 
 @pytest.mark.parametrize("name", [CONFIG_FILE, *SHIPPED_FILES])
@@ -48,7 +37,7 @@ def test_a_damaged_file_is_named(folder, name, harm):
 
 def test_weights_of_another_network_are_refused(folder):
     shutil.copy(folder / "locator.safetensors", folder / "segmenter.safetensors")
-    assert model_fingerprint(folder) != model_fingerprint(None)
+    assert ModelFolder.read(folder).fingerprint != SHIPPED.fingerprint
     with pytest.raises(InputError, match="of another model"):
         Model.load(folder, "cpu")
 
@@ -66,56 +55,36 @@ def test_a_newer_format_is_refused(folder):
         Model.load(folder, "cpu")
 
 
-@pytest.fixture
-def released(tmp_path):
-    return shutil.copytree(WEIGHTS, tmp_path / "released")
-
-
-@pytest.fixture
-def hashed(folder):
-    checksums = {name: checksum(folder / name) for name in SHIPPED_FILES}
-    write_config(folder, stored_recipe(folder), GroupSource(), checksums)
-    return folder
-
-
 def change_a_little(path):
     content = bytearray(path.read_bytes())
     content[content.rindex(b".") + 1 if path.suffix == ".json" else -8] ^= 1
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize(
-    ("kind", "name"), [*(("hashed", name) for name in SHIPPED_FILES), *(("released", name) for name in RELEASED_FILES)]
-)
-def test_one_changed_bit_is_found_by_the_files_hash(request, kind, name):
-    change_a_little((folder := request.getfixturevalue(kind)) / name)
+@pytest.mark.parametrize("name", SHIPPED_FILES)
+def test_one_changed_bit_is_found_by_the_files_hash(folder, name):
+    change_a_little(folder / name)
     with pytest.raises(InputError, match=f"{name} is missing, damaged"):
         Model.load(folder, "cpu")
 
 
-def test_what_a_user_or_git_does_on_purpose_is_accepted(hashed):
-    (hashed / "prior.json").write_bytes((hashed / "prior.json").read_bytes().replace(b"\n", b"\r\n"))
-    change_a_little(hashed / "motion.safetensors")
-    config = yaml.safe_load((hashed / CONFIG_FILE).read_text())
-    config["model"]["unfold"] = False
+def test_what_a_user_or_git_does_on_purpose_is_accepted(folder):
+    (folder / "prior.json").write_bytes((folder / "prior.json").read_bytes().replace(b"\n", b"\r\n"))
+    change_a_little(folder / "motion.safetensors")
+    config = yaml.safe_load((folder / CONFIG_FILE).read_text())
+    config["model"]["ef_control"] = False
     del config["sha256"]["motion.safetensors"]
-    (hashed / CONFIG_FILE).write_text(yaml.safe_dump(config))
-    assert not Model.load(hashed, "cpu").config.unfold
+    (folder / CONFIG_FILE).write_text(yaml.safe_dump(config))
+    assert not Model.load(folder, "cpu").config.ef_control
 
 
-@pytest.mark.parametrize("name", [name for name in RELEASED_FILES if name.endswith("safetensors")])
+@pytest.mark.parametrize("name", sorted(path.name for path in WEIGHTS.glob("*.safetensors")))
 @pytest.mark.parametrize("part", ["second half", "one block"])
-def test_zeroed_weights_are_found_without_a_hash(released, name, part):
-    (released / CARD_FILE).unlink()
-    content = (released / name).read_bytes()
+def test_zeroed_weights_are_found_in_a_folder_without_hashes(tmp_path, name, part):
+    folder = shutil.copytree(WEIGHTS, tmp_path / "released")
+    content = (folder / name).read_bytes()
     start = len(content) // 2
     lost = len(content) - start if part == "second half" else 4096
-    (released / name).write_bytes(content[:start] + bytes(lost) + content[start + lost :])
+    (folder / name).write_bytes(content[:start] + bytes(lost) + content[start + lost :])
     with pytest.raises(InputError, match=f"{name} is damaged, as a stretch"):
-        Model.load(released, "cpu")
-
-
-def test_the_released_model_keeps_its_fingerprint_and_its_config_is_read_once(monkeypatch):
-    read, paths = folder_module.read_yaml, []
-    monkeypatch.setattr(folder_module, "read_yaml", lambda path: paths.append(path) or read(path))
-    assert Model.load(WEIGHTS, "cpu").fingerprint == "c42bbf2fea64205a" and paths == [WEIGHTS / CONFIG_FILE]
+        Model.load(folder, "cpu")

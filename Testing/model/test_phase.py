@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from PhaseFlowCore.model.phase import closed_phase, contraction, open_phase, phase_at, resample_cycle, smoothed
+from PhaseFlowCore.metrics.phase import closed_phase, contraction, open_phase, phase_at, resample_cycle, smoothed
 
 
 def test_the_published_phase_of_a_known_curve():

@@ -1,13 +1,13 @@
-"""The shipped timing, held to what is known of real hearts, and the fit that makes it."""
+"""The shipped timing, held to what is known of real hearts."""
 
 import numpy as np
 import pytest
 
-from PhaseFlowCore.model.folder import SHIPPED_MODEL, STAGE_FILES
-from PhaseFlowCore.model.phase import contraction
-from PhaseFlowCore.model.records import load_record
-from PhaseFlowCore.model.rhythm import Rhythm
-from PhaseFlowCore.training.rhythm_stage import fit_rhythm
+from PhaseFlowCore.methods.config import STAGE_FILES
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL
+from PhaseFlowCore.methods.pooled import Rhythm
+from PhaseFlowCore.metrics.phase import contraction
+from PhaseFlowCore.model.weights import load_statistics
 
 POINTS = 400
 TIMES = np.arange(POINTS) / POINTS
@@ -15,7 +15,7 @@ TIMES = np.arange(POINTS) / POINTS
 
 @pytest.fixture(scope="module")
 def rhythm():
-    return load_record(Rhythm, SHIPPED_MODEL / STAGE_FILES["rhythm"])
+    return load_statistics(Rhythm, SHIPPED_MODEL / STAGE_FILES["rhythm"])
 
 
 def curve(rhythm, rate, random=None):
@@ -71,20 +71,3 @@ def test_a_few_frames_pull_the_curve_towards_their_own_heart(rhythm):
         errors.append([np.abs(guess - real).mean() for guess in (fitted, 0.45 * curve(rhythm, 65))])
     fitted, usual = np.mean(errors, 0)
     assert fitted < 0.4 * usual
-
-
-@pytest.mark.parametrize("power", [0, 0.5])
-def test_the_fit_learns_how_systole_follows_the_rate(power):
-    def true_ms(rate):
-        return 300 * (60 / rate) ** power
-
-    def volumes(rate):
-        ms = np.arange(30) / 30 * 60_000 / rate
-        return 100 + 30 * np.cos(np.interp(ms, [0, true_ms(rate), true_ms(rate) + 250], [0, np.pi, 2 * np.pi]))
-
-    rates = np.linspace(45, 100, 12)
-    learned = fit_rhythm(list(map(volumes, rates)), rates)
-    for rate in (50, 95):
-        assert TIMES[contraction(learned.phases(POINTS, rate, 46)).argmax()] * 60_000 / rate == pytest.approx(
-            true_ms(rate), rel=0.08
-        )

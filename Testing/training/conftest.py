@@ -1,7 +1,7 @@
 import pytest
 
-from Testing.cohorts import TINY, write_phantom_cohort
-from Testing.training.runs import train
+from Testing.cohorts import write_phantom_cohort
+from Testing.training.runs import COMPACT, train
 
 
 @pytest.fixture(scope="session")
@@ -15,6 +15,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(data, tmp_path_factory):
+    """A model of the published method."""
     folder = tmp_path_factory.mktemp("tiny") / "model"
-    assert train(data, folder, "--config", TINY) == 0
+    assert train(data, folder, *COMPACT) == 0
     return folder

@@ -9,7 +9,7 @@ from lightning_fabric import Fabric
 from lightning_fabric.plugins import MixedPrecision
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.training import launch, loop
+from PhaseFlowCore.training import loop
 from Testing.training.toy import SCHEDULE, Regression, Samples, fitted
 
 
@@ -42,8 +42,8 @@ def test_two_processes_learn_what_one_does(tmp_path):
 
 def test_a_time_budget_takes_the_place_of_steps():
     schedule = replace(SCHEDULE, minutes=2)
-    assert schedule.share_done(10**6, 30, slices=10) == 0.25
-    assert replace(SCHEDULE, steps=None, epochs=4).share_done(5, 0, slices=20) == 0.5
+    assert schedule.fraction_done(10**6, 30, samples=10) == 0.25
+    assert replace(SCHEDULE, steps=None, epochs=4).fraction_done(5, 0, samples=20) == 0.5
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
@@ -68,7 +68,7 @@ def test_batches_are_drawn_in_full_precision_and_learned_from_in_mixed(tmp_path)
     assert types == {("drawn", torch.float32), (torch.float32, torch.bfloat16)}
 
 
-def test_the_gradient_scaler_goes_on_where_it_stopped(tmp_path, monkeypatch):
+def test_the_gradient_scaler_resumes_where_it_stopped(tmp_path, monkeypatch):
     def scale_after(steps):
         scaler = torch.amp.GradScaler("cpu", init_scale=1, growth_interval=1)
         fabric = Fabric(accelerator="cpu", plugins=MixedPrecision("16-mixed", "cpu", scaler))
@@ -83,15 +83,15 @@ def test_the_gradient_scaler_goes_on_where_it_stopped(tmp_path, monkeypatch):
 def test_each_process_probes_its_own_gpu(monkeypatch, variable, visible, own):
     current, probed = [0], []
     monkeypatch.setenv(variable, "2")
-    for name, stand_in in (
+    for name, replacement in (
         ("is_available", lambda: True),
         ("device_count", lambda: visible),
         ("set_device", current.append),
     ):
-        monkeypatch.setattr(torch.cuda, name, stand_in)
-    monkeypatch.setattr(launch, "choose_device", lambda device: probed.append(current[-1]) or ("cpu", ""))
-    monkeypatch.setattr(launch, "Fabric", Mock())
-    launch.start_fabric("auto", "32-true", devices=4)
+        monkeypatch.setattr(torch.cuda, name, replacement)
+    monkeypatch.setattr(loop, "choose_device", lambda device: probed.append(current[-1]) or ("cpu", ""))
+    monkeypatch.setattr(loop, "Fabric", Mock())
+    loop.start_fabric("auto", "32-true", devices=4)
     assert probed == [own]
 
 

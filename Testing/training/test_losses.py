@@ -3,7 +3,14 @@ import pytest
 import torch
 from monai.losses import BendingEnergyLoss, DiceLoss, LocalNormalizedCrossCorrelationLoss
 
-from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, overstretch, weighted_mean
+from PhaseFlowCore.training.losses import (
+    bending_energy,
+    dice_loss,
+    local_correlation,
+    overstretch,
+    segmentation_losses,
+    weighted_mean,
+)
 from PhaseFlowCore.training.muon import orthogonalised
 
 
@@ -63,3 +70,14 @@ def test_what_was_not_observed_does_not_count():
 def test_muon_evens_out_the_singular_values(shape):
     values = torch.linalg.svdvals(orthogonalised(noise(0, *shape)))
     assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_a_structure_that_was_not_drawn_may_be_found_or_not():
+    labels = torch.arange(4).repeat_interleave(16).view(1, 8, 8)
+    truth = torch.nn.functional.one_hot(labels).movedim(-1, 1).float()
+    without_rv = torch.nn.functional.one_hot(labels * (labels != 1)).movedim(-1, 1).float()
+
+    def loss(predicted, drawn):
+        return sum(segmentation_losses(20 * predicted, without_rv[:, 1:], torch.tensor([drawn])).values()).item()
+
+    assert max(loss(truth, [0.0, 1, 1]), loss(without_rv, [0.0, 1, 1])) < 1e-3 and loss(truth, [1.0, 1, 1]) > 1

@@ -1,30 +1,35 @@
-"""Each of the paper's settings does what it says. Each test runs with it and without it."""
+"""The published method learns, trains at its own size, and does what each of the paper's settings says."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from lightning_fabric import Fabric
+from safetensors.torch import load_file
 
+from PhaseFlowCore import synthesize
 from PhaseFlowCore.cohorts.data import Data, read_data
-from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.model.latent_flow import MotionModel, make_vae
-from PhaseFlowCore.model.loaded import Model
-from PhaseFlowCore.model.phase import contraction
-from PhaseFlowCore.motion.slicewise.regions import edge_fade
+from PhaseFlowCore.methods.model import Model
+from PhaseFlowCore.methods.paper.conditions import edge_fade
+from PhaseFlowCore.methods.paper.networks import LatentFlowModel, make_vae
+from PhaseFlowCore.metrics.phase import closed_phase, contraction
 from PhaseFlowCore.networks.blocks import TimeConv3d
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.training.motion_samples import MotionSamples
-from PhaseFlowCore.training.observations import observations
-from PhaseFlowCore.training.phase_stage import patient_phases
-from PhaseFlowCore.training.records import inputs_of
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.training.cycles import observe_cycle
+from PhaseFlowCore.training.folder import inputs_of
+from PhaseFlowCore.training.paper.samples import MotionSamples, cached_cycles, key_frames, real_latents, slice_phases
+from PhaseFlowCore.training.paper.templates import example_phases, fit_templates, patient_phases, template_patients
+from PhaseFlowCore.training.recipes import load_recipe
 from PhaseFlowCore.training.run import Run
-from PhaseFlowCore.training.settings import load_recipe, stored_recipe
 from Testing.cohorts import ES, TINY, phantom_patient
-from Testing.released.samples import WEIGHTS
+from Testing.training.runs import assert_moves_a_new_heart, logged, train, write_config
 
-PAPER, STORED = load_recipe("paper"), stored_recipe(WEIGHTS)
+PAPER, COMPACT = load_recipe("paper"), load_recipe("compact")
+CLOSED = COMPACT.model.phase
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +48,43 @@ def as_published(run, name):
     return replace(run, recipe=replace(run.recipe, training=training))
 
 
-def test_fine_tuning_keeps_the_settings_of_its_source_whatever_the_preset():
-    assert load_recipe("paper", source=WEIGHTS).model == STORED.model
+def test_a_tiny_model_learns_to_segment_and_move_a_new_heart(tiny):
+    assert_moves_a_new_heart(tiny)
+    for stage in ("locator", "segmenter", "vae", "motion"):
+        losses = logged(tiny, stage, "total")
+        assert losses[-1] < 0.8 * losses[0]
+
+
+def test_the_paper_preset_takes_optimizer_steps_in_every_stage(data, tmp_path):
+    # These are the published networks whole, on a smaller clip.
+    stages, model = ("locator", "segmenter", "vae", "motion"), tmp_path / "model"
+    clip = {"view": {"size": 32, "frames": 4}, "locator": {"size": 32}, "segmenter": {"size": 32, "spacing_mm": 5}}
+    config = write_config(tmp_path / "short.yaml", model=clip, stages=stages, steps=2, batch_size=1)
+    assert train(data, model, "--preset", "paper", "--config", config) == 0
+    for stage in stages:
+        assert np.isfinite(losses := logged(model, stage, "total")).all() and len(losses) == 2
+    weights = load_file(model / "motion.safetensors")
+    assert weights["decoder.head.weight"].any() and weights["flow.head.weight"].any(), "both start at zero"
+    _, phantom = phantom_patient(5)
+    result = synthesize(phantom.cine.frame(0), mask=phantom.labels[..., 0], model=model, frames=3)
+    assert result.displacement.vectors[..., 1, :].any()
+
+
+def test_a_cohort_is_sampled_without_being_held_in_memory(run):
+    cases = cached_cycles(run, run.network_patients[:1]) * 30
+    tracemalloc.start()
+    samples = MotionSamples(cases, run.recipe, augment=True)
+    samples.draw(np.random.default_rng(0))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(samples) == 30 * 8
+    assert held < 30 * cases[0]["images"].nbytes / 10
+
+
+def test_real_latents_have_the_published_spread(run, tiny):
+    model = Model.load(tiny, "cpu")
+    latents, changes, noise = real_latents(model, observe_cycle(run.network_patients[0], model.segmenter), 3)
+    assert latents.std() == pytest.approx(0.5, abs=0.2) and 0 < changes.std() < latents.std() and noise == 0.1
 
 
 def test_the_anchor_is_noisy_at_inference(tiny):
@@ -52,22 +92,22 @@ def test_the_anchor_is_noisy_at_inference(tiny):
 
     def field(recipe):
         flow = replace(model.config.flow, noise_at_inference=recipe.model.flow.noise_at_inference)
-        engine = Engine(replace(model, config=replace(model.config, flow=flow)))
-        return engine.synthesize(ed, Options(frames=2)).displacement.vectors
+        engine = Engine(replace(model, method=replace(model.method, config=replace(model.config, flow=flow))))
+        return engine.run("synthesize", Inputs(ed), Options(frames=2)).displacement.vectors
 
-    assert np.array_equal(field(PAPER), field(PAPER)) and np.abs(field(PAPER) - field(STORED)).max() > 1e-3
+    assert np.array_equal(noisy := field(PAPER), field(PAPER)) and np.abs(noisy - field(COMPACT)).max() > 1e-3
 
 
 def test_the_field_does_not_fade_at_the_edge():
     assert edge_fade(PAPER.model.view, 128).min() == 1
-    assert (edge_fade(replace(PAPER.model.view, edge_fade=STORED.model.view.edge_fade), 128) < 1).float().mean() > 0.3
+    assert (edge_fade(replace(PAPER.model.view, edge_fade=COMPACT.model.view.edge_fade), 128) < 1).float().mean() > 0.3
 
 
-@pytest.mark.parametrize(("recipe", "wraps"), [(PAPER, False), (STORED, True)])
+@pytest.mark.parametrize(("recipe", "wraps"), [(PAPER, False), (COMPACT, True)])
 def test_time_convolutions_do_not_wrap_around(run, recipe, wraps):
     config = run.recipe.model
     vae = make_vae(replace(config, vae=replace(config.vae, cyclic_time=recipe.model.vae.cyclic_time)))
-    flow = MotionModel(replace(config, flow=replace(config.flow, cyclic_time=recipe.model.flow.cyclic_time)))
+    flow = LatentFlowModel(replace(config, flow=replace(config.flow, cyclic_time=recipe.model.flow.cyclic_time)))
     for network in (vae, flow):
         for layer in (layers := [layer for layer in network.modules() if isinstance(layer, TimeConv3d)]):
             clip = torch.rand(4, layer.in_channels, 3, 3, requires_grad=True)
@@ -81,7 +121,7 @@ def test_time_convolutions_do_not_wrap_around(run, recipe, wraps):
 
 
 def draw(run, **changes):
-    [cached] = observations(run, run.network_patients[:1])
+    [cached] = cached_cycles(run, run.network_patients[:1])
     case = {path.stem: np.load(path) for path in cached._folder.glob("*.npy")}
     case |= {name: change(case[name]) for name, change in changes.items()}
     samples = MotionSamples([case], run.recipe, augment=False)
@@ -93,9 +133,10 @@ def test_the_volume_loss_uses_no_experts_mask(run):
     def without_es(labels):
         return labels * (np.arange(labels.shape[1]) != ES)[:, None, None]
 
-    for each, is_used in ((run, True), (as_published(run, "expert_masks"), False)):
-        assert torch.equal(draw(each)["masks"], draw(each, labels=without_es)["masks"]) != is_used
-        assert torch.equal(draw(each)["masks"], draw(each, own_labels=np.zeros_like)["masks"]) == is_used
+    published = as_published(run, "expert_masks")
+    assert not torch.equal(draw(run)["masks"], draw(run, labels=without_es)["masks"])
+    assert torch.equal(masks := draw(published)["masks"], draw(published, labels=without_es)["masks"])
+    assert not torch.equal(masks, draw(published, own_labels=np.zeros_like)["masks"])
 
 
 def test_the_volume_loss_weighs_every_frame_alike(run):
@@ -107,12 +148,14 @@ def test_templates_come_from_the_training_patients_alone(run):
     [cohort] = run.data.cohorts
     patients = cohort.patients("train")
     run = replace(run, data=Data((replace(cohort, splits={"train": patients[:3], "val": patients[3:], "test": []}),)))
-    assert (run.template_patients, as_published(run, "template_splits").template_patients) == (patients, patients[:3])
+    assert (
+        template_patients(run) == patients and template_patients(as_published(run, "template_splits")) == patients[:3]
+    )
 
 
 def test_templates_come_from_each_slices_own_curve():
     areas = np.array([size * np.interp(range(30), [0, es, 30], [1, 0.5, 1]) for size, es in ((1000, 6), (10, 18))])
-    heart, slices = (patient_phases(areas, PAPER.model.phase, r.training.template_curves) for r in (STORED, PAPER))
+    heart, slices = (patient_phases(areas, PAPER.model.phase, r.training.template_curves) for r in (COMPACT, PAPER))
     assert contraction(heart).argmax() / 60 == pytest.approx(0.2, abs=0.03)
     assert contraction(slices).argmax() / 60 == pytest.approx(3 / 7, abs=0.03), "where the two phases average pi"
 
@@ -123,3 +166,29 @@ def test_templates_come_from_each_slices_own_curve():
 def test_a_setting_outdates_its_own_stage_alone(run, name, stage):
     stages = ("segmenter", "phase", "prior", "vae", "motion")
     assert [one for one in stages if inputs_of(run, one) != inputs_of(as_published(run, name), one)] == [stage]
+
+
+def beat(es, frames=30):
+    return 100 - 50 * np.interp(np.arange(frames), [0, es, frames], [0, 1, 0])
+
+
+def test_each_group_gets_its_own_timing_and_an_unseen_group_everybodys():
+    examples = np.array([example_phases(beat(es), CLOSED) for es in (9, 9, 15)])
+    es_times = contraction(fit_templates(examples, np.array([0, 0, 1]), CLOSED).phases).argmax(1) / 60
+    assert es_times[:2] == pytest.approx([0.3, 0.5], abs=0.02)
+    assert 0.3 <= es_times[2] < 0.5
+
+
+def test_a_slice_with_almost_no_lv_takes_the_hearts_phase():
+    areas = np.stack([beat(10), np.zeros(30), np.arange(30) % 2])
+    phases = slice_phases(areas, 10, CLOSED)
+    assert phases[1] == pytest.approx(phases[2])
+    assert phases[1] == pytest.approx(phases[0], abs=0.1)
+
+
+def test_key_frames_hold_ed_and_es_and_invent_nothing_for_a_pair():
+    config = COMPACT.model.view
+    assert key_frames(closed_phase(beat(9), 9), 9, config)[0].tolist() == [0, 3, 6, 9, 16, 23]
+    frames, phases = key_frames(np.array([0, np.pi]), 1, config)
+    assert frames.tolist() == [0, -1, -1, 1, -1, -1]
+    assert phases == pytest.approx(np.arange(6) * np.pi / 3)

@@ -1,7 +1,11 @@
+"""How presets, stored models and a user's file become a recipe."""
+
 import pytest
 
+from PhaseFlowCore.cli.flags import PRESETS
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.training.settings import load_recipe
+from PhaseFlowCore.training.recipes import load_recipe, stored_recipe
+from Testing.released.samples import WEIGHTS
 
 
 def test_the_paper_preset_has_the_published_settings():
@@ -33,9 +37,55 @@ def test_overrides_are_read_as_windows_saves_them(tmp_path, encoding):
         ("training:\n\tseed: 1", "not valid YAML"),
         ("training: {seed: 1}\ntraining: {seed: 2}", "training twice"),
         ("", "holds no settings"),
+        ("model: {method: [magic]}", "one of spatial, paper"),
+        ("model: 3", "must be a group of settings"),
+        ("format_version: 2\nmodel: {name: mine}", "remove that line"),
     ],
 )
 def test_a_faulty_setting_is_named(tmp_path, text, cause):
     (path := tmp_path / "config.yaml").write_text(text)
     with pytest.raises(InputError, match=cause):
         load_recipe("compact", path)
+
+
+@pytest.mark.parametrize("preset", [None, *PRESETS])
+def test_the_example_of_the_earlier_manuals_suits_every_preset(tmp_path, preset):
+    text = "model: {name: my-site}\ntraining: {network_splits: [train, val], motion: {steps: 6000, batch_size: 40}}"
+    (path := tmp_path / "config.yaml").write_text(text)
+    recipe = load_recipe(preset, path)
+    assert (recipe.model.name, recipe.training.motion.steps) == ("my-site", 6000)
+    assert recipe.model.method == ("paper" if preset in ("compact", "paper") else "spatial")
+
+
+@pytest.mark.parametrize(
+    ("preset", "text", "step"),
+    [
+        (None, "model: {view: {frames: 4}}", "model.view belongs to the method paper.*--preset compact or paper"),
+        (None, "training: {losses: {kl: 0.1}}", "training.losses.kl belongs.*remove it"),
+        (None, "model: {spatial: null}", "remove it, and train a new model with --preset compact"),
+        (None, "model: {segmenter: {any_size: true}}", "any_size is gone.*remove it"),
+        ("compact", "model: {spatial: {size: 64}}", "--preset standard"),
+        ("compact", "model: {spatial: null}", "remove it"),
+        ("standard", "model: {method: paper}", "--preset compact"),
+    ],
+)
+def test_a_setting_of_the_other_method_or_an_earlier_release_is_refused_with_the_way_out(tmp_path, preset, text, step):
+    (path := tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(InputError, match=step):
+        load_recipe(preset, path)
+
+
+def test_a_file_that_names_its_method_needs_no_preset(tmp_path):
+    (path := tmp_path / "config.yaml").write_text("model: {method: paper}")
+    assert load_recipe(None, path) == load_recipe("compact")
+
+
+def test_fine_tuning_keeps_the_model_of_its_source_whatever_the_preset():
+    recipe = load_recipe("paper", source=WEIGHTS)
+    assert recipe.model == stored_recipe(WEIGHTS).model and recipe.training.motion.steps == 600
+
+
+def test_a_begun_run_refuses_another_preset_of_its_own_method():
+    assert load_recipe("compact", begun=WEIGHTS) == stored_recipe(WEIGHTS)
+    with pytest.raises(InputError, match="not begun with the preset paper"):
+        load_recipe("paper", begun=WEIGHTS)

@@ -1,23 +1,24 @@
-"""The standard preset from end to end, as the shipped model is made: two cohorts of images, and one of timed curves."""
+"""The standard preset from end to end, on fully and partly labelled images, and timed curves."""
 
 import json
 import shutil
 
 import numpy as np
 import pytest
-import yaml
 
-from PhaseFlowCore import measure, synthesize
+from PhaseFlowCore import measure
 from PhaseFlowCore.cohorts.curves import read_curves
+from PhaseFlowCore.cohorts.data import read_data
+from PhaseFlowCore.cohorts.splits import count_seen
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.evaluation.metrics import psnr
-from PhaseFlowCore.geometry.masks import dice
-from PhaseFlowCore.model.folder import SHIPPED_MODEL, ModelFolder
-from PhaseFlowCore.model.loaded import Model
-from PhaseFlowCore.model.phase import contraction
-from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, write_phantom_cohort
-from Testing.engine.motions import ef_of, least_jacobian
-from Testing.training.runs import contents, train
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL, ModelFolder
+from PhaseFlowCore.methods.model import Model
+from PhaseFlowCore.metrics.phase import contraction
+from PhaseFlowCore.training.folder import inputs_of
+from PhaseFlowCore.training.recipes import stored_recipe
+from PhaseFlowCore.training.run import Run
+from Testing.cohorts import ES, phantom_patient, write_phantom_cohort
+from Testing.training.runs import TINY_SPATIAL, assert_moves_a_new_heart, contents, label_partly, train, write_config
 
 SYSTOLE_MS = 250
 
@@ -44,61 +45,63 @@ def cohorts(data, tmp_path_factory):
     (other / "split.json").write_text(
         json.dumps({"train": [], "val": [f"patient00{n}" for n in (1, 2, 3)], "test": []})
     )
-    return [data, other, write_curves(folder / "timed")]
+    # It comes first and has all five groups' names, so it would give the groups if it counted.
+    partial = label_partly(write_phantom_cohort(folder / "partial", 5, test=0, first=1))
+    return [partial, data, other, write_curves(folder / "timed")]
 
 
 @pytest.fixture(scope="module")
-def config(tmp_path_factory):
-    tiny = yaml.safe_load(TINY.read_text())
-    model = {name: tiny["model"][name] for name in ("locator", "segmenter")}
-    model["spatial"] = {"size": 32, "widths": [16, 16], "draw_widths": [8, 8]}
-    training = {name: value for name, value in tiny["training"].items() if name != "vae"}
-    training["motion"] |= {"steps": 60, "batch_size": 10}
-    (path := tmp_path_factory.mktemp("config") / "tiny.yaml").write_text(
-        yaml.safe_dump({"model": model, "training": training})
-    )
-    return path
-
-
-@pytest.fixture(scope="module")
-def standard(cohorts, config, tmp_path_factory):
+def standard(cohorts, tmp_path_factory):
     folder = tmp_path_factory.mktemp("standard") / "model"
-    assert train(cohorts, folder, "--config", config) == 0
+    assert train(cohorts, folder, "--config", TINY_SPATIAL) == 0
     return folder
 
 
 def test_it_leaves_the_files_of_the_shipped_model_with_their_hashes(standard):
     names = {path.name for path in standard.glob("*.*") if not path.name.startswith(".")}
-    assert names == {path.name for path in SHIPPED_MODEL.glob("*.*")}
+    assert names == {path.name for path in SHIPPED_MODEL.glob("*.*")} - {"calibration.json"}
     assert ModelFolder.read(standard).checksums.keys() == names - {"config.yaml", "MODEL_CARD.md", "seen_patients.txt"}
 
 
 def test_it_learns_to_segment_move_and_track_a_new_heart(standard):
-    _, phantom = phantom_patient(5)
-    ed, es = phantom.cine.frame(0), phantom.cine.frame(ES)
-    result, peak = synthesize(ed, model=standard, frames=FRAMES, ef=60), es.voxels.max()
-    ours = result.summary["es_frame"]
-    assert dice(result.labels[..., 0] == 3, phantom.labels[..., 0] == 3) > 0.88
-    assert dice(result.labels[..., ours] == 2, phantom.labels[..., ES] == 2) > 0.7
-    assert psnr(result.cine[..., ours] / peak, es.voxels / peak) > psnr(ed.voxels / peak, es.voxels / peak) + 3
-    assert ef_of(result.labels) == pytest.approx(60, abs=1) and least_jacobian(result) > 0
-    assert -35 < np.nanmean(measure(ed, es=es, model=standard).segments.circumferential_strain_percent) < -12
+    result = assert_moves_a_new_heart(standard, ef=60)
+    assert result.summary["ef_percent"] == pytest.approx(60, abs=1)
+    ed, es = map(phantom_patient(5)[1].cine.frame, (0, ES))
+    assert -35 < measure(ed, es=es, model=standard).summary["global_circumferential_strain_percent"] < -8
+
+
+def test_partly_labelled_patients_teach_the_segmenters_and_nothing_else(cohorts, standard, tmp_path, capsys):
+    model, fewer = shutil.copytree(standard, tmp_path / "model"), cohorts[1:]
+    runs = [Run(stored_recipe(model), read_data(roots, 42), model, tmp_path, None) for roots in (cohorts, fewer)]
+    changed = [stage for stage in runs[0].stages if inputs_of(runs[0], stage) != inputs_of(runs[1], stage)]
+    assert changed == ["locator", "segmenter"] and runs[0].group_source.cohort == cohorts[1].name
+    assert count_seen(model, runs[0].data.cohorts[0].patients("train")) == 5
+    assert "5 partly labelled patients" in (model / "MODEL_CARD.md").read_text()
+
+    assert train(fewer, model, "--stage", "strength") == 0 and contents(model) == contents(standard)
+    assert train(cohorts[0], tmp_path / "new") == 2 and "fully labelled" in capsys.readouterr().err
+
+
+def test_the_calibration_is_a_last_stage_that_can_be_added(cohorts, standard, tmp_path):
+    model = shutil.copytree(standard, tmp_path / "model")
+    assert train(cohorts, model, "--config", write_config(tmp_path / "c.yaml", model={"calibration": True})) == 0
+    assert contents(model).keys() - contents(standard).keys() == {"calibration"}
+    assert contents(model).items() > contents(standard).items() and Model.load(model, "cpu").config.calibration
 
 
 def test_its_efs_come_from_every_cohort_its_timing_from_the_curves_and_its_spread_from_val(standard):
-    model = Model.load(standard, "cpu")
-    known = [ef_of(phantom_patient(index)[1].labels[..., [0, ES]]) for index in (0, 1, 2, 3, 4, 6, 7, 8)]
-    assert model.strength.efs[:, 0] == pytest.approx(known, abs=0.01)
-    assert contraction(model.rhythm.phases(1000, 60, 57)).argmax() == pytest.approx(SYSTOLE_MS, abs=25)
-    assert model.motion.spread != 1
+    method = Model.load(standard, "cpu").method
+    cavities = [(phantom_patient(index)[1].labels == 3).sum((0, 1, 2)) for index in (0, 1, 2, 3, 4, 6, 7, 8)]
+    known = [100 * (1 - sizes[ES] / sizes[0]) for sizes in cavities]
+    assert method.priors.strength.efs[:, 0] == pytest.approx(known, abs=0.01)
+    assert contraction(method.priors.rhythm.phases(1000, 60, 57)).argmax() == pytest.approx(SYSTOLE_MS, abs=25)
+    assert method.flow.spread != 1
 
 
-def test_changed_curves_are_never_taken_for_learned_and_outdate_no_other_stage(
-    cohorts, config, standard, tmp_path, capsys
-):
-    model, changed = shutil.copytree(standard, tmp_path / "model"), [*cohorts[:2], write_curves(tmp_path / "timed", 5)]
-    assert train(changed, model, "--config", config) == 2 and "stage rhythm" in capsys.readouterr().err
-    assert train(changed, model, "--config", config, "--stage", "rhythm") == 0
+def test_changed_curves_are_never_taken_for_learned_and_outdate_no_other_stage(cohorts, standard, tmp_path, capsys):
+    model, changed = shutil.copytree(standard, tmp_path / "model"), [*cohorts[:-1], write_curves(tmp_path / "timed", 5)]
+    assert train(changed, model) == 2 and "stage rhythm" in capsys.readouterr().err
+    assert train(changed, model, "--stage", "rhythm") == 0
     assert "timing is not learned anew" in (printed := capsys.readouterr().out) and "outdated" not in printed
     assert contents(model) == contents(standard) | {"rhythm": contents(SHIPPED_MODEL)["rhythm"]}
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import torch
 
-from PhaseFlowCore.training.launch import start_fabric
-from PhaseFlowCore.training.loop import fit
+from PhaseFlowCore.training.loop import fit, start_fabric
 from PhaseFlowCore.training.settings import Schedule
 
 SCHEDULE = Schedule("muon", 0.05, 0.01, batch_size=8, steps=20, epochs=None, warmup=0.1, augment=False)

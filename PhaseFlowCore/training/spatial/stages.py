@@ -1,16 +1,11 @@
 """The stages that train a spatial model."""
 
+from PhaseFlowCore.training.calibration import train_calibration
 from PhaseFlowCore.training.priors import PRIOR_STAGES
 from PhaseFlowCore.training.run import SEGMENTERS, Run, Stage
 from PhaseFlowCore.training.segmentation import SEGMENTER_STAGES
 from PhaseFlowCore.training.spatial.motion import train_spatial
 from PhaseFlowCore.training.spatial.settings import SpatialRecipe
-
-
-def train_calibration(run: Run) -> bytes:
-    from PhaseFlowCore.training import calibration
-
-    return calibration.train_calibration(run)
 
 
 def _motion_settings(run: Run) -> tuple[object, ...]:

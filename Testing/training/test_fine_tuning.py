@@ -1,0 +1,74 @@
+"""Adapt a model to a site's labelled patients or unlabelled cines."""
+
+import json
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file
+
+from PhaseFlowCore.imaging.nifti import write_nifti
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL
+from PhaseFlowCore.training.labelling import label_cines
+from Testing.cohorts import phantom_patient, write_phantom_cohort
+from Testing.released.samples import WEIGHTS
+from Testing.training.runs import contents, label_partly, train, write_config
+
+
+@pytest.mark.parametrize(
+    ("source", "labelled", "stages"),
+    [
+        ("shipped", True, {"locator", "segmenter", "strength", "motion"}),
+        ("shipped", False, {"motion"}),
+        (WEIGHTS, False, {"phase", "motion"}),
+    ],
+    ids=["labelled", "unlabelled", "of the published method"],
+)
+def test_a_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys, source, labelled, stages):
+    site = tmp_path / "site"
+    if labelled:
+        write_phantom_cohort(site, 2, test=0)
+    else:
+        site.mkdir()
+        for index in range(2):
+            cine = phantom_patient(index)[1].cine
+            write_nifti(site / f"cine {index}.nii.gz", np.roll(cine.voxels, index, 3), cine.affine, synthetic=False)
+        (site / "broken.nii.gz").touch()
+    config = write_config(tmp_path / "short.yaml", steps=2, batch_size=2)
+    model = tmp_path / "model"
+    assert train(site, model, "--from", source, "--config", config) == 0
+
+    folders = model, SHIPPED_MODEL if source == "shipped" else source
+    assert changed_stages(*folders) == stages
+    assert ("leaving out broken.nii.gz" in capsys.readouterr().err) != labelled
+    ours, theirs = (load_file(folder / "motion.safetensors") for folder in folders)
+    assert max((ours[name] - theirs[name]).abs().max() for name in ours) < 0.01
+    for stage, table in {"phase": "examples", "strength": "efs"}.items():
+        if stage in stages:
+            ours, theirs = (json.loads(contents(folder)[stage])[table] for folder in folders)
+            assert len(ours) == len(theirs) + 2
+
+
+def changed_stages(model, source):
+    return {stage for stage, content in contents(model).items() if content != contents(source)[stage]}
+
+
+def test_a_site_with_partial_labels_alone_adapts_only_the_segmenters(tiny, tmp_path):
+    site = label_partly(write_phantom_cohort(tmp_path / "site", 2, test=0))
+    assert train(site, tmp_path / "model", "--from", tiny, "--config", write_config(tmp_path / "c.yaml", steps=2)) == 0
+    assert changed_stages(tmp_path / "model", tiny) == {"locator", "segmenter"}
+
+
+def test_other_sizes_than_the_sources_are_refused(data, tiny, tmp_path, capsys):
+    config = write_config(tmp_path / "wider.yaml", model={"locator": {"widths": [8, 8]}}, steps=1)
+    assert train(data, tmp_path / "model", "--from", tiny, "--config", config) == 2
+    assert "other sizes than this run's" in capsys.readouterr().err
+
+
+def test_another_cine_of_the_same_name_is_labelled_anew(tmp_path):
+    (site := tmp_path / "site").mkdir()
+    cine, patients = phantom_patient(0)[1].cine, []
+    for shift in (0, 0, 2):
+        write_nifti(site / "a.nii", np.roll(cine.voxels, shift, 3), cine.affine, synthetic=False)
+        patients += label_cines(site, SHIPPED_MODEL, tmp_path / "cache", "cpu")
+    assert patients[0] == patients[1] and patients[2].ed == (patients[0].ed + 2) % 5
+    assert patients[0].digest != patients[2].digest
