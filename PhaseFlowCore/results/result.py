@@ -100,7 +100,7 @@ class Completion(Result):
 
 
 class Measurement(Result):
-    """The labels, motion and measurements of real frames. Its `cine` is a read-only view of the input's images."""
+    """The labels, motion and measurements of real frames. Its `cine` holds the input's images."""
 
 
 RESULT_TYPES: dict[str, type[Result]] = {"synthesize": Synthesis, "complete": Completion, "measure": Measurement}

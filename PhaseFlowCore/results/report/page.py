@@ -188,7 +188,7 @@ def _cell(summary: Mapping[str, Any], row: _Row, column: _Column) -> _Cell:
 def _table_notes(summary: Mapping[str, Any]) -> list[str]:
     notes = [f"{line.name}: {line.note}." for line in headlines(summary)[:2] if line.note != line.source]
     if "partly predicted" in summary["sources"].values():
-        notes.append(f"{GLYPHS['partly predicted']} Some of the images behind it are missing or synthesized.")
+        notes.append(f"{GLYPHS['partly predicted']} Some of the images behind it are missing, filled or repaired.")
     if summary["measured_figures"] and not summary["input_synthetic"]:
         notes.append("The measured values are the input cine's own.")
     if summary["global_circumferential_strain_percent"] is not None:
