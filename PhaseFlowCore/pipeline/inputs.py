@@ -1,8 +1,8 @@
 """The images of one case, and the fingerprint of a run on them. It needs no torch."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -30,16 +30,6 @@ class Inputs:
     def dicom_sources(self) -> dict[str, Any]:
         """Return what a DICOM export copies from each image, by the names in the record's field `input`."""
         return {"input": self.image.dicom_source, "es": self.es and self.es.dicom_source}
-
-    def copied(self) -> "Inputs":
-        """Return the same inputs with arrays of their own."""
-        image, mask, es = (
-            image and replace(image, voxels=image.voxels.copy(order="K"), affine=image.affine.copy())
-            for image in (self.image, self.mask, self.es)
-        )
-        copy = Inputs(cast(Image, image), mask, es)
-        vars(copy)["digests"] = self.digests
-        return copy
 
     def fingerprint(self, job: Job, options: Options, model_fingerprint: str) -> str:
         """Return the hash by which a rerun knows its own result."""

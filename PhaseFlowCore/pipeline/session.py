@@ -19,6 +19,7 @@ class Session:
     def __init__(self) -> None:
         self._lock = Lock()
         self._cache = Cache()
+        self._last: tuple[Inputs, Cache] | None = None
 
     def run(
         self,
@@ -42,8 +43,10 @@ class Session:
 
         with self._lock:
             engine = self._cache.get("load", (folder, device, stamps), load)
-            own, cache = self._cache.get("inputs", inputs.digests, lambda: (inputs.copied(), Cache()))
-            result = engine.run(job, own, options, progress, cache)
-        # The same images may have been read again from other files.
-        ed = replace(result.ed, dicom_source=result.ed.dicom_source and inputs.image.dicom_source)
-        return replace(result, dicom_sources=inputs.dicom_sources, ed=ed)
+            inputs = replace(inputs)  # without digests that were taken before its arrays last changed
+            # The cache refers to the last inputs' arrays, so it holds only while those too are as they were.
+            last = self._last and self._last[0]
+            if not (self._last and last and last.digests == inputs.digests == replace(last).digests):
+                self._last = inputs, Cache()
+            result = engine.run(job, inputs, options, progress, self._last[1])
+        return replace(result, cine=result.cine.copy(order="K")) if job == "measure" else result

@@ -30,6 +30,7 @@ _BESIDE_ENDS, _BESIDE_NEIGHBOURS = 0.85, 0.6
 _SHADING, _SHADING_PIXELS = 0.7, 2.0
 _STIFFNESS_PIXELS, _EDGE_PIXELS = 2.3, 6
 _LOST_SLICE_MARGIN_PIXELS = 20
+_PIXELS_AT_ONCE = 1_000_000
 
 
 class Bridge(NamedTuple):
@@ -182,9 +183,11 @@ def with_lost_slices(study: Study, device: torch.device, *, draws_images: bool) 
         if sides[0] == sides[1]:
             study.images[index] = study.images[sides[0]]
             continue
-        fraction = torch.full((study.frame_count,), float((index - sides[0]) / np.ptp(sides)), device=device)
-        first, second = (to_planes(study.images[side])[:, 0].to(device) for side in sides)
-        study.images[index] = as_type(morph(first, second, fraction, box), study.images.dtype)
+        fraction = torch.tensor(float((index - sides[0]) / np.ptp(sides)), device=device)
+        for start in range(0, study.frame_count, step := max(1, _PIXELS_AT_ONCE // study.images[0, 0].size)):
+            frames = slice(start, start + step)
+            first, second = (to_planes(study.images[side, frames])[:, 0].to(device) for side in sides)
+            study.images[index, frames] = as_type(morph(first, second, fraction, box), study.images.dtype)
     record = study.record.updated(is_unlabelled, labels="interpolated")
     return replace(study, record=record.updated(is_lost[:, None] & draws_images, origin="filled"))
 

@@ -1,6 +1,8 @@
 """How the engine sees an image: slices first, turned the same way however it was saved, finite and windowed."""
 
+import mmap
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import torch
@@ -81,7 +83,12 @@ class Layout:
 
     def empty_table(self, frames: int, dtype: DTypeLike) -> np.ndarray:
         """Return a table of zeros that lies in memory as the files of a result do."""
-        return self.to_table(np.zeros((*np.array(self.shape)[np.argsort(self.order)], frames), dtype, order="F"))
+        shape = (*np.array(self.shape)[np.argsort(self.order)].tolist(), frames)
+        if dtype is not np.uint8:
+            return self.to_table(np.zeros(shape, dtype, order="F"))
+        # Labels are written only around the heart. NumPy would ask for huge pages, each of which then takes memory.
+        pages = mmap.mmap(-1, prod(shape), access=mmap.ACCESS_COPY)
+        return self.to_table(np.ndarray(shape, dtype, pages, order="F"))
 
     @property
     def grid(self) -> Grid:

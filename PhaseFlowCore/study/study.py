@@ -99,14 +99,15 @@ class Study:
         apart = np.abs(np.arange(self.frame_count) - frame)
         return slices, np.where(has_image[slices], np.minimum(apart, self.frame_count - apart), np.inf).argmin(1)
 
-    def planes(self, frame: int) -> Tensor:
+    def planes(self, frame: int, box: tuple[slice, slice] = np.s_[:, :]) -> Tensor:
         """Return one frame as finite float32 (slices, 1, rows, columns), with a placeholder for each missing image.
 
-        That is the nearest image of its slice or, for a slice with none, a blend of its neighbours.
+        That is the nearest image of its slice or, for a slice with none, a blend of its neighbours. `box` selects
+        rows and columns.
         """
         if self.record.has_image[:, frame].all():
-            return to_planes(self.images[:, frame])
-        planes, present = to_planes(self.images[self.nearest_images(frame)]), self.record.has_image.any(1)
+            return to_planes(self.images[:, frame, *box])
+        planes, present = to_planes(self.images[*self.nearest_images(frame), *box]), self.record.has_image.any(1)
         for index in np.flatnonzero(between(present) & ~present):
             before, after = np.flatnonzero(present[:index])[-1], index + np.flatnonzero(present[index:])[0]
             planes[index] = torch.lerp(planes[before], planes[after], (index - before) / (after - before))
@@ -142,7 +143,7 @@ class Study:
 
     def spread(self, places: np.ndarray, count: int) -> "Study":
         """Return a copy with `count` evenly timed frames, of which those at the (t,) `places` are these."""
-        images, labels = (self.layout.empty_table(count, array.dtype) for array in (self.images, self.labels))
+        images, labels = (self.layout.empty_table(count, dtype) for dtype in (self.images.dtype, np.uint8))
         for frame, place in enumerate(places):
             images[:, place], labels[:, place, *self.box] = self.images[:, frame], self.labels[:, frame, *self.box]
         cells = Record.empty(self.layout.numbers, count).updated(near_heart=self.record["near_heart"][:, :1]).cells

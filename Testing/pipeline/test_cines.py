@@ -115,6 +115,11 @@ def test_more_frames_keep_the_real_ones_in_their_places_and_beat_a_cross_fade(en
     assert error(result.cine, truth, ~result.is_real) < 0.8 * error(faded, truth, ~result.is_real)
 
 
+def test_strain_runs_on_smoothly_through_an_image_that_one_slice_lacks(engine, truth, measured):
+    result = engine.run("measure", Inputs(truth.cine), Options(discard="4:2"))
+    assert result.strain.circumferential[2] == pytest.approx(measured.strain.circumferential[2], abs=2, nan_ok=True)
+
+
 def test_the_late_diastole_that_a_cine_does_not_cover_is_added(engine, truth):
     kept = truth.cine.voxels[..., :7]
     result = completed(engine, truth.cine, kept, covers=0.7)

@@ -166,6 +166,13 @@ def test_an_array_changed_in_place_is_not_mistaken_for_the_last_one(heart):
     assert synthesize(voxels, spacing=heart.stack.spacing, frames=2).summary["edv_ml"] < 0.9 * first.summary["edv_ml"]
 
 
+def test_the_last_array_changed_in_place_does_not_spoil_a_copy_of_it(heart):
+    voxels = heart.stack.voxels[::-1].copy()
+    kept, first = voxels.copy(), synthesize(voxels, spacing=heart.stack.spacing, frames=2)
+    voxels[...] = 0
+    assert np.array_equal(synthesize(kept, spacing=heart.stack.spacing, frames=2).cine, first.cine)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -34,6 +34,8 @@ _STACKS_AT_ONCE, _FRAMES_AT_ONCE = 2, 32
 _LEAST_KNOWN = 0.2
 # Frames that reach less of the stroke than this say too little of how the heart will go on.
 _LEAST_STROKE_SEEN = 0.4
+# Across this fraction of the cycle, a slice's own images tell its motion better than the other slices do.
+_SHORT_GAP = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,8 @@ class SpatialPredictor(Predictor):
         anatomy, self._flow, self._meets_efs = stack.anatomy, flow, meets_efs
         self._view = view = HeartView.of(anatomy, flow.size)
         self._window = window_within(stack.planes, anatomy.grid, view.grid)
-        self._source = self._seen(stack.planes, anatomy.labels, self._window).to(self.device)
+        self._box = anatomy.grid.covering(view.grid)
+        self._source = self._seen(stack.planes[..., *self._box], anatomy.labels, self._window).to(self.device)
         self._ends = ends_of(len(view.slices), 1, self.device)
         self._gate = flow.gate(scene(self._source), self._ends)
         coarse = view.grid.resized((flow.size // FIELD_STRIDE,) * 2)
@@ -122,6 +125,7 @@ class SpatialPredictor(Predictor):
             unexplained = vectors.new_tensor(emptied - weights @ seen)[:, None] * per_stroke
             vectors = vectors.new_tensor(weights) @ vectors + unexplained
             velocities = velocities.holding(vectors.unflatten(1, velocities.vectors.shape[1:]))
+        _bridge_short_gaps(velocities, has_image | (np.arange(study.frame_count) == ed), study.times)
         starts = range(0, len(velocities), _FRAMES_AT_ONCE)
         pulls = joined([velocities[start : start + _FRAMES_AT_ONCE].integrated() for start in starts])
         return Motion(pulls.unfolded(), velocities, emptied)
@@ -196,9 +200,9 @@ class SpatialPredictor(Predictor):
 
         views, has_image = [], study.record.has_image
         for frame in frames:
-            planes, window = study.planes(frame), self._window
+            planes, window = study.planes(frame, self._box), self._window
             if has_image.any(0).sum() == 2:  # two stacks may have been scaled apart
-                window = window_within(planes, study.layout.grid, self._view.grid)
+                window = window_within(planes, study.layout.grid.window(*self._box), self._view.grid)
             views.append(self._seen(planes, study.labels[:, frame], window))
         targets = torch.stack(views).to(self.device)
         conditions = targets.new_tensor(np.array([self._view.conditions(*ratios[:, frame]) for frame in frames]))
@@ -206,12 +210,21 @@ class SpatialPredictor(Predictor):
         return self._placed(in_batches(velocities, _STACKS_AT_ONCE, targets, known, conditions, bfloat16=True))
 
     def _seen(self, planes: Tensor, labels: np.ndarray, window: Window) -> Tensor:
-        """Return the (slices, 4, size, size) image and masks that the network sees of a stack, on the host."""
-        grid, view = self.stack.anatomy.grid, self._view
-        box = grid.covering(view.grid)
-        image = apply_window(planes[..., *box][view.slices], window)
-        return resample(torch.cat([image, to_masks(labels[view.slices, *box])], 1), grid.window(*box), view.grid)
+        """Return the (slices, 4, size, size) image and masks that the network sees. `planes` are cut to the box."""
+        grid, view = self.stack.anatomy.grid.window(*self._box), self._view
+        image = apply_window(planes[view.slices], window)
+        return resample(torch.cat([image, to_masks(labels[view.slices, *self._box])], 1), grid, view.grid)
 
     def _placed(self, vectors: Tensor) -> Field:
         on_network_grid = Field(vectors * self._to_voxels.view(3, 1, 1), self._network_grid, Unit.VOXELS, Kind.VELOCITY)
         return on_network_grid.on(self.grid)
+
+
+def _bridge_short_gaps(velocities: Field, has_image: np.ndarray, times: np.ndarray) -> None:
+    """Interpolate in time, in place, where a slice lacks a few images that other slices have."""
+    for index, frame in np.argwhere(~has_image & has_image.any(0) & has_image.any(1, keepdims=True)).tolist():
+        own = np.flatnonzero(has_image[index])
+        later, earlier = (times[own] - times[frame]) % 1, (times[frame] - times[own]) % 1
+        if (gap := later.min() + earlier.min()) <= _SHORT_GAP:
+            before, after = (velocities.vectors[own[apart.argmin()], index] for apart in (earlier, later))
+            velocities.vectors[frame, index] = torch.lerp(before, after, float(earlier.min() / gap))
