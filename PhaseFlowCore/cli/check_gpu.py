@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Print the comparison, and return FAILED if the GPU's results differ from the CPU's."""
     with loading():
-        from PhaseFlowCore.geometry.masks import dice
         from PhaseFlowCore.pipeline.engine import Engine
+        from PhaseFlowCore.study.labels import dice
         from PhaseFlowCore.vocabulary import LV
 
     gpu, cpu = (Engine(arguments.model, device) for device in ("cuda", "cpu"))

@@ -38,7 +38,8 @@ def test_calls_for_review_are_printed_apart_from_notes(synthesize, engine):
     engine.notices += [Notice("series_chosen", "Used series 5."), Notice("lv_not_covered", "It misses the [apex].")]
     engine.changes["suspect"] = [{"slice": 3, "frames": [1, 2], "reason": "ghosted"}]
     assert (
-        "Needs review:\n  - It misses the [apex].\nSuspect, and kept:\n  - slice 3, frames 1-2: ghosts, stripes or blur\n"
+        "Needs review:\n  - It misses the [apex].\n"
+        "Suspect, and kept:\n  - slice 3, frames 1-2: ghosts, stripes or blur\n"
         "Notes:\n  - Used series 5.\n"
     ) in synthesize().out
 
