@@ -58,8 +58,8 @@ def beat_notices(study: Study) -> list[Notice]:
         jumps = np.minimum(np.abs(steps[1:]), np.abs(steps[:-1])) * (steps[1:] * steps[:-1] < 0)
         if np.abs(steps).sum() > _MOST_STROKES or jumps.max() > _MOST_JUMP:
             sentence = (
-                "The LV's size jumps from frame to frame, as when frames are spoiled or out of order, so the measurements "
-                "are unreliable; look through the cine."
+                "The LV's size jumps from frame to frame, as when frames are corrupt or out of order, so the "
+                "measurements are unreliable; look through the cine."
             )
             return [Notice("volume_jumps", sentence, frames=(1 + jumps.argmax(),))]
     return []
@@ -70,14 +70,14 @@ def wall_notices(sizes: np.ndarray) -> list[Notice]:
     if (fraction := sizes[MYOCARDIUM].min() / max(sizes[MYOCARDIUM].max(), 1)) >= _LEAST_WALL_FRACTION:
         return []
     sentence = (
-        f"The myocardium shrinks to {fraction:.0%} of its size in this beat, as no real one does, so its thickening and "
-        "strain mean little; ask for an EF that this heart could have."
+        f"The myocardium shrinks to {fraction:.0%} of its size in this beat, as no real one does, so its thickening "
+        "and strain mean little; ask for an EF that this heart could have."
     )
     return [Notice("wall_not_kept", sentence)]
 
 
 def _is_first_pass(study: Study) -> bool:
-    """In the slice with the most LV, where the cavity is in most frames."""
+    """Return whether the blood's brightness changes severalfold over time, in the slice with the most LV."""
     index = int((study.areas[LV, :, study.keys.ed] * study.record.is_given.sum(1)).argmax())
     images, labels = (
         table[index, :, *study.box][study.record.is_given[index]] for table in (study.images, study.labels)

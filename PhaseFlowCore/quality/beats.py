@@ -52,9 +52,9 @@ def barely_repeated(views: Views) -> int | None:
 
 
 def _repetition(views: Views) -> np.ndarray:
-    """(slices, t): how alike, from -1 to 1, a slice's motion is to its own motion each number of frames later.
+    """Return the (slices, t) autocorrelation of each slice's motion by lag, from -1 to 1.
 
-    It compares changes over a few frames, which breathing sways far less than it does the images themselves.
+    It compares changes over a few frames, which breathing affects far less than it does the images themselves.
     """
     smooth = ndimage.gaussian_filter(views.motion, (0, 0, 1, 1), truncate=2)[:, :, views.region]
     alike = np.full((2, *views.usable.shape), np.nan)
@@ -72,7 +72,7 @@ def _usual_gap(usable: np.ndarray) -> int:
 
 
 def _quick_lag(distances: np.ndarray) -> int:
-    """The frames in which the heart makes half of its usual change, but no more than a twelfth of all."""
+    """Return the lag over which the heart makes about half of its usual change, up to a twelfth of the frames."""
     by_lag = np.array([nan_mean(np.diagonal(distances, lag)) for lag in range(1 + len(distances) // 12)])
     return int(np.flatnonzero(by_lag <= 0.6 * nan_mean(distances.ravel()))[-1:].sum())
 
@@ -97,9 +97,9 @@ class SortedBeat:
     frames: np.ndarray
     """(slices, t): the input's frame for each cell."""
     views: Views
-    """Of those cells."""
+    """The views of those cells."""
     synchrony: Synchrony
-    """Of those cells, before a free-running cine's were brought into step."""
+    """The synchrony of those cells, before a free-running cine's were brought into step."""
     length: float | None
     """The input's frames in one beat, if it repeats itself."""
     free_running: bool
@@ -133,7 +133,7 @@ class SortedBeat:
         if lengths is None:
             frames, synchrony = np.indices(views.usable.shape)[1], Synchrony.of(views)
         else:
-            starts = np.array([_calmest_start(views, *each) for each in enumerate(lengths)])
+            starts = np.array([_steadiest_start(views, *each) for each in enumerate(lengths)])
             frames, synchrony = _cut(views, lengths, starts)
         frames = rolled(frames, synchrony.delays)
         frames = np.roll(frames, -_fullest_frame(views.showing(frames)), axis=1)
@@ -159,7 +159,7 @@ def _fullest_frame(views: Views) -> int:
 
 
 def _cut(views: Views, lengths: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, Synchrony]:
-    """(slices, t): the nearest real frame for each phase; where that is not usable, that phase of another beat."""
+    """Return the (slices, t) nearest frame to each phase, from another beat if it is unusable, and their synchrony."""
     count, total = int(np.quantile(lengths, 0.5, method="lower")), views.usable.shape[1]
     first = starts[:, None] + (np.arange(count) * lengths[:, None] / count + 0.5).astype(int) % lengths[:, None]
     frames = first
@@ -175,12 +175,12 @@ def _cut(views: Views, lengths: np.ndarray, starts: np.ndarray) -> tuple[np.ndar
     return frames, Synchrony.of(replace(beat, images=steady))
 
 
-def _calmest_start(views: Views, index: int, length: int) -> int:
-    """Of the beat that is most complete, ends where it began, and lies at the slice's usual depth of breath."""
+def _steadiest_start(views: Views, index: int, length: int) -> int:
+    """Return the first frame of the beat that is most complete, ends as it began, and has the least breathing."""
     apart = views.distances[index]
     seam = np.nan_to_num(np.diagonal(apart, length), nan=np.nan_to_num(nan_mean(apart.ravel())))
-    strange = np.where(views.usable[index], nan_mean(apart), 10)
-    return int((seam + 2 * np.convolve(strange, np.ones(length) / length, "valid")[:-1]).argmin())
+    atypical = np.where(views.usable[index], nan_mean(apart), 10)
+    return int((seam + 2 * np.convolve(atypical, np.ones(length) / length, "valid")[:-1]).argmin())
 
 
 def _median(lengths: np.ndarray | None) -> float | None:

@@ -1,4 +1,4 @@
-"""Find images of a cine that are blank, ghosted, misplaced or shifted."""
+"""Find the images of a cine that are blank, ghosted, misplaced or shifted."""
 
 from dataclasses import dataclass
 from itertools import combinations, pairwise
@@ -28,11 +28,11 @@ _LEAST_CONTRAST = 0.08
 _FEWEST_FRAMES = 3
 _STILL_FRACTION = 0.5
 _DETAIL_WEIGHT = 0.4
-# A stray lies further from all sound images than both of these: a distance, and a number of the slice's usual steps.
+# An outlier lies further from all sound images than both of these: a distance, and a number of the slice's usual steps.
 _LEAST_GAP, _LEAST_GAPS = 0.15, 4.4
 _SAME_IMAGE = 1e-3
 _LEAST_MOVE_MM = 4
-# Another slice, or a move, explains a stray if it leaves no more than this fraction of the difference.
+# Another slice, or a move, explains an outlier if it leaves no more than this fraction of the difference.
 _UNEXPLAINED = 0.6
 
 _SAMPLED_FRAMES = 3
@@ -53,9 +53,9 @@ _WIDEST_GAP_MM = 25
 _SAME_PLACE_MM = 8
 _WINDOW_MM, _SHADING_MM = 30, 12
 _LABEL_WEIGHT = 4
-# What sound stacks show from one slice to the next: a ragged step, a step that says nothing of the lean, a lean.
-_RAGGED_MM, _STRAY_MM, _LEAN_MM = 3, 6, 6
-_PRICE_OF_A_SLICE = 1.0
+# Scales of the LV's step between slices: its scatter, a residual that counts as outlying, and the tilt of its axis.
+_SCATTER_MM, _OUTLYING_MM, _TILT_MM = 3, 6, 6
+_PENALTY_PER_SLICE = 1.0
 
 
 def blank_images(images: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -64,18 +64,18 @@ def blank_images(images: np.ndarray, among: np.ndarray) -> np.ndarray:
     contrast, structure = np.stack([_measures(frames[:, ::down, ::across]) for frames in images], axis=1)
     blank = ~among | ~(contrast > 0) | (structure < _LEAST_STRUCTURE)
     usual = nan_quantile(np.where(blank, np.nan, contrast), axis=1)
-    # The brightest of the slices nearby, so that two black slices do not vouch for each other.
+    # The brightest of the slices nearby, so that two black slices do not make each other seem normal.
     nearby = [np.fmax.reduce(usual[max(0, index - 2) : index + 3]) for index in range(len(usual))]
     return among & (blank | (contrast < _LEAST_CONTRAST * np.fmin(nearby, _brighter(contrast, blank))[:, None]))
 
 
 def _brighter(contrast: np.ndarray, blank: np.ndarray) -> float:
-    """The contrast of the brighter images, which one slice that was scaled up does not set."""
+    """Return the upper quartile of the contrast, which one slice with a larger gain does not change."""
     return np.nan if blank.all() else float(np.quantile(contrast[~blank], 0.75, method="lower"))
 
 
 def _measures(frames: np.ndarray) -> np.ndarray:
-    """(2, t): each image's standard deviation and its structure, both without its most extreme pixels."""
+    """Return each image's standard deviation and spatial autocorrelation, (2, t), without its extreme pixels."""
     values = frames.astype(np.float64, order="C")
     real = np.isfinite(values)
     counts = real.sum((1, 2))
@@ -92,17 +92,17 @@ def _measures(frames: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Strays:
+class Outliers:
     """The images that do not belong with the rest of their slice, told by the tissue that the beat leaves still."""
 
     groups: np.ndarray
     """(slices, t): 0 for the largest group of like images in a slice, and a number for each other group."""
     flicker: np.ndarray
-    """(slices,): how far an image usually lies from the one most like it; NaN with too few frames."""
+    """(slices,): how far an image usually lies from the one most like it; NaN with too few frames, or copies."""
 
     @classmethod
-    def of(cls, views: Views) -> "Strays":
-        """Group each slice's images through their nearest, so that neither their order nor a slow drift matters."""
+    def of(cls, views: Views) -> "Outliers":
+        """Cluster each slice's images by single linkage, so that neither their order nor a slow drift matters."""
         groups, flicker = np.zeros(views.usable.shape, int), np.full(len(views.usable), np.nan)
         for index in np.flatnonzero(views.usable.sum(1) >= _FEWEST_FRAMES).tolist():
             gaps = _gaps(views, index)
@@ -113,7 +113,7 @@ class Strays:
             step = nan_quantile(steps, fraction=0.4)
             _, found = connected_components(gaps <= max(_LEAST_GAP, _LEAST_GAPS * step), directed=False)
             groups[index, views.usable[index]] = np.where(found == np.bincount(found).argmax(), 0, found + 1)
-        return cls(groups, flicker)
+        return cls(groups, np.where(flicker > _SAME_IMAGE, flicker, np.nan))
 
     def explained(self, study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
         """Return (slices, t) reasons to doubt an image, and the (slices, t, 2) pixels that move shifted ones back."""
@@ -130,23 +130,25 @@ class Strays:
 
 
 def _gaps(views: Views, index: int) -> np.ndarray:
-    """Between each two usable frames of a slice, in their stiller pixels and in their sharpness."""
+    """Return the distances between a slice's usable frames, in their static pixels and in their sharpness."""
     images = views.images[index, views.usable[index]]
     pixels = images.reshape(len(images), -1)
-    unrest = nan_quantile(np.abs(np.diff(pixels, axis=0)), fraction=0.7) + 10 * views.heart[index].ravel()
-    still = pixels[:, unrest <= np.quantile(unrest, _STILL_FRACTION)]
+    variation = nan_quantile(np.abs(np.diff(pixels, axis=0)), fraction=0.7) + 10 * views.heart[index].ravel()
+    still = pixels[:, variation <= np.quantile(variation, _STILL_FRACTION)]
     sharpness = np.log(views.detail[index, views.usable[index]].clip(1e-6))
     return np.hypot(distances(still), _DETAIL_WEIGHT * (sharpness[:, None] - sharpness))
 
 
 def _move_back(study: Study, sound: Views, index: int, frames: np.ndarray) -> np.ndarray:
-    """(2,) pixels that lay `frames` on the slice's sound images, or zeros if no move does."""
+    """Return the (2,) pixels that register `frames` to the slice's sound images, or zeros if no shift does."""
     pixel_mm = study.layout.grid.spacing[::-1]
     # Images that follow each other are the most alike, so the two sides of each border are compared.
-    strays, others = np.flatnonzero(frames), np.flatnonzero(sound.usable[index])
-    apart = np.abs(strays[:, None] - others)
-    stray, other = np.nonzero(apart == apart.min())
-    pair = np.stack([cropped(study.images[index, side], sound.box).mean(0) for side in (others[other], strays[stray])])
+    outliers, others = np.flatnonzero(frames), np.flatnonzero(sound.usable[index])
+    apart = np.abs(outliers[:, None] - others)
+    outlier, other = np.nonzero(apart == apart.min())
+    pair = np.stack(
+        [cropped(study.images[index, side], sound.box).mean(0) for side in (others[other], outliers[outlier])]
+    )
     pair = ndimage.gaussian_filter(pair, (0, *1.5 / pixel_mm)) - ndimage.gaussian_filter(pair, (0, *6 / pixel_mm))
     surface = offset_correlation(pair, pixel_mm)
     move = -np.rint(peak_offset(surface)).astype(int)
@@ -156,7 +158,7 @@ def _move_back(study: Study, sound: Views, index: int, frames: np.ndarray) -> np
 
 
 def ghosted_slices(study: Study, views: Views, flicker: np.ndarray) -> np.ndarray:
-    """Return the (slices,) whose every image is ghosted, striped or blurred. A fault that all share is let be."""
+    """Return the (slices,) whose every image is ghosted, striped or blurred. A fault of all slices is ignored."""
     pixel_mm = study.layout.grid.spacing[::-1]
     echo, stripes = np.full((2, len(flicker)), np.nan)
     for index in np.flatnonzero(views.usable.any(1)):
@@ -173,7 +175,7 @@ def ghosted_slices(study: Study, views: Views, flicker: np.ndarray) -> np.ndarra
 
 
 def _echo(image: np.ndarray, pixel_mm: np.ndarray) -> float:
-    """A ghost repeats the fine detail further along one axis: the highest such correlation."""
+    """Return the highest autocorrelation of the fine detail at a distance along either axis, which a ghost raises."""
     fine = image - ndimage.uniform_filter(image, 5)
     power = ndimage.uniform_filter(fine**2, 13).clip(0)
     fine /= np.sqrt(power + 0.1 * power.mean() + 1e-30)
@@ -187,7 +189,7 @@ def _echo(image: np.ndarray, pixel_mm: np.ndarray) -> float:
 
 
 def _stripes(image: np.ndarray) -> float:
-    """The fraction of the edges' energy that one wave holds."""
+    """Return the fraction of the gradient's energy that lies at one spatial frequency."""
     down, across = (fft.fftfreq(length) for length in image.shape)
     window = np.outer(*(np.hanning(length) for length in image.shape))
     power = np.abs(fft.fft2(window * (image - image.mean()))) ** 2 * (down[:, None] ** 2 + across**2)
@@ -219,7 +221,7 @@ def with_slices_moved_back(layout: Layout, views: Views, moves: np.ndarray) -> n
 
 
 def _step(views: Views, first: int, second: int) -> np.ndarray:
-    """Millimetres from one slice's heart to the next one's, by the LV's outline and by the images."""
+    """Return the (2,) millimetres from one slice's heart to the next one's, by the LV's outline and by the images."""
     centre = np.array(ndimage.center_of_mass(views.left[first]))
     away = (np.indices(views.left.shape[1:]).T - centre) * views.spacing / _WINDOW_MM
     window = np.exp(-(away**2).sum(-1).T / 2)
@@ -233,7 +235,7 @@ def _step(views: Views, first: int, second: int) -> np.ndarray:
 
 
 def _off_line(places: np.ndarray, steps: np.ndarray, leeway: np.ndarray) -> np.ndarray:
-    """(slices, 2) millimetres: the shifts of those few slices without which the stack is straightest. It may lean."""
+    """Return the (slices, 2) millimetre shifts of those few slices without which the LV's axis is straightest."""
     count, positions = len(places), np.cumsum([(0, 0), *steps], axis=0)
     largest = np.argsort(-np.linalg.norm(steps, axis=1), kind="stable")[:4]
     suspects = np.intersect1d(largest[:, None] + np.arange(-1, 3), np.arange(count))
@@ -242,7 +244,7 @@ def _off_line(places: np.ndarray, steps: np.ndarray, leeway: np.ndarray) -> np.n
     for chosen in (list(some) for size in range(most + 1) for some in combinations(suspects, size)):
         sound = np.delete(np.arange(count), chosen)
         cost, shifts = _line(places, positions, sound)
-        cost += _PRICE_OF_A_SLICE * len(chosen)
+        cost += _PENALTY_PER_SLICE * len(chosen)
         sizes = np.linalg.norm(shifts[chosen], axis=1) / leeway[chosen]
         beside_sound = np.isin(chosen, [sound - 1, sound + 1])
         plain = (sizes[beside_sound] >= _LEAST_SHIFT_MM).any() and (sizes >= _FURTHER_SHIFT_MM).all()
@@ -252,28 +254,31 @@ def _off_line(places: np.ndarray, steps: np.ndarray, leeway: np.ndarray) -> np.n
 
 
 def _line(places: np.ndarray, positions: np.ndarray, sound: np.ndarray) -> tuple[float, np.ndarray]:
-    """How unlikely a stack the `sound` slices make, and how far the others lie from the line through them."""
+    """Fit a robust line through the `sound` slices, and return its cost and the other slices' offsets from it."""
     gaps, steps = np.diff(places[sound]), np.diff(positions[sound], axis=0)
-    lean, misses = np.zeros(2), (steps**2).sum(1)
+    tilt, misses = np.zeros(2), (steps**2).sum(1)
     for _ in range(2):
-        weights = 1 / (1 + misses / _STRAY_MM**2)
-        lean = weights @ steps / (weights @ gaps + 1)
-        misses = ((steps - gaps[:, None] * lean) ** 2).sum(1)
-    upright = positions - places[:, None] * lean
+        weights = 1 / (1 + misses / _OUTLYING_MM**2)
+        tilt = weights @ steps / (weights @ gaps + 1)
+        misses = ((steps - gaps[:, None] * tilt) ** 2).sum(1)
+    upright = positions - places[:, None] * tilt
     shifts = upright - np.stack([np.interp(places, places[sound], along[sound]) for along in upright.T], axis=1)
     shifts[sound] = 0
-    return np.log1p(misses / _RAGGED_MM**2 / np.sqrt(gaps)).sum() + lean @ lean / _LEAN_MM**2, shifts
+    return np.log1p(misses / _SCATTER_MM**2 / np.sqrt(gaps)).sum() + tilt @ tilt / _TILT_MM**2, shifts
 
 
 def degraded_images(study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
-    """Return what `Strays.explained` does, with the slices that are ghosted throughout."""
-    strays = Strays.of(views)
-    reasons, moves = strays.explained(study, views)
-    ghosted = ghosted_slices(study, views.without(strays.groups > 0), strays.flicker)[:, None]
-    # Where most of a slice is ghosted, it is the sound images that stray.
+    """Return (slices, t) reasons to doubt an image, and the (slices, t, 2) pixels that move shifted ones back.
+
+    It finds both the outliers within a slice and the slices that are ghosted throughout.
+    """
+    outliers = Outliers.of(views)
+    reasons, moves = outliers.explained(study, views)
+    ghosted = ghosted_slices(study, views.without(outliers.groups > 0), outliers.flicker)[:, None]
+    # Where most of a slice is ghosted, it is the sound images that are the outliers.
     if (sound := ghosted & (reasons == "ghosted")).any():
-        others = views.without(np.where(ghosted, ~sound, strays.groups > 0))
-        sound &= ~ghosted_slices(study, others, strays.flicker)[:, None]
+        others = views.without(np.where(ghosted, ~sound, outliers.groups > 0))
+        sound &= ~ghosted_slices(study, others, outliers.flicker)[:, None]
     reasons[ghosted & views.usable] = "ghosted"
     reasons[sound] = ""
     return reasons, moves * ~ghosted[..., None]

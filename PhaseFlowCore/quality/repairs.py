@@ -8,13 +8,19 @@ from PhaseFlowCore.anatomy.anatomy import Anatomy
 from PhaseFlowCore.notices import Notice, counted, numbered
 from PhaseFlowCore.quality.beats import SortedBeat, rolled
 from PhaseFlowCore.quality.images import degraded_images, with_slices_moved_back
-from PhaseFlowCore.quality.timing import mixed_slices, still_slices, wrong_phases
+from PhaseFlowCore.quality.timing import mixed_slices, rv_keeps_time, still_slices, wrong_phases
 from PhaseFlowCore.quality.views import Views
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV
 
 _MOST_DOUBTED = 1 / 3
+# The apical part of the LV begins this fraction of its length from the base.
+_APICAL_DEPTH = 0.4
+# Fractions of the largest LV that count as ED's: for the first frame of a beat, and for one slice's own image at ED.
+_FIRST_FRAME_FRACTION, _FULL_ENOUGH = 0.99, 0.96
+# An image cannot stand for ED if it has lost this fraction of the area that the slices around it lose in a beat.
+_MOST_EMPTIED = 0.35
 _FAULTS = {
     "blank": "are blank, or hold nothing but noise",
     "ghosted": "seem degraded by ghosts, stripes or blur",
@@ -23,6 +29,12 @@ _FAULTS = {
     "out_of_step": "beat out of step with the other slices",
     "no_beat": "stand still while their neighbours beat",
     "arrhythmia": "do not follow the other slices' beat, as after an irregular beat or a missed trigger",
+}
+_KEPT = "They were kept as acquired; check them, and see complete's --repair, --keep and --discard."
+_REPAIRS = {
+    "shifted": "They were moved back.",
+    "out_of_step": "They were rolled into step.",
+    **dict.fromkeys(("no_beat", "arrhythmia"), "They were replaced."),
 }
 _FREE_RUNNING = Notice(
     "free_running",
@@ -81,9 +93,9 @@ def inspect_cine(study: Study, *, is_gated: bool) -> Inspection:
     timing[is_apical], delays[is_apical] = "", 0
     reasons = np.select([reasons != "", timing != "", shifts.any(2)], [reasons, timing, "shifted"], "")
     record = study.record.updated(study.record.is_given, suspect=reasons.astype(str))
-    notices = [_FREE_RUNNING if beat.free_running else _SEVERAL_BEATS] * is_resorted + [_NOT_WHOLE] * (
-        not beat.is_whole
-    )
+    notices = [_FREE_RUNNING if beat.free_running else _SEVERAL_BEATS] if is_resorted else []
+    if not beat.is_whole:
+        notices.append(_NOT_WHOLE)
     return Inspection(replace(study, record=record), shifts, delays, beat.length, tuple(notices))
 
 
@@ -91,7 +103,7 @@ def _timing_faults(beat: SortedBeat) -> tuple[np.ndarray, np.ndarray]:
     """Return (slices, t) reasons to doubt an image's timing, and the (slices,) delays of those out of step."""
     views, synchrony = beat.views, beat.synchrony
     irregular = synchrony.misfits | mixed_slices(views.without(synchrony.misfits[:, None]))
-    delays = synchrony.delays * (synchrony.out_of_step & ~irregular)
+    delays = synchrony.delays * (synchrony.out_of_step & ~irregular & ~rv_keeps_time(views, synchrony.out_of_step))
     frames = rolled(np.indices(beat.frames.shape)[1], delays)
     views, reasons = views.without(irregular[:, None]).showing(frames), np.full(frames.shape, "", object)
     reasons[delays > 0] = "out_of_step"
@@ -109,44 +121,66 @@ def _apical_run(study: Study, is_doubted: np.ndarray, is_timed: np.ndarray) -> n
     if not anatomy.areas[LV].any():
         return np.zeros_like(is_doubted)
     last_sound = anatomy.depth_mm[is_timed & ~is_doubted].max(initial=0)
-    return anatomy.depth_mm > max(last_sound, 0.4 * anatomy.length_mm)
+    return anatomy.depth_mm > max(last_sound, _APICAL_DEPTH * anatomy.length_mm)
 
 
 def repaired(study: Study, inspection: Inspection, accepted: np.ndarray) -> Study:
     """Apply the suggested repairs to those of the suspect images that are `accepted`, (slices, t).
 
-    A shifted image is moved back, a slice that is out of step is rolled, and any other image is excluded.
+    A shifted image is moved back, and any other is excluded. A slice that is out of step is rolled instead, but only
+    if that is accepted for all its images, since it changes the time of each.
     """
-    record = study.record
-    reasons = np.where(accepted, record["suspect"], "")
-    delays = inspection.delays * (reasons == "out_of_step").any(1)
-    shifts = inspection.shifts * np.isin(reasons, ("shifted", "out_of_step"))[..., None]
-    is_moved = record.is_given & (shifts.any(2) | (delays > 0)[:, None])
-    is_dropped = (reasons != "") & ~np.isin(reasons, ("shifted", "out_of_step"))
-    # An irregular beat spares the image nearest the trigger, so a slice that is sharp keeps its anatomy at ED.
-    whole = (is_dropped == record.is_given).all(1) & np.isin(reasons, ("no_beat", "arrhythmia", "")).all(1)
-    is_dropped[whole, study.sizes[LV].argmax()] = False
-    shift_mm = shifts[..., ::-1] @ study.layout.affine[:3, :2].T
-    record = record.updated(is_moved, origin="repaired", excluded=record["suspect"], suspect="", shift_mm=shift_mm)
-    record = record.updated(is_dropped, origin="missing", excluded=reasons, labels="").updated(
-        reasons != "", suspect=""
+    record, suspect = study.record, study.record["suspect"]
+    is_rolled = (inspection.delays > 0) & (accepted | ~record.is_given).all(1)
+    reasons = np.where(accepted & ((suspect != "out_of_step") | is_rolled[:, None]), suspect, "")
+    is_moved = np.isin(reasons, ("shifted", "out_of_step"))
+    is_dropped = (reasons != "") & ~is_moved
+    frames = rolled(np.indices(record.shape)[1], inspection.delays * is_rolled)
+    # A slice whose timing alone is at fault still shows its anatomy, so one image stays for the rest to be filled from.
+    is_lost = (is_dropped == record.is_given).all(1)
+    for index in np.flatnonzero(is_lost & np.isin(reasons, ("no_beat", "arrhythmia")).any(1)):
+        ed, is_sharp = _fullest_frame(study, ~is_lost), np.isin(reasons[index], ("no_beat", "arrhythmia"))
+        if (kept := _image_like_ed(study, index, ed, is_sharp, ~is_lost)) is not None:
+            is_moved[index, kept], is_dropped[index, kept] = True, False
+            frames[index, [ed, kept]] = frames[index, [kept, ed]]
+    shifts = inspection.shifts * is_moved[..., None]
+    record = (
+        record.updated(reasons != "", excluded=reasons, suspect="")
+        .updated(is_moved, origin="repaired", shift_mm=shifts[..., ::-1] @ study.layout.affine[:3, :2].T)
+        .updated(is_dropped, origin="missing", labels="")
     )
-    frames = rolled(np.indices(record.shape)[1], delays)
     return replace(study, record=record).rearranged(frames, np.take_along_axis(shifts, frames[..., None], 1))
+
+
+def _fullest_frame(study: Study, is_sound: np.ndarray) -> int:
+    """Return the ED frame of the (slices,) that are sound. Frame 0 is preferred, since it follows the R wave."""
+    known = study.record.updated(~is_sound[:, None] & is_sound.any(), labels="")
+    sizes = replace(study, record=known).sizes[LV]
+    return 0 if sizes[0] >= _FIRST_FRAME_FRACTION * sizes.max() else int(sizes.argmax())
+
+
+def _image_like_ed(study: Study, index: int, ed: int, among: np.ndarray, is_sound: np.ndarray) -> int | None:
+    """Return which of a slice's (t,) frames `among` can stand for ED, or None if the slices around it show none can."""
+    areas = np.where(among, study.areas[LV, index], -1)
+    frame = ed if areas[ed] >= _FULL_ENOUGH * areas.max() else int(areas.argmax())
+    sides = np.flatnonzero(is_sound & study.record.has_image[:, ed] & (study.areas[LV, :, ed] > 0))
+    if not sides.size or not sides[0] < index < sides[-1]:
+        return frame
+    least = np.where(study.record.has_image, study.areas[LV], np.inf).min(1)
+    at_ed, at_es = (np.interp(index, sides, values[sides]) for values in (study.areas[LV, :, ed], least))
+    return frame if areas[frame] >= at_ed - _MOST_EMPTIED * (at_ed - at_es) else None
 
 
 def image_notices(record: Record) -> list[Notice]:
     """Return a warning for each kind of blank, suspect or repaired image in a cine."""
     notices = []
     for reason, fault in _FAULTS.items():
-        for cells, outcome in (
-            (record["suspect"] == reason, "They were kept as acquired; check them, and see --repair and --discard."),
-            (record["excluded"] == reason, "They were not used." if reason == "blank" else "They were repaired."),
-        ):
+        outcome = _REPAIRS.get(reason, "They were not used.")
+        for cells, sentence in ((record["suspect"] == reason, _KEPT), (record["excluded"] == reason, outcome)):
             if cells.any():
                 slices, frames = record.located(cells)
                 where = f"{counted(int(cells.sum()), 'image')} of {numbered('slice', slices)}"
-                notices.append(Notice(f"images_{reason}", f"Images {fault}: {where}. {outcome}", slices, frames))
+                notices.append(Notice(f"images_{reason}", f"Images {fault}: {where}. {sentence}", slices, frames))
     doubted = (record["suspect"] != "") | np.isin(record["excluded"], list(_FAULTS))
     if doubted.mean() > _MOST_DOUBTED:
         sentence = "Over a third of the images are blank or suspect, so the rest may be too; look through the cine."

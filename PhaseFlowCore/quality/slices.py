@@ -74,11 +74,16 @@ def sequence_notices(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: np
             "volume may be counted twice; remove the repeats, or restore the slices that they replaced."
         )
         return [Notice("slice_twice", sentence, repeated)]
+    # A slice from another breath-hold is unlike its true neighbours only until each is centred on its own LV.
+    if order is not None:
+        centred = _centred(outlines, anatomy, shown)
+        realigned = _likeness(centred, centred)
+        order = _better_order(np.max([alike, realigned, realigned.T], 0), anatomy.gap_mm)
     if order is not None:
         better = ", ".join(map(str, layout.in_file_order(numbers[order])))
         sentence = (
-            f"The slices seem out of order, and fit better as {better}, counted from 0, so the measurements and the motion "
-            "are unreliable; sort them by position."
+            f"The slices seem out of order, and fit better as {better}, counted from 0, so the measurements and "
+            "the motion are unreliable; sort them by position."
         )
         return [Notice("slices_out_of_order", sentence, tuple(numbers[order != np.arange(len(order))]))]
     return []
@@ -86,13 +91,29 @@ def sequence_notices(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: np
 
 def _outlines(planes: Tensor, anatomy: Anatomy) -> np.ndarray:
     """Return (slices, n, n) edges around the heart in pixels of about 4 mm, clipped so that fat does not dominate."""
-    pose = anatomy.pose
-    rows, columns = anatomy.grid.covering(Grid.square(pose.centre, _RADII_ACROSS * pose.radius_mm / _PIXELS, _PIXELS))
-    small = functional.interpolate(planes[..., rows, columns], (_PIXELS,) * 2, mode="area")[:, 0].numpy()
+    small = functional.interpolate(planes[..., *_box(anatomy)], (_PIXELS,) * 2, mode="area")[:, 0].numpy()
     small = small - small.min((1, 2), keepdims=True)
     detail = ndimage.gaussian_filter(small, (0, 0.6, 0.6)) - ndimage.uniform_filter(small, (1, 5, 5))
     usual = np.abs(detail).mean((1, 2), keepdims=True)
     return (detail / np.where(usual > 0, usual, 1)).clip(-_STRONGEST_DETAIL, _STRONGEST_DETAIL)
+
+
+def _centred(outlines: np.ndarray, anatomy: Anatomy, shown: np.ndarray) -> np.ndarray:
+    """Return the `_outlines` of the (slices,) that are `shown`, each moved so that its LV lies where most do."""
+    left = anatomy.labels[shown] >= MYOCARDIUM
+    if not (held := np.flatnonzero(left.any((1, 2)))).size:
+        return outlines
+    sides = np.array([side.stop - side.start for side in _box(anatomy)])
+    centres = np.array([np.argwhere(left[index]).mean(0) for index in held]) * _PIXELS / sides
+    centred = outlines.copy()
+    for index, shift in zip(held, np.rint(np.median(centres, 0) - centres), strict=True):
+        centred[index] = ndimage.shift(outlines[index], shift, order=0)
+    return centred
+
+
+def _box(anatomy: Anatomy) -> tuple[slice, slice]:
+    pose = anatomy.pose
+    return anatomy.grid.covering(Grid.square(pose.centre, _RADII_ACROSS * pose.radius_mm / _PIXELS, _PIXELS))
 
 
 def _likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -108,7 +129,7 @@ def _likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _twins(alike: np.ndarray, order: np.ndarray | None) -> list[tuple[int, int]]:
-    """Pairs that show the same place. Beside slices that are out of `order`, true neighbours would seem to."""
+    """Return the pairs that show one place. Beside slices that are out of `order`, true neighbours would seem to."""
     neighbours = alike.diagonal(1) if order is None else alike[order[:-1], order[1:]]
     usual = np.median(neighbours[neighbours < _COPY]) if (neighbours < _COPY).any() else 0.0
     least = max(_TWIN, 1 - _TWIN_UNLIKENESS * (1 - usual)) if usual < _TWIN else 0.999
@@ -116,7 +137,7 @@ def _twins(alike: np.ndarray, order: np.ndarray | None) -> list[tuple[int, int]]
 
 
 def _better_order(alike: np.ndarray, gap_mm: float) -> np.ndarray | None:
-    """An order in which the slices are clearly more like their neighbours, if there is one."""
+    """Return an order in which the slices are clearly more like their neighbours, if there is one."""
 
     def scores(orders: np.ndarray) -> np.ndarray:
         return alike[orders[..., :-1], orders[..., 1:]].sum(-1)
@@ -134,7 +155,7 @@ def _better_order(alike: np.ndarray, gap_mm: float) -> np.ndarray | None:
 
 @cache
 def _rearrangements(count: int) -> np.ndarray:
-    """(n, count): no change, and each run of slices reversed, or with its first moved to its end, or the converse."""
+    """Return (n, count) orders: the given one, and those with one run of slices reversed or rotated by one."""
     given = list(range(count))
     orders = [given]
     for start, stop in combinations(range(count + 1), 2):
@@ -174,7 +195,10 @@ def coverage_notices(heart: HeartCrop, ends: tuple[bool, bool]) -> list[Notice]:
 
 
 def base_features(heart: HeartCrop) -> np.ndarray:
-    """Describe the top slice, free of scale. Without its base an LV is short, widest there, and has papillary muscle."""
+    """Return scale-free features of the top slice.
+
+    An LV that lacks its base is short, is widest at the top, and shows papillary muscles there.
+    """
     outer, rv, anatomy = heart.outer_areas, heart.areas[RV], heart.anatomy
     depths = np.arange(len(outer)) * anatomy.gap_mm / heart.width_mm
     length = outer.sum() * anatomy.gap_mm / outer.max()
@@ -195,7 +219,7 @@ def base_features(heart: HeartCrop) -> np.ndarray:
 
 
 def _darkness(heart: HeartCrop, index: int) -> np.ndarray:
-    """Of each pixel of one slice's cavity: from 0 for bright blood to 1 for muscle."""
+    """Return the darkness of each pixel of one slice's cavity, from 0 for bright blood to 1 for muscle."""
     image, labels = heart.image[index], heart.labels[index]
     blood, wall = core_of(image, labels == LV), image[labels == MYOCARDIUM]
     if blood.size and wall.size and (step := (bright := np.percentile(blood, 75)) - np.median(wall)) > 0:
@@ -227,8 +251,8 @@ def gap_notices(study: Study) -> list[Notice]:
     if (gaps := (record["labels"] == "interpolated") | (blank & within)[:, None]).any():
         slices, frames = record.located(gaps)
         sentence = (
-            f"The image is blank or shows little LV within the heart ({numbered('slice', slices)}), so the labels there "
-            "were interpolated and the volumes are less certain."
+            f"The image is blank or shows little LV within the heart ({numbered('slice', slices)}), so the labels "
+            "there were interpolated and the volumes are less certain."
         )
         notices.append(Notice("lv_gap_bridged", sentence, slices, frames))
     if (beside := blank & ~within & ndimage.binary_dilation(within)).any():

@@ -15,6 +15,7 @@ from PhaseFlowCore.quality.views import (
     of_neighbours,
     ratio,
 )
+from PhaseFlowCore.vocabulary import RV
 
 _AREA_WEIGHT, _IMAGE_WEIGHT = 1.0, 0.5
 # An LV that loses this fraction of its area has a curve that can be trusted in full.
@@ -26,10 +27,14 @@ _SOUND_FRACTION, _MISFIT_FRACTION = 0.7, 0.22
 # Fractions of the beat: by the first sound slices differ, and by the second a part of a sick heart may lag.
 _USUAL_DELAY, _LONGEST_LAG = 0.09, 0.14
 _LEAST_GAIN, _AREA_DOUBT = 0.25, 0.35
+# An RV tells the time if it has this fraction of the largest slice's area, and loses this fraction of its own.
+_LEAST_RV_FRACTION, _LEAST_RV_SWING = 0.15, 0.15
+# The correlation of two slices' RV areas. A delay of a fifth of the beat leaves about 0.3.
+_RV_IN_STEP = 0.8
 
-# A sick heart's slice must not be remade, so each limit lies well past ACDC's worst training slice, in its comment.
+# A sick heart's slice must not be replaced, so each limit lies well past ACDC's worst training slice, in its comment.
 _MOST_ECHO = 0.26  # 0.19 above the neighbours'
-_MOST_SPILL, _MOST_SPILL_RATIO = 0.2, 1.8  # never both
+_MOST_LEAKAGE, _MOST_LEAKAGE_RATIO = 0.2, 1.8  # never both
 _MOST_JUMP = 0.85  # 0.57
 _MOST_MISFIT = 0.2
 _MOST_RUNS, _MOST_WRONG_FRACTION = 5, 0.2
@@ -50,9 +55,9 @@ class Synchrony:
     delays: np.ndarray
     """The slices are best in step if frame t of each shows its frame t + delay. Most are 0 in a gated cine."""
     fit: np.ndarray
-    """As the frames stand."""
+    """The fit without any delay."""
     best_fit: np.ndarray
-    """After the delay."""
+    """The fit after the delay."""
     gain: np.ndarray
     """What the delay adds to the fit."""
     phases: np.ndarray
@@ -82,22 +87,13 @@ class Synchrony:
 
     @property
     def out_of_step(self) -> np.ndarray:
-        """Return the slices that fit well, but only after a delay that breaks from their neighbours'.
-
-        A delay that grows smoothly from slice to slice is dyssynchrony, and no fault of the gating.
-        """
-        plain = self._sound & (self.gain > _LEAST_GAIN) & (self.lateness > _LONGEST_LAG)
-        in_step = self._sound & ~plain
-        for order in (np.flatnonzero(self._sound), np.flatnonzero(self._sound)[::-1]):
-            for before, after in pairwise(order):
-                step = abs((self.phases[after] - self.phases[before] + 0.5) % 1 - 0.5)
-                in_step[after] |= in_step[before] and step <= _LONGEST_LAG and abs(after - before) == 1
-        return plain & ~in_step & (self.usual_fit > _CLEAR_RHYTHM)
+        """Return the slices that fit well, but only after a delay that breaks from their neighbours'."""
+        return self._delayed & ~self._dyssynchronous & (self.usual_fit > _CLEAR_RHYTHM)
 
     @property
     def misfits(self) -> np.ndarray:
-        """Return the slices that are neither in step nor merely out of step."""
-        explained = self.out_of_step | (self._sound & (self.lateness <= _LONGEST_LAG))
+        """Return the slices that follow the beat neither as they stand nor after a delay."""
+        explained = self._delayed | (self._sound & (self.lateness <= _LONGEST_LAG))
         return ~explained & (self.fit < _MISFIT_FRACTION * self.usual_fit) & (self.usual_fit > _CLEAR_RHYTHM)
 
     @property
@@ -124,9 +120,23 @@ class Synchrony:
     def _sound(self) -> np.ndarray:
         return self.best_fit > _SOUND_FRACTION * self.usual_fit
 
+    @property
+    def _delayed(self) -> np.ndarray:
+        return self._sound & (self.gain > _LEAST_GAIN) & (self.lateness > _LONGEST_LAG)
+
+    @property
+    def _dyssynchronous(self) -> np.ndarray:
+        """Return the slices whose delay grows smoothly from those in step. That is disease, and no gating fault."""
+        sound, delayed = np.flatnonzero(self._sound), self._delayed
+        is_linked = self._sound & ~delayed
+        for before, after in (*pairwise(sound), *pairwise(sound[::-1])):
+            step = abs((self.phases[after] - self.phases[before] + 0.5) % 1 - 0.5)
+            is_linked[after] |= is_linked[before] and step <= _LONGEST_LAG and abs(after - before) == 1
+        return delayed & is_linked
+
 
 def _agreements(views: Views) -> tuple[np.ndarray, np.ndarray]:
-    """Two (slices, slices, t) tables: of the first slice, taken that many frames later, with the second.
+    """Return two (slices, slices, t) tables of how one slice, taken t frames later, correlates with another.
 
     The first compares only the pattern of like and unlike frames, which needs no labels and is much the same from
     the atria to the apex. The second adds the LV's area, and where the image brightens and darkens.
@@ -145,7 +155,7 @@ def _agreements(views: Views) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _correlations(signatures: np.ndarray) -> np.ndarray:
-    """(slices, t, n), with NaNs, to (slices, slices, t) correlations around the cycle, over what both slices have."""
+    """Return the (slices, slices, t) circular cross-correlations of (slices, t, n) values, ignoring NaNs."""
     count = signatures.shape[1]
     centred = np.nan_to_num(signatures - nan_mean(signatures, 1)[:, None])
     values, squares, known = (
@@ -162,13 +172,13 @@ def _correlations(signatures: np.ndarray) -> np.ndarray:
 
 
 def _against(agreement: np.ndarray, index: int, delays: np.ndarray) -> np.ndarray:
-    """(slices, t): the agreement of one slice, at each delay, with the others at their own `delays`."""
+    """Return the (slices, t) agreement of one slice, at each delay, with the others at their own `delays`."""
     count = agreement.shape[2]
     return np.take_along_axis(agreement[index], (np.arange(count) - delays[:, None]) % count, axis=1)
 
 
 def _best_delays(agreement: np.ndarray) -> np.ndarray:
-    """From the slice that agrees best outwards, each joins those already placed; then each is placed again."""
+    """Return the (slices,) delays. Each slice is aligned greedily to those before it, best first, in three passes."""
     votes = np.nan_to_num(agreement)
     strength = votes.max(2).clip(0)
     places = np.arange(len(votes))
@@ -181,7 +191,7 @@ def _best_delays(agreement: np.ndarray) -> np.ndarray:
 
 
 def _fits(agreement: np.ndarray, delays: np.ndarray) -> np.ndarray:
-    """(slices, t): the second best agreement at each delay, so that two bad slices do not vouch for each other."""
+    """Return the (slices, t) second best agreement at each delay, so that two bad slices cannot confirm each other."""
     fits = []
     for index in range(len(delays)):
         others = _against(agreement, index, delays)
@@ -190,16 +200,27 @@ def _fits(agreement: np.ndarray, delays: np.ndarray) -> np.ndarray:
     return np.array(fits)
 
 
+def rv_keeps_time(views: Views, delayed: np.ndarray) -> np.ndarray:
+    """Return which of the (slices,) that are `delayed` have an RV that empties in step with the other slices' RV.
+
+    A gating fault delays the whole image, so in such a slice it is the LV's wall that is late.
+    """
+    areas = np.where(views.usable, np.count_nonzero(views.labels == RV, axis=(2, 3)), np.nan)
+    beats = nan_quantile(areas, 1, 0.1) < (1 - _LEAST_RV_SWING) * nan_quantile(areas, 1, 0.9)
+    areas[~beats | (nan_mean(areas, 1) < _LEAST_RV_FRACTION * np.fmax.reduce(nan_mean(areas, 1)))] = np.nan
+    return delayed & (nan_quantile(_correlations(areas[..., None])[:, ~delayed, 0], 1) > _RV_IN_STEP)
+
+
 def mixed_slices(views: Views) -> np.ndarray:
     """Return the (slices,) whose images mix several phases, or that repeat themselves while the others do not."""
     views = views.without(~views.timed[:, None])
     if views.usable.any(1).sum() < _FEWEST_SLICES:
         return np.zeros(len(views.usable), bool)
-    echoes, spill = _echoes(views), _spill(views)
-    spilled = spill > np.maximum(_MOST_SPILL, _MOST_SPILL_RATIO * of_neighbours(spill))
+    echoes, leakage = _echoes(views), _leakage(views)
+    leaks = leakage > np.maximum(_MOST_LEAKAGE, _MOST_LEAKAGE_RATIO * of_neighbours(leakage))
     # Motion of less than a pixel stays alike for long, so an echo must rise again after a fall.
     echoed = echoes > _MOST_ECHO + np.maximum(of_neighbours(echoes), np.fmin.accumulate(echoes, axis=1))
-    return spilled.any(1) | echoed.any(1)
+    return leaks.any(1) | echoed.any(1)
 
 
 def wrong_phases(views: Views) -> np.ndarray:
@@ -224,26 +245,26 @@ def wrong_phases(views: Views) -> np.ndarray:
     return wrong
 
 
-def _spill(views: Views) -> np.ndarray:
-    """(slices, 2): how much of the beat shows in the stillest tissue in line with the LV, down and across.
+def _leakage(views: Views) -> np.ndarray:
+    """Return how much of the beat shows in static tissue in line with the LV, (slices, 2), along rows and columns.
 
     Lines of k-space from another phase spread the heart's motion along the phase-encode axis.
     """
     count = views.usable.shape[1]
     wave = np.exp(2j * np.pi * np.arange(count) / count).astype(np.complex64)
     line = views.left.max(0) >= 0.5 * views.left.max()
-    spill = np.full((len(views.usable), 2), np.nan)
+    leakage = np.full((len(views.usable), 2), np.nan)
     for index in np.flatnonzero(views.usable.any(1)):
         motion = views.motion[index, views.usable[index]]
         noise = nan_quantile(np.diff(motion, axis=0) ** 2) * len(motion)
         beat = np.sqrt((np.abs(np.tensordot(wave[views.usable[index]], motion, 1)) ** 2 - noise).clip(0))
         floors = nan_quantile(beat[:, line.any(0)], 0, 0.25).mean(), nan_quantile(beat[line.any(1)], 1, 0.25).mean()
-        spill[index] = ratio(np.array(floors), nan_quantile(beat[views.region], fraction=0.9))
-    return spill
+        leakage[index] = ratio(np.array(floors), nan_quantile(beat[views.region], fraction=0.9))
+    return leakage
 
 
 def _echoes(views: Views) -> np.ndarray:
-    """(slices, t): how alike a slice's changes from frame to frame are to its own, that many frames later."""
+    """Return the (slices, t) autocorrelation of each slice's changes from frame to frame, by lag."""
     count = views.usable.shape[1]
     echoes = np.full((len(views.usable), count), np.nan)
     for index, usable in enumerate(views.usable):
@@ -257,7 +278,7 @@ def _echoes(views: Views) -> np.ndarray:
 
 
 def _steady_mean(values: np.ndarray) -> float:
-    """NaN where over a third is missing, as the rest shows another part of the beat than the neighbours' does."""
+    """Return the mean, or NaN if over a third is missing, since the rest then shows only a part of the beat."""
     return float(np.nanmean(values)) if 3 * np.isnan(values).sum() <= len(values) else np.nan
 
 

@@ -18,9 +18,7 @@ _MARGIN_MM = 30
 _LEAST_HEART_FRACTION = 0.1
 _LEAST_CAVITY_MM2 = 100
 _LEAST_TIMED_BEAT = 0.25
-
 _NEIGHBOURS = 4
-
 _REACH_MM = 36
 
 
@@ -93,7 +91,7 @@ class Views:
 
     @cached_property
     def beat(self) -> np.ndarray:
-        """Return each slice's root mean square motion, or NaN for one frame. Adjacent pixels share it, but not noise."""
+        """Return each slice's root mean square motion, or NaN for one frame. Adjacent pixels share no noise."""
         shared = np.einsum("stij,stij->sij", self.motion[:, :, 1:], self.motion[:, :, :-1])[:, self.region[1:]]
         return np.sqrt(ratio(shared.sum(1).clip(0), shared.shape[1] * (self.usable.sum(1) - 1)))
 
@@ -144,7 +142,7 @@ def _size(images: np.ndarray) -> np.ndarray:
 
 
 def _box(study: Study, pixel_mm: np.ndarray, steps: np.ndarray) -> tuple[slice, slice]:
-    """Around the pixels that are often heart, in whole `steps`; the whole field if none is."""
+    """Return the box, in whole `steps`, around the pixels that are often heart, or the whole field if none is."""
     cells = np.argwhere(study.record.is_given)
     counts = np.count_nonzero(study.labels[*cells[:: 1 + len(cells) // 25].T], axis=0)
     often = np.argwhere(counts >= _LEAST_HEART_FRACTION * counts.max())

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore import InputError, read_stack
-from PhaseFlowCore.cohorts.cohort import read_cohort
-from PhaseFlowCore.engine.engine import Engine
-from PhaseFlowCore.evaluation.metrics import curve_metrics
-from PhaseFlowCore.heart.segmenting import HeartSegmenter
+from PhaseFlowCore.cohorts.data import read_cohort
+from PhaseFlowCore.evaluation.scoring import curve_metrics
 from PhaseFlowCore.options import Options
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.training.cycles import observe_cycle
 from PhaseFlowCore.vocabulary import LV, RV
 
@@ -92,11 +92,11 @@ def degraded_validation(engine, patients):
     rows = {name: [] for name in DEGRADATIONS}
     for patient in patients:
         stack, labels = patient.image(patient.ed), patient.labels(patient.ed).voxels
-        cycle = observe_cycle(patient, HeartSegmenter.of(engine.model))
+        cycle = observe_cycle(patient, engine.model.segmenter)
         for name, degrade in DEGRADATIONS.items():
             edv = (labels == LV).sum() * stack.voxel_volume_ml / (8 if degrade in SHRINKINGS else 1)
             with suppress(InputError):
-                result = engine.synthesize(degrade(stack, labels), Options(frames=cycle.frame_count))
+                result = engine.run("synthesize", Inputs(degrade(stack, labels)), Options(frames=cycle.frame_count))
                 rows[name].append(errors_of(result, cycle, edv))
     titles = "Found | Correlation | Volume MAE | EF error | Interval covers, % | RV EF error | EDV error, %"
     print(f"| {len(patients)} validation patients | {titles} |\n" + "| --- " * 8 + "|")
@@ -121,7 +121,7 @@ def sunnybrook(engine, data):
         "\n| Sunnybrook | Correlation | Volume MAE | Predicted EF | Measured EF | Contours' EF |\n" + "| --- " * 6 + "|"
     )
     for study in sorted((data / "sunnybrook").iterdir()):
-        result = engine.synthesize(read_stack(study / "dicom"), Options())
+        result = engine.run("synthesize", Inputs(read_stack(study / "dicom")), Options())
         curve, summary = curve_metrics(result.curves.lv, result.curves.measured_lv), result.summary
         print(
             f"| {study.name} | {curve['curve_correlation']:.3f} | {curve['volume_mae']:.3f} "

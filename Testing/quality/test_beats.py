@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore import Cine, InputError
-from PhaseFlowCore.heart.checks.beat import beat_warnings
-from PhaseFlowCore.heart.study import Study
 from PhaseFlowCore.imaging.phantom import make_phantom, make_phantom_cine
-from PhaseFlowCore.notices import codes_of
-from Testing.heart import spoilers
-from Testing.heart.jobs import codes_for, summary_of
+from PhaseFlowCore.quality.agreement import beat_notices
+from PhaseFlowCore.study.study import KeyFrames
+from PhaseFlowCore.vocabulary import LV
+from Testing.quality import spoilers
+from Testing.quality.jobs import analysis_of, codes_for, summary_of
+from Testing.quality.studies import labelled_study
 
 
 @pytest.fixture(scope="module")
@@ -26,15 +27,14 @@ def clean(engine, ed, es):
 
 @pytest.fixture(scope="module")
 def study(beat):
-    study = Study.of(beat.cine)
-    return replace(study, labels=study.layout.to_table(beat.labels))
+    return labelled_study(beat)
 
 
 def test_a_clean_pair_gets_no_warning(clean):
     assert clean["warnings"] == [] and clean["ef_percent"] == pytest.approx(60, abs=12)
 
 
-def test_stacks_in_the_wrong_order_are_turned_round(engine, ed, es, clean):
+def test_stacks_in_the_wrong_order_are_swapped(engine, ed, es, clean):
     summary = summary_of(engine, es, es=ed)
     assert summary["warning_codes"] == ["stacks_swapped"]
     assert summary["ef_percent"] == pytest.approx(clean["ef_percent"], abs=2)
@@ -69,12 +69,13 @@ def test_one_phase_given_twice_is_refused(engine, ed):
 
 
 def test_a_blank_slice_at_es_is_named(engine, ed, es, labels):
-    assert "stacks_differ" in codes_for(engine, ed, es=spoilers.blank_basal_slice(es, labels, None))
+    notices = analysis_of(engine, ed, es=spoilers.blank_basal_slice(es, labels, None)).notices
+    assert {one.code: one.slices for one in notices}["images_blank"] == (spoilers.lv_slices(labels)[0],)
 
 
 def test_a_prediction_far_from_the_cines_own_ef_is_doubted(engine):
     weak = make_phantom_cine(frames=3, contraction=0.3, size=(96, 96, 10), spacing=(2, 2, 10)).cine
-    assert "ef_far_from_measured" in codes_for(engine, weak)
+    assert "ef_far_from_measured" in summary_of(engine, weak)["warning_codes"]
 
 
 @pytest.mark.parametrize("job", ["synthesize", "measure"])
@@ -96,10 +97,14 @@ def test_a_blank_frame_is_no_ef_of_100(engine, beat, clean, job):
     ],
 )
 def test_a_volume_curve_must_be_a_beats(study, sizes, codes):
-    assert codes_of(beat_warnings(study, np.array(sizes, float))) == codes
+    cine = study.rearranged(np.zeros((len(study.images), len(sizes)), int))
+    for frame, size in enumerate(sizes):
+        cavity = np.argwhere(cine.labels[:, frame] == LV)
+        index, rows, columns = np.random.default_rng(0).permutation(cavity)[len(cavity) * size // 100 :].T
+        cine.labels[index, frame, rows, columns] = 0
+    assert [notice.code for notice in beat_notices(replace(cine, keys=KeyFrames.at(0, 3)))] == codes
 
 
 def test_blood_that_brightens_from_frame_to_frame_is_no_cine(study):
-    images = study.images * np.where(study.labels == 3, np.array([0.2, 0.3, 1, 1.6, 1.2])[:, None, None], 1)
-    sizes = np.array([100, 70, 42, 60, 90.0])
-    assert codes_of(beat_warnings(replace(study, images=images), sizes)) == ["not_cine_contrast"]
+    images = study.images * np.where(study.labels == LV, np.array([0.2, 0.3, 1, 1.6, 1.2])[:, None, None], 1)
+    assert [notice.code for notice in beat_notices(replace(study, images=images))] == ["not_cine_contrast"]

@@ -1,7 +1,7 @@
 import pytest
 
-from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.pipeline.engine import Engine
 
 
 @pytest.fixture(scope="session")

@@ -9,15 +9,15 @@ TABLE = np.random.default_rng(0).integers(0, 256, (4, 10, 40, 48), np.uint8)
 @pytest.mark.parametrize("kind", SPOILERS)
 def test_a_spoiler_is_repeatable_and_spoils_only_what_it_is_asked_to(kind):
     before = TABLE.copy()
-    made, again = (spoil(TABLE, kind, [1, 3], (1.5, 2), seed=5) for _ in range(2))
-    np.testing.assert_array_equal(made.images, again.images)
+    spoiled, again = (spoil(TABLE, kind, [1, 3], (1.5, 2), seed=5) for _ in range(2))
+    np.testing.assert_array_equal(spoiled.images, again.images)
     np.testing.assert_array_equal(TABLE, before)
-    assert made.images.dtype == TABLE.dtype
-    assert made.changed.any(1).tolist() == [False, True, False, True]
+    assert spoiled.images.dtype == TABLE.dtype
+    assert spoiled.changed.any(1).tolist() == [False, True, False, True]
 
 
-def test_a_share_spoils_one_run_of_frames():
-    frames = np.flatnonzero(spoil(TABLE, "blurred", [2], (1.5, 2), seed=0, share=0.3).changed[2])
+def test_a_fraction_spoils_one_run_of_frames():
+    frames = np.flatnonzero(spoil(TABLE, "blurred", [2], (1.5, 2), seed=0, fraction=0.3).changed[2])
     assert np.diff(frames).tolist() == [1, 1]
 
 
