@@ -20,6 +20,8 @@ from slicer.ScriptedLoadableModule import (
 
 
 class PhaseFlowSlicer(ScriptedLoadableModule):
+    """The module's entry in Slicer's list."""
+
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         parent.title = _("PhaseFlow")
@@ -50,27 +52,37 @@ class PhaseFlowSlicerLogic(ScriptedLoadableModuleLogic, Logic):
 
 
 class PhaseFlowSlicerWidget(ScriptedLoadableModuleWidget):
+    """The module's panel."""
+
     def setup(self) -> None:
+        """Build the panel."""
         super().setup()
         self.logic = PhaseFlowSlicerLogic()
         self.panel = Panel(self.logic)
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
+        """Redraw the panel as the user opens it."""
         self.panel.enter()
 
     def cleanup(self) -> None:
+        """Stop the panel and its worker."""
         self.panel.cleanup()
 
 
 class PhaseFlowSlicerTest(ScriptedLoadableModuleTest):
+    """The self-test."""
+
     def setUp(self) -> None:
+        """Close the scene."""
         Application.scene().Clear()
 
     def runTest(self) -> None:
+        """Run every test."""
         self.setUp()
         self.test_phantomBeats()
 
     def test_phantomBeats(self) -> None:
+        """Work the panel's buttons on the phantom."""
         playScenario(self, Application.openModule("PhaseFlowSlicer").panel)
         self.delayDisplay("PhaseFlow's self-test passed")

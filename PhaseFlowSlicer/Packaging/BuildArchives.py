@@ -47,6 +47,7 @@ def description() -> str:
 
 
 def buildArchive(folder: Path, slicerVersion: str) -> Path:
+    """Write the archive for one version of Slicer into `folder`, and return its path."""
     top = f"{NAME}-{_version()}-Slicer-{slicerVersion}"
     modules = f"{top}/lib/Slicer-{slicerVersion}/qt-scripted-modules"
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ from PhaseFlowSlicerLib.Failure import Failure
 
 
 def scene() -> Any:
+    """Return the application's MRML scene."""
     return slicer.mrmlScene
 
 
@@ -21,14 +22,17 @@ def isQuitting() -> bool:
 
 
 def applicationLogic() -> Any:
+    """Return the application's vtkSlicerApplicationLogic."""
     return slicer.app.applicationLogic()
 
 
 def moduleLogic(name: str) -> Any:
+    """Return the logic of a module that is named in lower case."""
     return getattr(slicer.modules, name).logic()
 
 
 def onStartupCompleted(callback: Callable[[], None]) -> None:
+    """Call back once Slicer has started, or soon if it already has."""
     slicer.app.connect("startupCompleted()", callback)
     # A module dropped on the window is created long after that signal.
     if slicer.util.mainWindow() is not None:
@@ -36,16 +40,19 @@ def onStartupCompleted(callback: Callable[[], None]) -> None:
 
 
 def processEvents() -> None:
+    """Run the event loop once."""
     slicer.app.processEvents()
 
 
 def python() -> str:
+    """Return the path of PythonSlicer, or raise Failure."""
     if path := shutil.which("PythonSlicer"):
         return path
     raise Failure("Slicer's Python interpreter, PythonSlicer, was not found; reinstall Slicer.")
 
 
 def temporaryFolder() -> Path:
+    """Return Slicer's temporary folder."""
     return Path(slicer.app.temporaryPath)
 
 
@@ -56,6 +63,7 @@ def openModule(name: str) -> Any:
 
 
 def editSegmentation(segmentation: Any, volume: Any) -> None:
+    """Open Segment Editor on a segmentation and its image."""
     # Set before it opens, or it would take the scene's first segmentation and show that one's image.
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setSegmentationNode(segmentation)
@@ -64,6 +72,7 @@ def editSegmentation(segmentation: Any, volume: Any) -> None:
 
 
 def putAboveSegmentEditor(widget: Any) -> None:
+    """Insert a widget above Segment Editor's tools."""
     module = slicer.util.getModuleWidget("SegmentEditor")
     module.layout.insertWidget(module.layout.indexOf(module.editor), widget)
 
@@ -77,19 +86,23 @@ def scrollAreaOf(widget: Any) -> Any:
 
 
 def soon(callback: Callable[[], None]) -> None:
+    """Call back when the event loop next runs."""
     qt.QTimer.singleShot(0, callback)
 
 
 def showPlayBar(browser: Any) -> None:
+    """Put a sequence browser on the play bar."""
     slicer.modules.sequences.showSequenceBrowser(browser)
 
 
 def takeOffPlayBar(browser: Any) -> None:
+    """Empty the play bar if it shows this browser."""
     if slicer.modules.sequences.toolBar().activeBrowserNode() is browser:
         slicer.modules.sequences.setToolBarActiveBrowserNode(None)
 
 
 def onLayoutChanged(callback: Callable[[], None]) -> None:
+    """Call back whenever the views are rearranged."""
     if layoutManager := slicer.app.layoutManager():
         layoutManager.connect("layoutChanged(int)", callback)
 
@@ -109,12 +122,14 @@ def hasRoomForThreeAbreast() -> bool:
 
 
 def threeDViews() -> list[Any]:
+    """Return each qMRMLThreeDView."""
     layoutManager = slicer.app.layoutManager()
     count = layoutManager.threeDViewCount if layoutManager else 0
     return [layoutManager.threeDWidget(index).threeDView() for index in range(count)]
 
 
 def plotWidgets() -> list[Any]:
+    """Return each qMRMLPlotWidget."""
     layoutManager = slicer.app.layoutManager()
     count = layoutManager.plotViewCount if layoutManager else 0
     return [layoutManager.plotWidget(index) for index in range(count)]
@@ -129,24 +144,30 @@ def dicomFiles(instanceUIDs: Iterable[str]) -> list[str]:
 
 
 def dicomValue(path: str, tag: str) -> str:
+    """Return the value of a tag such as "0010,0010" in a file of the DICOM database."""
     return str(slicer.dicomDatabase.fileValue(path, tag))
 
 
 def isDialogOpen() -> bool:
+    """Return whether a modal dialog is open."""
     return slicer.app.activeModalWidget() is not None
 
 
 def confirm(question: str) -> bool:
+    """Ask the user, and return whether they agreed."""
     return bool(slicer.util.confirmOkCancelDisplay(question, "PhaseFlow"))
 
 
 def openInBrowser(path: Path) -> bool:
+    """Open a file in the web browser, and return whether one could be started."""
     return bool(qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path))))
 
 
 def chooseFile(title: str, nameFilter: str) -> str:
+    """Ask for a file. The path is empty if the user cancels."""
     return str(qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", nameFilter))
 
 
 def chooseFolder(title: str) -> str:
+    """Ask for a folder. The path is empty if the user cancels."""
     return str(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title))

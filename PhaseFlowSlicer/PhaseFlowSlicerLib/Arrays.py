@@ -56,6 +56,7 @@ def makeVolume(voxels: np.ndarray, affine: np.ndarray) -> Any:
 
 
 def makeLabelmap(labels: np.ndarray, affine: np.ndarray) -> Any:
+    """Return (x, y, z) labels as a vtkOrientedImageData."""
     labelmap = fillImage(slicer.vtkOrientedImageData(), labels)
     labelmap.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(affine))
     return labelmap

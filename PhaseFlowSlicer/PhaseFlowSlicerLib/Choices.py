@@ -100,6 +100,7 @@ def appliesTo(job: Job, name: str) -> bool:
 
 
 def loadChoices(parameterNode: Any) -> Choices:
+    """Return the choices in the parameter node, or the defaults if a later release saved it."""
     if SceneFormat.isNewer(parameterNode):
         return Choices()
     saved = {field.name: parameterNode.GetParameter(field.name) for field in fields(Choices)}
@@ -108,6 +109,7 @@ def loadChoices(parameterNode: Any) -> Choices:
 
 
 def saveChoices(parameterNode: Any, choices: Choices) -> None:
+    """Write the choices into the parameter node."""
     with slicer.util.NodeModify(parameterNode):
         SceneFormat.stamp(parameterNode)
         for name, value in vars(choices).items():

@@ -44,6 +44,7 @@ def begin(result: Result) -> Any:
 
 
 def isOpen(result: Result) -> bool:
+    """Return whether the result's contours are being corrected."""
     return result.node("draft") is not None or result.node("ed") is not None
 
 

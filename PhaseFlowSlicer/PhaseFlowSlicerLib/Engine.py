@@ -24,11 +24,14 @@ from PhaseFlowSlicerLib.Worker.Client import Worker
 
 
 class Engine:
+    """The part of the logic that asks the worker."""
+
     _worker: Worker | None = None
     _lastRead: tuple[list[str], Stack | Cine] | None = None
     """So that the slider does not read a study's files again."""
 
     def ask(self, action: str, **arguments: Any) -> Task[Any]:
+        """Call a method of the worker's Actions."""
         return self._liveWorker().ask(action, **arguments)
 
     def scratchFolder(self) -> Path:
@@ -36,12 +39,14 @@ class Engine:
         return self._liveWorker().folder
 
     def stopWorker(self) -> None:
+        """End the worker, if there is one, and delete its folder."""
         self._lastRead = None
         if self._worker:
             self._worker.stop()
             self._worker = None
 
     def install(self, plan: Plan) -> Task[None]:
+        """Install the packages of a plan."""
         self.stopWorker()
         return Installer.install(plan, _startWorker)
 
@@ -67,6 +72,7 @@ class Engine:
         return Source(choices.input, offer.name, self._lastRead[1], tuple(offer.files.values()))
 
     def make(self, job: Job, source: Source, mask: Stack | None, choices: Choices) -> Task[Contents]:
+        """Run a job, and return what its nodes are filled from. The scene is not changed."""
         isCine, es = isinstance(source.image, Cine), None
         options = choices.options(job, isCine)
         if choices.es is not None and not isCine:

@@ -26,7 +26,10 @@ _WHICH_IMAGES = ("input", "instance", "es", "esInstance")
 
 
 class Logic(Subject, Engine):
+    """Every action of the module."""
+
     def synthesize(self) -> Task[Result]:
+        """Run the job "synthesize"."""
         return self.run("synthesize")
 
     def run(self, job: Job) -> Task[Result]:
@@ -54,6 +57,7 @@ class Logic(Subject, Engine):
         return result
 
     def canRetune(self) -> bool:
+        """Return whether the shown result and its input are still whole, so that it can be made again."""
         result = self.result()
         return result is not None and result.node("input") is not None and result.isWhole()
 
@@ -132,6 +136,7 @@ class Logic(Subject, Engine):
         return volume
 
     def loadPhantom(self, asCine: bool = False) -> Any:
+        """Add the phantom to the scene, choose it, and return its volume node."""
         image, name = (Samples.cine(), "Phantom cine") if asCine else (Samples.stack(), "Phantom")
         return self._useAsInput(addImage(image, name))
 
@@ -155,6 +160,7 @@ class Logic(Subject, Engine):
         return draft
 
     def discardCorrection(self, result: Result) -> None:
+        """Delete the draft of corrected contours, and show the result as it was."""
         Correction.end(result, keepDraft=False)
         self.choose(mask=result.node("mask"), edFrame=result.recipe.choices["edFrame"])
         self.show(result)

@@ -12,14 +12,17 @@ from PhaseFlowSlicerLib import Application
 
 
 def addNode(className: str, name: str) -> Any:
+    """Add a new node to the scene, and return it."""
     return Application.scene().AddNewNodeByClass(className, name)
 
 
 def nodesOfClass(className: str) -> list[Any]:
+    """Return the scene's nodes of a class and its subclasses."""
     return list(slicer.util.getNodesByClass(className, Application.scene()))
 
 
 def isInScene(node: Any) -> bool:
+    """Return whether `node`, which may be None, is still in the scene."""
     return node is not None and Application.scene().GetNodeByID(node.GetID()) is node
 
 
@@ -30,6 +33,7 @@ def withHelpers(nodes: Iterable[Any]) -> list[Any]:
 
 
 def removeNodes(nodes: Iterable[Any]) -> None:
+    """Remove those that are in the scene, with their display and storage nodes."""
     doomed = withHelpers(nodes)
     replaceInViews(doomed, None)
     for node in doomed:
@@ -84,6 +88,7 @@ def volumesIn(view: Any) -> list[Any]:
 
 
 def volumeInRedView() -> Any:
+    """Return the red view's background volume, or None."""
     layers = Application.scene().GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
     volumeID = layers.GetBackgroundVolumeID() if layers else None
     return Application.scene().GetNodeByID(volumeID) if volumeID else None
@@ -97,6 +102,7 @@ def toWorld(node: Any) -> Any:
 
 
 def browserOfProxy(node: Any) -> Any:
+    """Return the sequence browser whose proxy the node is, or None."""
     return Application.moduleLogic("sequences").GetFirstBrowserNodeForProxyNode(node)
 
 
@@ -119,15 +125,18 @@ def shownFor(node: Any) -> Any:
 
 
 def proxyOf(sequence: Any) -> Any:
+    """Return the node that shows a sequence's current frame, or None."""
     browser = Application.moduleLogic("sequences").GetFirstBrowserNodeForSequenceNode(sequence)
     return browser.GetProxyNode(sequence) if browser else None
 
 
 def itemsOf(sequence: Any) -> list[Any]:
+    """Return a sequence's frames."""
     return [sequence.GetNthDataNode(index) for index in range(sequence.GetNumberOfDataNodes())]
 
 
 def setItems(sequence: Any, items: Iterable[Any], indexValues: Sequence[float]) -> None:
+    """Replace a sequence's frames with copies of `items`."""
     with slicer.util.NodeModify(sequence):
         sequence.RemoveAllDataNodes()
         # The default tolerance, a millisecond, would merge the frames of a fast and finely sampled beat.

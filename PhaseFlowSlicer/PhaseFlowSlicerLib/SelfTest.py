@@ -20,10 +20,11 @@ from PhaseFlowSlicerLib.Panel.ImageMap import Cell
 from PhaseFlowSlicerLib.Panel.Panel import Panel
 from PhaseFlowSlicerLib.Tasks import POLL_INTERVAL_S, wait
 
-_SEGMENT, _ES_FRAME = 11, 5
+_SEGMENT, _ES_FRAME, _FRAMES = 11, 5, 8
 
 
 def playScenario(test: unittest.TestCase, panel: Panel) -> None:
+    """Run every job on the phantom, and leave a synthetic beat playing."""
     synthesis = _playWithAStack(test, panel)
     _playWithACine(test, panel, synthesis)
     _playWithAnEsStack(test, panel)
@@ -33,6 +34,7 @@ def playScenario(test: unittest.TestCase, panel: Panel) -> None:
 def _playWithAStack(test: unittest.TestCase, panel: Panel) -> Result:
     ui, click = panel.ui, partial(_click, test, panel)
     click(ui.loadPhantomButton)
+    panel.logic.choose(frames=_FRAMES)
     ed = slicer.util.arrayFromVolume(panel.logic.choices().input)
     click(ui.synthesizeButton)
     [result] = Result.all()
@@ -69,6 +71,7 @@ def _playWithAStack(test: unittest.TestCase, panel: Panel) -> Result:
 
 def _playWithACine(test: unittest.TestCase, panel: Panel, earlier: Result) -> None:
     ui, click, images = panel.ui, partial(_click, test, panel), panel.map.canvas
+    panel.logic.choose(frames=None)
     click(ui.loadCineButton)
     test.assertIsNone(panel.logic.result(), "the next image should have no result yet")
     test.assertFalse(earlier.display("endocardium").GetVisibility(), "nor should it show the last one's contours")
@@ -100,7 +103,7 @@ def _playWithAnEsStack(test: unittest.TestCase, panel: Panel) -> None:
     """Alone, and then beside its ED."""
     ui, click, logic, cine = panel.ui, partial(_click, test, panel), panel.logic, Samples.cine()
     ed, es = addImage(cine.frame(0), "Phantom ED"), addImage(cine.frame(_ES_FRAME), "Phantom ES")
-    logic.choose(input=es, frames=6)
+    logic.choose(input=es, frames=4)
     logic.choose(phase="es")
     panel.refresher.now()
     click(ui.synthesizeButton)

@@ -20,6 +20,7 @@ class Subject:
     getParameterNode: Any
 
     def choices(self) -> Choices:
+        """Return the choices in the scene."""
         return loadChoices(self.getParameterNode())
 
     def choose(self, **changes: Any) -> None:
@@ -53,12 +54,14 @@ class Subject:
             Views.showVolume(volume)
 
     def show(self, result: Result) -> None:
+        """Turn to a result, arrange the views for it, and play it."""
         self.select(result)
         result.requireWhole()
         _hide(self.choices().mask)  # it would stand still over the beating heart
         Views.showResult(result, self.choices().layout)
 
     def setLayout(self, name: str) -> None:
+        """Choose one of Views.LAYOUTS, and switch to it."""
         self.choose(layout=name)
         Views.setLayout(name)
 
@@ -105,6 +108,7 @@ class Subject:
             self.choose(bestOfStudy=choices.bestOfStudy, **kept)
 
     def showOnlyItsResult(self) -> None:
+        """Put every other result aside."""
         result = self.result()
         for other in Result.readable():
             if other != result:

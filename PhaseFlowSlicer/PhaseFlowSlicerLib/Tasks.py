@@ -8,6 +8,8 @@ POLL_INTERVAL_S = 0.02
 
 
 class Progress(NamedTuple):
+    """What a task is doing."""
+
     stage: str
     fraction: float | None = None
     """From 0 to 1, or None where nobody can tell."""

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from PhaseFlowCore.pipeline.inputs import Inputs
 from Testing.slicer_extension.harness.application import Slicer, install_stand_ins
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -13,8 +14,24 @@ install_stand_ins(ROOT / "PhaseFlowSlicer")
 @pytest.fixture(scope="session")
 def running_slicer(tmp_path_factory):
     app = Slicer(tmp_path_factory.mktemp("slicer"))
+    remember_runs(app.logic)
     yield app
     app.widget.cleanup()
+
+
+def remember_runs(logic):
+    """Most tests start from one of a few results, so the worker is asked for each only once."""
+    ask, results = logic.ask, {}
+
+    def ask_once(action, **arguments):
+        if action != "run":
+            return (yield from ask(action, **arguments))
+        key = repr(arguments | {"inputs": Inputs(*arguments["inputs"]).digests})
+        if key not in results:
+            results[key] = yield from ask(action, **arguments)
+        return results[key]
+
+    logic.ask = ask_once
 
 
 @pytest.fixture

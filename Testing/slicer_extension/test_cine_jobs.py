@@ -54,6 +54,7 @@ def test_the_panel_offers_what_fits_the_image(app):
 def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_after_saving(app, tmp_path):
     cine, ui, images = with_a_blank_image(), app.ui, app.panel.map.canvas
     scenes.choose(app, cine, frames=2 * FRAMES)
+    ui.edFrameSpinBox.value = 0
     result = scenes.run(app, "complete")
     assert ui.noticeLabel.text == NOTICES["complete"] and not ui.efSlider.visible and not ui.weakenRow.visible
     assert "59&nbsp;acquired" in ui.mapLabel.text and "Slice 3, frame 4: blank." in ui.mapLabel.text
@@ -153,9 +154,9 @@ def test_a_click_in_a_slice_that_was_rolled_or_sorted_names_that_slices_own_fram
 
 
 def with_a_shifted_slice():
-    """Slice 5, by 12 mm."""
+    """Slice 5, by 19 mm."""
     voxels = phantom_cine().voxels.copy()
-    voxels[:, :, 5] = np.roll(voxels[:, :, 5], 7, axis=0)
+    voxels[:, :, 5] = np.roll(voxels[:, :, 5], 11, axis=0)
     return replace(phantom_cine(), voxels=voxels)
 
 

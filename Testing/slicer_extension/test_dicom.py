@@ -42,7 +42,7 @@ def database(monkeypatch):
 def test_a_study_with_a_series_for_each_slice_is_offered_and_read_as_the_command_line_does(app, tmp_path):
     folder = whole_study(tmp_path / "study", PatientSize=1.7, PatientWeight=65, StudyDate="20240131")
     dicom.load(app, folder)
-    assert scenes.shown_in(app).GetName() == "40: 4ch"
+    assert scenes.shown_in(app).GetName().endswith(": sax"), "the long-axis view was loaded last"
     assert scenes.offered(app.ui.inputSelector) == [STACK] == [app.ui.inputSelector.currentText]
     assert app.ui.patientLabel.text == "Müller Jane, ID ID4711, 2024-01-31" and app.ui.edFrameSpinBox.maximum == 3
     image, expected = wait(app.logic.read(app.logic.choices())).image, read_stack(folder)

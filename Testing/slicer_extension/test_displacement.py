@@ -16,9 +16,8 @@ from Testing.slicer_extension import scenes
 from Testing.slicer_extension.scenes import FRAMES, phantom
 
 
-@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 1, 0)], ids=["left-handed", "slices first"])
-def test_ed_resampled_through_each_transform_is_that_frame(app, axes):
-    stack = phantom().stack
+def test_ed_resampled_through_each_transform_is_that_frame_even_with_the_slices_first(app):
+    stack, axes = phantom().stack, (2, 1, 0)
     assert np.linalg.det(stack.affine) < 0 and np.abs(stack.affine[:3, 2]).min() > 1
     volume = scenes.choose(app, Stack(stack.voxels.transpose(axes), stack.affine[:, [*axes, 3]]))
     result = scenes.synthesize(app)

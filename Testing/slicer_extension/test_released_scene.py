@@ -79,6 +79,7 @@ def test_the_scene_of_0_1_opens_whole_gains_its_surfaces_and_marks_and_is_retune
 def test_the_scene_of_0_2_opens_whole_and_its_moved_slice_is_no_longer_called_measured(app, files, tmp_path):
     synthesis, ui = opened(app, files["0.2"]), app.ui
     measurement, completion, _ = Result.readable()
+    assert app.play_bar is synthesis.browser and ui.resultSelector.currentText == synthesis.browser.GetName()
     assert (app.logic.choices().ef, app.logic.choices().weaken) == (40, "7-8:0.5")
     assert scenes.rows(ui.measurementsLabel.text)["LV ◇ set by you"] == {"EF": "40 %"}
     assert "Weakened: 7-8" in ui.segmentLabel.text and ui.segmentSelector.currentText == "7 mid anterior"
@@ -112,7 +113,7 @@ def test_the_scene_of_0_2_opens_whole_and_its_moved_slice_is_no_longer_called_me
 def test_an_old_result_that_lacks_a_node_opens_and_can_be_removed(app, files):
     assert app.scene.ReadFromMRB(str(files["0.1"]), False)
     [result] = Result.all()
-    app.scene.RemoveNode(result.node("volumes"))
+    result.setNode("volumes", None)
     app.settle()
     assert scenes.rows(app.ui.measurementsLabel.text)["LV ○ predicted"]["EF"] == "67 %"
     app.click("removeButton")

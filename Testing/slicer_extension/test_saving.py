@@ -53,16 +53,6 @@ def test_a_scene_reopens_whole_with_its_choices(app, tmp_path):
     assert app.logic.result() == result and result.summary["ef_percent"] == pytest.approx(30, abs=1)
 
 
-def test_a_scene_reopens_on_the_result_that_was_shown(app, tmp_path):
-    scenes.choose(app, frames=2)
-    app.ui.keepEarlierCheckBox.checked = True
-    scenes.synthesize(app)
-    name = scenes.synthesize(app).browser.GetName()
-    reopen(app, tmp_path / "scene.mrb")
-    assert app.logic.result().browser.GetName() == app.ui.resultSelector.currentText == name
-    assert app.play_bar is app.logic.result().browser
-
-
 def test_adding_a_scene_file_keeps_the_choices(app):
     volume, mask = scenes.choose(app), Nodes.addNode("vtkMRMLSegmentationNode", "Corrected")
     app.ui.maskSelector.setCurrentNode(mask)

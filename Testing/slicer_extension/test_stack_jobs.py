@@ -1,6 +1,5 @@
 """An ES stack, a stack of another phase, and the bull's-eye."""
 
-
 import numpy as np
 import pytest
 from PhaseFlowSlicerLib import Nodes, SceneFormat

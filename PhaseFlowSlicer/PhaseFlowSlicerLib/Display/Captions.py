@@ -21,6 +21,7 @@ MARKS_OF_TAGS = {
 
 
 def markOfSliceView(view: Any) -> str:
+    """Return the words on the origin of what a slice view shows, or nothing for another's image."""
     volumes, corners = Nodes.volumesIn(view), _corners(view)
     if marks := {
         MARKS_OF_TAGS.get(tag, SYNTHETIC_MARK) for volume in volumes for tag in Origin.tagsAt(volume, corners)
@@ -35,6 +36,7 @@ def markOfSliceView(view: Any) -> str:
 
 
 def markOfThreeDView(view: Any) -> str:
+    """Return the words on the origin of what a 3D view shows, or nothing for another's nodes."""
     planes = [each for each in Nodes.nodesOfClass("vtkMRMLSliceNode") if each.GetSliceVisible()]
     marks, overlays = [markOfSliceView(plane) for plane in planes], _overlaysIn(view)
     synthetic = list(filter(Origin.isSynthetic, overlays))

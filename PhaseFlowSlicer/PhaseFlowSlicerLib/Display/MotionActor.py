@@ -10,6 +10,8 @@ from PhaseFlowSlicerLib.Output.Result import Result
 
 
 class MotionActor:
+    """The arrows or the grid of one slice view."""
+
     def __init__(self) -> None:
         self._toScreen = vtk.vtkTransformPolyDataFilter()
         mapper = vtk.vtkPolyDataMapper2D()
@@ -19,6 +21,7 @@ class MotionActor:
         self.actor.SetMapper(mapper)
 
     def update(self, view: Any) -> None:
+        """Redraw them for what the view shows now."""
         self.actor.SetVisibility(False)
         for result in Result.readable():
             if Overlays.motionStyle(result) != "none" and Overlays.mayDrawIn(result, view):

@@ -45,6 +45,7 @@ def setUpDisplays(result: Result) -> None:
 
 
 def bringOn(result: Result) -> None:
+    """Show a result's surfaces, chart and table, and put it on the play bar."""
     confine(result)
     for display in _surfaces(result):
         display.SetVisibility(True)
@@ -89,20 +90,24 @@ def confine(result: Result) -> None:
 
 
 def mayDrawIn(result: Result, view: Any) -> bool:
+    """Return whether a slice view shows the result's cine and is not kept free of overlays."""
     isBare = view.GetLayoutName() == result.browser.GetAttribute(SceneFormat.BARE_VIEW_ATTRIBUTE)
     return _shows(view, result.proxy("cine")) and not isBare
 
 
 def contoursShown(result: Result) -> bool:
+    """Return whether the slice views show the result's contours."""
     return any(display.GetVisibility2D() for display in _surfaces(result))
 
 
 def showContours(result: Result, shown: bool) -> None:
+    """Show or hide the result's contours in the slice views."""
     for display in _surfaces(result):
         display.SetVisibility2D(shown)
 
 
 def motionStyle(result: Result) -> str:
+    """Return which of MOTION_STYLES the result is drawn with."""
     display = result.display("displacement")
     if not (display and display.GetVisibility()):
         return "none"
@@ -110,6 +115,7 @@ def motionStyle(result: Result) -> str:
 
 
 def showMotion(result: Result, style: str) -> None:
+    """Draw the result's motion in one of MOTION_STYLES."""
     if (display := result.display("displacement")) and style != motionStyle(result):
         display.SetVisualizationMode(display.VIS_MODE_GRID if style == "grid" else display.VIS_MODE_GLYPH)
         display.SetVisibility(style != "none")

@@ -17,6 +17,7 @@ _CLEARANCE_MM, _TICK_MM = 5.0, 4.0
 
 
 def segmentsOf(result: Result) -> list[int]:
+    """Return the AHA segments that the user has picked."""
     return list(Nodes.stored(result.browser, SceneFormat.POINTER_ATTRIBUTE, {"segments": []})["segments"])
 
 
@@ -53,6 +54,7 @@ class PointerActor:
         self.actor.GetProperty().SetLineWidth(3)
 
     def update(self, view: Any) -> None:
+        """Redraw the brackets for the slice that the view shows."""
         points, lines, outlines = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
         for bracket in _bracketsIn(view):
             toScreen = np.linalg.inv(slicer.util.arrayFromVTKMatrix(view.GetXYToRAS()))

@@ -14,6 +14,8 @@ _LEAST_ALIGNMENT, _PARALLEL = 0.85, 0.999
 
 
 class Framing(NamedTuple):
+    """The planes and the size at which the views show a heart."""
+
     base: np.ndarray
     """(4, 4) SliceToRAS, through the centres of a slice's voxels."""
     middle: np.ndarray
@@ -32,13 +34,16 @@ class SliceGrid(NamedTuple):
 
     @staticmethod
     def of(stack: Stack) -> "SliceGrid":
+        """Return the grid of a stack's slices."""
         return SliceGrid(np.linalg.inv(stack.affine)[stack.slice_axis], stack.voxels.shape[stack.slice_axis])
 
     def pointIn(self, number: int) -> np.ndarray:
+        """Return a (3,) point in RAS millimetres within a slice's plane."""
         normal = self.toNumber[:3]
         return np.asarray(normal * (number - self.toNumber[3]) / (normal @ normal))
 
     def numberAt(self, point: np.ndarray) -> int:
+        """Return the number of the slice nearest to a (3,) point in RAS millimetres."""
         return round(self.toNumber @ [*point, 1])
 
     def sliceIn(self, sliceToRas: np.ndarray) -> int | None:
@@ -59,9 +64,9 @@ def frameHeart(labels: Stack, margin: float = 1.45, towardApex: np.ndarray | Non
     if towardApex @ labels.affine[:3, axis] < 0:
         slices = slices[::-1]
 
-    def through(share: float) -> np.ndarray:
+    def through(fraction: float) -> np.ndarray:
         centre = (low + high) / 2
-        centre[axis] = slices[int(share * len(slices))]
+        centre[axis] = slices[int(fraction * len(slices))]
         matrix = np.eye(4)
         matrix[:3, :3] = _screenAxes(labels.affine[:3, inPlane])
         matrix[:, 3] = labels.affine @ [*centre, 1]
@@ -82,8 +87,8 @@ def levelOf(sliceToRas: np.ndarray, longAxis: np.ndarray) -> str:
     length = normal @ (apex - base)
     if abs(length) < _LEAST_ALIGNMENT * np.linalg.norm(apex - base):
         return ""
-    share = normal @ (sliceToRas[:3, 3] - base) / length
-    return _LEVELS[int(share * len(_LEVELS))] if 0 <= share < 1 else ""
+    fraction = normal @ (sliceToRas[:3, 3] - base) / length
+    return _LEVELS[int(fraction * len(_LEVELS))] if 0 <= fraction < 1 else ""
 
 
 def _screenAxes(inPlane: np.ndarray) -> np.ndarray:

@@ -62,6 +62,7 @@ def showVolume(volume: Any) -> None:
 
 
 def showAtThreeLevels(volume: Any, framing: Framing) -> None:
+    """Show a volume's base, middle and apex in the red, green and yellow views."""
     for name, sliceToRas in zip(_VIEWS, (framing.base, framing.middle, framing.apex), strict=True):
         _showInView(name, volume, sliceToRas, framing.sizeMm, linked=False)
 
@@ -73,6 +74,7 @@ def layout() -> str | None:
 
 
 def setLayout(name: str) -> None:
+    """Switch to one of LAYOUTS, or to its narrow form in a small window."""
     for node in Nodes.nodesOfClass("vtkMRMLLayoutNode"):
         isTooWide = name == "3D" and not Application.hasRoomForThreeAbreast()
         node.SetViewArrangement(_NARROW_3D if isTooWide else LAYOUTS[name])

@@ -8,7 +8,7 @@ from PhaseFlowSlicerLib import Arrays
 from PhaseFlowSlicerLib.Output.Result import Result
 
 _HEADROOM = 0.1
-"""Above the brightest blood, as a share of the window, so that blood keeps its texture."""
+"""Above the brightest blood, as a fraction of the window, so that blood keeps its texture."""
 
 
 def fitToHeart(result: Result) -> None:
@@ -29,11 +29,13 @@ def displaysOf(result: Result) -> list[Any]:
 
 
 def share(result: Result, changed: Any) -> None:
+    """Give all of a result's images the window of the display node `changed`."""
     for display in displaysOf(result):
         setWindowLevel(display, changed.GetWindow(), changed.GetLevel())
 
 
 def setWindowLevel(display: Any, window: float, level: float) -> None:
+    """Fix a display node's window and level."""
     if display.GetAutoWindowLevel() or (display.GetWindow(), display.GetLevel()) != (window, level):
         wasModifying = display.StartModify()
         display.SetAutoWindowLevel(False)  # else the brightness would flicker from frame to frame

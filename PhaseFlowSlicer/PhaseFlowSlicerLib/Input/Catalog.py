@@ -15,6 +15,8 @@ _SAME_PLACE_MM = 1.0
 
 @dataclass(frozen=True)
 class Listed:
+    """One stack that the engine has found."""
+
     name: str
     files: list[str]
     phases: int
@@ -35,18 +37,22 @@ def filesOf(node: Any) -> dict[str, str]:
 
 
 def listingOf(files: frozenset[str]) -> list[Listed] | None:
+    """Return the stacks among a study's files, or None until the worker has answered."""
     return _listings.get(files)
 
 
 def wasAsked(files: frozenset[str]) -> bool:
+    """Return whether the worker has been asked about these files."""
     return files in _listings
 
 
 def remember(files: frozenset[str], listing: list[Listed] | None) -> None:
+    """Keep the worker's answer about these files, or None while it is awaited."""
     _listings[files] = listing
 
 
 def forget() -> None:
+    """Drop every listing, as when the scene closes."""
     _listings.clear()
     _filesAt.cache_clear()
 

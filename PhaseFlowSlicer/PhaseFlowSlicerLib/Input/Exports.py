@@ -13,6 +13,7 @@ _SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
 
 def markIfExported(node: Any) -> None:
+    """Mark a node as synthetic if its file or its DICOM header says that it is."""
     holder = Nodes.holderOf(node)
     if not Origin.isSynthetic(holder) and (_hasMarkedFile(holder) or _hasMarkedSeries(holder)):
         Origin.markSynthetic(holder)

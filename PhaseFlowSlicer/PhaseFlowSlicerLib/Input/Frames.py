@@ -14,6 +14,8 @@ from PhaseFlowSlicerLib.Input import Timing
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One volume of a node, in world coordinates."""
+
     voxels: np.ndarray
     """(x, y, z); may be a view of the node's memory."""
     affine: np.ndarray
@@ -27,9 +29,11 @@ class Frame:
 
     @property
     def isSlice(self) -> bool:
+        """Whether it has a single slice."""
         return self.voxels.shape[2] == 1
 
     def sharesGridWith(self, other: "Frame") -> bool:
+        """Return whether both have the same size and position."""
         return self.voxels.shape == other.voxels.shape and np.allclose(self.affine, other.affine, atol=0.01)
 
 
@@ -45,6 +49,7 @@ def isGreyVolume(node: Any) -> bool:
 
 
 def isInPlace(node: Any) -> bool:
+    """Return whether no transform moves the node."""
     matrix = _linearPart(Nodes.toWorld(node))
     return matrix is not None and bool(np.allclose(matrix, np.eye(4)))
 

@@ -22,6 +22,7 @@ def readMask(node: Any, image: Stack | Cine) -> Stack:
 
 
 def movesWithABeat(node: Any) -> bool:
+    """Return whether a segmentation is part of a result, and so cannot serve as a mask."""
     return Result.owning(node) is not None or Origin.isSynthetic(Nodes.holderOf(node))
 
 

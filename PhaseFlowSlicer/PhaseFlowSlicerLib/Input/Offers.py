@@ -12,6 +12,8 @@ from PhaseFlowSlicerLib.Output.Result import Result
 
 @dataclass(frozen=True)
 class Offer:
+    """One stack or cine in the list under Image."""
+
     name: str
     nodes: tuple[Any, ...]
     """A cine is there by its proxy, where it has one."""
@@ -22,6 +24,7 @@ class Offer:
     """As in Choices."""
 
     def holds(self, node: Any, instance: str = "") -> bool:
+        """Return whether a node, and any DICOM instance that is named, belong to it."""
         return instance in ("", *self.files.values()) and Nodes.holderOf(node) in map(Nodes.holderOf, self.nodes)
 
 
@@ -31,6 +34,7 @@ def inScene() -> list[Offer]:
 
 
 def ofStudy(node: Any) -> list[Offer]:
+    """Return the stacks of the node's study, the best first."""
     study = Studies.studyOf(node)
     return _offers(study, _studies().get(study, []))
 
@@ -41,6 +45,7 @@ def besides(chosen: Offer) -> list[Offer]:
 
 
 def holding(node: Any, instance: str = "") -> Offer | None:
+    """Return the stack that a node belongs to."""
     return next((offer for offer in ofStudy(node) if offer.holds(node, instance)), None) or byGeometry(node)
 
 

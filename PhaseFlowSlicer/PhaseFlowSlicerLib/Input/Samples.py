@@ -6,6 +6,7 @@ from PhaseFlowCore.imaging.stack import Cine, Stack
 
 
 def stack() -> Stack:
+    """Return the phantom at ED."""
     from PhaseFlowCore.imaging.phantom import make_phantom
 
     return make_phantom().stack

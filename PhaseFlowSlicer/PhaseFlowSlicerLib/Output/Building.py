@@ -51,6 +51,7 @@ def addResult(contents: Contents, replacing: Result | None) -> Result:
 
 
 def addNodes(result: Result, roles: Iterable[str], summary: Any) -> None:
+    """Add an empty, named node for each role."""
     kind, ending = Names.kindOf(summary), Names.endingOf(result.browser.GetName())
     start = " from ED" if summary["job"] == "synthesize" else " as given"
     for role in roles:

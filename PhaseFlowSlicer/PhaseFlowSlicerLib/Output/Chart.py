@@ -20,6 +20,8 @@ _MEASURED, _PREDICTED = (0.15, 0.3, 0.55), (0.85, 0.22, 0.16)
 
 
 class ChartTables(NamedTuple):
+    """The table nodes that a chart is drawn from."""
+
     volumes: Any
     band: Any
     marker: Any
@@ -58,12 +60,14 @@ def drawChart(chart: Any, beat: EngineResult, tables: ChartTables) -> None:
 
 
 def clearChart(chart: Any) -> None:
+    """Remove a chart's series from it and from the scene."""
     earlier = seriesOf(chart)
     chart.RemoveAllPlotSeriesNodeIDs()
     Nodes.removeNodes(earlier)
 
 
 def seriesOf(chart: Any) -> list[Any]:
+    """Return a chart's series nodes."""
     return [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())]
 
 

@@ -33,6 +33,7 @@ def makeTransform(vectors: np.ndarray, affine: np.ndarray) -> Any:
 
 
 def displacementOf(nodes: Sequence[Any]) -> DisplacementSequence:
+    """Undo `makeTransform` for every frame."""
     transforms = [node.GetTransformFromParentAs("vtkOrientedGridTransform") for node in nodes]
     grids = [transform.GetDisplacementGrid() for transform in transforms]
     affine = slicer.util.arrayFromVTKMatrix(transforms[0].GetGridDirectionMatrix()) @ np.diag(

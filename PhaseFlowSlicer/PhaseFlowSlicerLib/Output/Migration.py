@@ -135,7 +135,10 @@ def _outline(result: Result, summary: Summary, isPair: bool) -> EngineResult:
     if summary["input_synthetic"]:
         curves = replace(curves, measured_lv=None)
     stored, _sources = Nodes.stored(result.browser, _SEGMENTS, (None, None))
-    segments, wall = stored and Segments(**_fields(stored)), details.get("wall") and Wall(**_fields(details["wall"]))
+    segments, wall = stored and Segments(**_fields(stored)), details.get("wall")
+    if wall:  # its levels were the thirds of its slices
+        count = len(wall["centres"])
+        wall = Wall(**_fields(wall), levels=(3 * np.arange(count) + 1) // count)
     if segments and segments.expected_high_percent is not None:
         isWeak = segments.circumferential_strain_percent > segments.expected_high_percent
         summary["marked_segments"] = (np.flatnonzero(isWeak) + 1).tolist()

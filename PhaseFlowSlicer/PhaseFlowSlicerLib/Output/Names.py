@@ -18,6 +18,7 @@ def kindOf(summary: Mapping[str, Any]) -> str:
 
 
 def titleOf(summary: Mapping[str, Any], imageName: str, taken: set[str]) -> str:
+    """Return a name for a result's browser that is not `taken`."""
     title = _OF_SYNTHETIC[summary["job"]] if summary["input_synthetic"] else f"{kindOf(summary)} heartbeat"
     names = (f"{title}{'' if run == 1 else f' {run}'} - {imageName}" for run in count(1))
     return next(name for name in names if name not in taken)

@@ -29,6 +29,7 @@ class Result:
 
     @staticmethod
     def all() -> list["Result"]:
+        """Return the scene's results, of any format."""
         browsers = Nodes.nodesOfClass("vtkMRMLSequenceBrowserNode")
         return [Result(browser) for browser in browsers if browser.GetAttribute(SceneFormat.VERSION_ATTRIBUTE)]
 
@@ -39,18 +40,22 @@ class Result:
 
     @staticmethod
     def owning(node: Any) -> "Result | None":
+        """Return the result that a node is part of, or None."""
         return next((each for each in Result.all() if node is each.browser or node in each.nodes()), None)
 
     @property
     def summary(self) -> Any:
+        """A copy of the engine's summary."""
         return Nodes.stored(self.browser, SceneFormat.SUMMARY_ATTRIBUTE)
 
     @property
     def job(self) -> Job:
+        """The job that made it."""
         return self.outline.summary["job"]
 
     @property
     def recipe(self) -> Recipe:
+        """The choices that made it."""
         return Recipe(**Nodes.stored(self.browser, SceneFormat.RECIPE_ATTRIBUTE))
 
     @property
@@ -88,20 +93,25 @@ class Result:
         return self.browser.GetNodeReference(f"PhaseFlow.{role}")
 
     def setNode(self, role: str, node: Any) -> None:
+        """Refer to a node, or for None to none, in a role."""
         self.browser.SetNodeReferenceID(f"PhaseFlow.{role}", node.GetID() if node else None)
 
     def proxy(self, role: str) -> Any:
+        """Return the node that shows the current frame of one of its sequences, or None."""
         sequence = self.node(role)
         return self.browser.GetProxyNode(sequence) if sequence else None
 
     def display(self, role: str) -> Any:
+        """Return the display node of one of its proxies, or None."""
         proxy = self.proxy(role)
         return proxy.GetDisplayNode() if proxy else None
 
     def isWhole(self) -> bool:
+        """Return whether the scene still has every node that it needs."""
         return None not in (*map(self.proxy, _NEEDED_SEQUENCES), *map(self.node, _NEEDED_PLAIN))
 
     def nodes(self) -> list[Any]:
+        """Return its own nodes, without the browser."""
         chart = self.node("chart")
         nodes = [
             *map(self.proxy, SEQUENCE_ROLES),
@@ -118,26 +128,32 @@ class Result:
         return next((parent for parent in parents if hierarchy.GetItemLevel(parent) == "Folder"), 0)
 
     def remove(self) -> None:
+        """Delete it from the scene."""
         folder = self.folder()
         self.browser.SetPlaybackActive(False)
         Nodes.removeNodes([self.browser, *self.nodes()])
         Nodes.removeIfEmpty(folder)
 
     def requireWhole(self) -> None:
+        """Raise Failure if the user has deleted a node that it needs."""
         if not self.isWhole():
             raise Failure("Part of this result has been deleted from the scene; make it again.")
 
     def edLabels(self) -> Stack:
+        """Return the labels of its ED frame."""
         return self.labels(self.edFrame)
 
     def framing(self) -> Framing:
+        """Return where the views should look to show its heart."""
         wall = self.outline.wall
         return frameHeart(self.edLabels(), towardApex=wall and wall.centres[-1] - wall.centres[0])
 
     def sliceGrid(self) -> SliceGrid:
+        """Return where its slices lie, as the engine numbered them."""
         return SliceGrid.of(self.outline.ed)
 
     def labels(self, frame: int) -> Stack:
+        """Return one frame's labels on the grid of its volume node."""
         volume, node = self.node("cine").GetNthDataNode(frame), self.node("segmentation").GetNthDataNode(frame)
         segments = {structure.segmentID: structure.label for structure in STRUCTURES}
         affine = Arrays.affineOf(volume)

@@ -17,6 +17,8 @@ _LABELMAP = "Binary labelmap"
 
 
 class Structure(NamedTuple):
+    """One of the three labels, as a segment."""
+
     label: int
     segmentID: str
     name: str
@@ -32,6 +34,7 @@ STRUCTURES = (
 
 
 def loadTerminology() -> None:
+    """Tell Slicer the codes and colours of the structures."""
     Application.moduleLogic("terminologies").LoadTerminologyFromFile(str(_TERMINOLOGY_FILE))
 
 
@@ -72,6 +75,7 @@ def labelsOf(
 
 
 def colorOf(structure: Structure) -> list[float]:
+    """Return a structure's red, green and blue, from 0 to 1."""
     return [channel / 255 for channel in _typeOf(structure)["recommendedDisplayRGBValue"]]
 
 

@@ -19,6 +19,8 @@ _OFF_SLICE = 1e-3
 
 
 class Surface(NamedTuple):
+    """One of the three surfaces."""
+
     name: str
     labels: tuple[int, ...]
     """What it encloses."""

@@ -24,6 +24,7 @@ _BAND_STROKES = 400
 
 
 def columnName(size: str, unit: str, kind: str = "Synthetic") -> str:
+    """Return the heading of a curve's column, with its unit."""
     return f"{_SIZES[size].format(kind)} ({_UNITS[unit]})"
 
 
@@ -33,6 +34,7 @@ def timesOf(curves: Curves) -> np.ndarray:
 
 
 def timeColumn(curves: Curves) -> str:
+    """Return the heading of the column that holds `timesOf`."""
     return _TIME if curves.is_timed else "Frame"
 
 

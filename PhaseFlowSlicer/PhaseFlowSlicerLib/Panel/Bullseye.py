@@ -28,6 +28,7 @@ _PICKED = (230, 40, 230)
 
 
 def plotsOf(result: Result) -> list[SegmentPlot]:
+    """Return the plots that a result offers. One of format 1 has none."""
     beat = result.outline
     if (segments := beat.segments) is None:
         return []
@@ -43,6 +44,7 @@ def plotsOf(result: Result) -> list[SegmentPlot]:
 
 
 def nameOf(segment: int) -> str:
+    """Return an AHA segment's number and name."""
     return f"{segment} {SEGMENT_NAMES[segment - 1]}"
 
 

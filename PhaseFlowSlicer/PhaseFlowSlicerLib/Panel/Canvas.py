@@ -9,6 +9,8 @@ from PhaseFlowCore.results.style import INK, PAPER, Colour, Point
 
 
 class Shape(NamedTuple):
+    """A polygon, in pixels."""
+
     corners: Sequence[Point]
     fill: Colour | None = None
     edge: Colour | None = None
@@ -19,6 +21,8 @@ class Shape(NamedTuple):
 
 
 class Words(NamedTuple):
+    """A centred piece of text."""
+
     centre: Point
     text: str
     colour: Colour = INK
@@ -31,6 +35,8 @@ Drawing = list[Shape | Words]
 
 
 class Canvas(qt.QWidget):
+    """It paints a Drawing, and reports clicks on its shapes."""
+
     def __init__(self, holder: Any, onClicked: Callable[[Any, bool], None]) -> None:
         """It fills `holder`. `onClicked` gets the shape's value, and whether the button was the left one."""
         super().__init__()
@@ -47,27 +53,33 @@ class Canvas(qt.QWidget):
         self.update()
 
     def parts(self) -> Drawing:
+        """Return the drawing at the present width."""
         return [part for part, _path in self._withPaths()]
 
     def centreOf(self, value: Any) -> Point:
+        """Return the middle of the shape that has this value."""
         [corners] = [part.corners for part in self.parts() if isinstance(part, Shape) and part.value == value]
         return sum(x for x, _y in corners) / len(corners), sum(y for _x, y in corners) / len(corners)
 
     def clickAt(self, point: Point, isLeft: bool = True) -> None:
+        """Report the shape at a point, as a click there does."""
         if shape := self._shapeAt(point):
             self._onClicked(shape.value, isLeft)
 
     def mousePressEvent(self, event: Any) -> None:
+        """Report the shape under the mouse."""
         self.clickAt((event.pos().x(), event.pos().y()), event.button() == qt.Qt.LeftButton)
 
     def mouseDoubleClickEvent(self, _event: Any) -> None:
         """Qt would pass it on as a second press, which takes back the first."""
 
     def mouseMoveEvent(self, event: Any) -> None:
+        """Show the tip of the shape under the mouse."""
         shape = self._shapeAt((event.pos().x(), event.pos().y()))
         qt.QToolTip.showText(self.mapToGlobal(event.pos()), shape.tip if shape else "", self)
 
     def paintEvent(self, _event: Any) -> None:
+        """Paint the drawing."""
         parts, painter = self._withPaths(), qt.QPainter(self)
         try:
             painter.setRenderHint(qt.QPainter.Antialiasing)
@@ -105,6 +117,7 @@ class Canvas(qt.QWidget):
 
 
 def box(left: float, top: float, width: float, height: float) -> list[Point]:
+    """Return a rectangle's corners."""
     return [(left, top), (left + width, top), (left + width, top + height), (left, top + height)]
 
 

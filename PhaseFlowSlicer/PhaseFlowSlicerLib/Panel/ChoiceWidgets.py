@@ -19,6 +19,8 @@ _RESTING_EF = 55
 
 
 class ChoiceWidgets:
+    """The EF slider, the phase, and everything under Advanced."""
+
     def __init__(self, ui: Any, onChosen: Callable[..., None]) -> None:
         """`onChosen` is called with the changed field as a keyword."""
         self._ui = ui

@@ -6,7 +6,8 @@ from pathlib import Path
 from slicer.i18n import tr as _
 
 from PhaseFlowCore.options import Job
-from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib import Application, Nodes
+from PhaseFlowSlicerLib.Display import Views
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Input import Catalog, Offers
 from PhaseFlowSlicerLib.Logic import Logic
@@ -16,11 +17,13 @@ from PhaseFlowSlicerLib.Tasks import Progress, Task
 
 
 def run(logic: Logic, job: Job) -> Task[str]:
+    """Run a job, after installing what it needs."""
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
     return (yield from _catchUp(logic, (yield from logic.run(job))))
 
 
 def retune(logic: Logic) -> Task[str]:
+    """Make the shown result again with its live choices."""
     result = logic.result()
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
     if result is None or result != logic.result():
@@ -43,32 +46,41 @@ def canListStacks() -> bool:
 
 
 def listStacks(logic: Logic) -> Task[str]:
+    """Find the stacks of the loaded DICOM studies, and show the one that is chosen."""
     yield from logic.listStacks()
     choices = logic.choices()
     if choices.input and choices.bestOfStudy and Offers.hasNoStack(choices.input):
         return str(_("No short-axis MRI stack was found in this study. If its headers are wrong, choose one above."))
+    if choices.input and choices.bestOfStudy:  # the views show whichever series Slicer loaded last
+        logic.settle()
+        if (offer := logic.offer()) and (shown := Nodes.volumeInRedView()) and not offer.holds(shown):
+            Views.showVolume(Nodes.shownFor(logic.choices().input))
     return ""
 
 
 def loadFile(logic: Logic, path: str, asEs: bool) -> Task[str]:
+    """Load a file as the image or as its ES stack."""
     yield from _ensureInstalled(logic, Requirements.FOR_FILES)
     yield from (logic.loadEs if asEs else logic.loadFile)(path)
     return ""
 
 
 def loadPhantom(logic: Logic, asCine: bool) -> Task[str]:
+    """Load the sample stack or the sample cine."""
     yield Progress(_("Drawing the phantom"))
     logic.loadPhantom(asCine)
     return ""
 
 
 def export(logic: Logic, result: Result, parent: Path, formats: list[str]) -> Task[str]:
+    """Write a result into a new folder inside `parent`."""
     yield from _ensureInstalled(logic, Requirements.FOR_FILES + (Requirements.FOR_MP4 if "mp4" in formats else ()))
     folder = yield from logic.export(result, parent, formats)
     return str(_("Exported to {folder}").format(folder=folder))
 
 
 def openReport(logic: Logic, result: Result) -> Task[str]:
+    """Write a result's report, and open it in the web browser."""
     yield from _ensureInstalled(logic, Requirements.FOR_FILES)
     if not Application.openInBrowser((yield from logic.writeReport(result))):
         raise Failure(_("No web browser could be started; click Export, and open the folder's report.html."))

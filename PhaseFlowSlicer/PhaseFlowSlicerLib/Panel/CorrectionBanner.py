@@ -8,6 +8,8 @@ from PhaseFlowSlicerLib.Panel import Widgets
 
 
 class CorrectionBanner:
+    """The instruction, with the buttons that use or discard the correction."""
+
     def __init__(self, onUse: Callable[[], None], onDiscard: Callable[[], None]) -> None:
         self._widget, self.ui = Widgets.load("Correction")
         self._isPlaced = False
@@ -20,6 +22,7 @@ class CorrectionBanner:
             self._widget.visible = False
 
     def show(self, isOpen: bool, busy: bool) -> None:
+        """Show it while a correction is open."""
         if isOpen and not self._isPlaced:
             Application.putAboveSegmentEditor(self._widget)
             self._isPlaced = True

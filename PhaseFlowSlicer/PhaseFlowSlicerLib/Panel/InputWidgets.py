@@ -14,6 +14,8 @@ _NONE, _FILE = "none", "file"
 
 
 class InputWidgets:
+    """The selectors of the image and the ES stack, and the jobs' buttons."""
+
     def __init__(
         self, ui: Any, onPicked: Callable[[Offer], None], onChosen: Callable[..., None], onLoadEs: Callable[[], None]
     ) -> None:
@@ -29,6 +31,7 @@ class InputWidgets:
         self._esSelector = Selector(ui.esSelector, "", onEs)
 
     def show(self, chosen: Offer | None, choices: Choices, patient: str, busy: bool) -> None:
+        """Redraw them for the chosen stack."""
         ui, offers = self._ui, Offers.inScene()
         if chosen and chosen not in offers:  # one that the engine would not have chosen
             offers.append(chosen)
@@ -56,4 +59,5 @@ class InputWidgets:
 
 
 def withPatient(name: str, patient: str) -> str:
+    """Return a name with its patient's after it, if that is known."""
     return f"{name} - {patient}" if patient else name

@@ -24,6 +24,8 @@ from PhaseFlowSlicerLib.Panel.WallWidgets import WallWidgets
 
 
 class Panel:
+    """The whole panel."""
+
     def __init__(self, logic: Logic) -> None:
         self.logic, scene = logic, Application.scene()
         self.widget, self.ui = Widgets.load("PhaseFlowSlicer")
@@ -65,6 +67,7 @@ class Panel:
         self.refresher.now()
 
     def enter(self) -> None:
+        """Take the image in the red view if none is chosen, and redraw."""
         volume = Nodes.volumeInRedView()
         if volume is not None and self.logic.choices().input is None and not self._isSceneNewer():
             self.logic.follow(volume)
@@ -72,6 +75,7 @@ class Panel:
         self.refresher.soon()  # once more when the panel has its width
 
     def cleanup(self) -> None:
+        """Stop listening to the scene, and end the worker."""
         self.refresher.stop()
         self.runner.cancel()
         self.logic.stopWorker()

@@ -12,6 +12,8 @@ from PhaseFlowSlicerLib.Subject import Subject
 
 
 class Refresher(slicer.util.VTKObservationMixin):
+    """It listens to the scene and the parameter node."""
+
     def __init__(self, subject: Subject, redraw: Callable[[], None]) -> None:
         super().__init__()
         self._subject, self._redraw, scene = subject, redraw, Application.scene()
@@ -29,9 +31,11 @@ class Refresher(slicer.util.VTKObservationMixin):
         return not (self._isDrawing or Application.scene().IsBatchProcessing())
 
     def soon(self, *_event: Any) -> None:
+        """Redraw when the event loop next runs, once for any number of calls."""
         self._timer.start()
 
     def now(self) -> None:
+        """Redraw, unless that is under way or the scene is being changed in a batch."""
         if self.isAtRest():
             self._isDrawing = True
             try:
@@ -42,6 +46,7 @@ class Refresher(slicer.util.VTKObservationMixin):
                 self._isDrawing = False
 
     def stop(self) -> None:
+        """Never redraw again."""
         self.removeObservers()
         self._isDrawing = True  # for good: the layout manager still holds a connection
 

@@ -77,10 +77,12 @@ def notesHtml(summary: dict[str, Any]) -> str:
 
 
 def sourceHtml(source: Source) -> str:
+    """Return a source as a coloured tag."""
     return f'<span style="{styleOf(source == "measured")}">&nbsp;{GLYPHS[source]} {source}&nbsp;</span>'
 
 
 def styleOf(isMeasured: bool) -> str:
+    """Return the CSS of a measured value, or of any other."""
     return _MEASURED_STYLE if isMeasured else _PREDICTED_STYLE
 
 

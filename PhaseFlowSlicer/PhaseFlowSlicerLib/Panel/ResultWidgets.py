@@ -18,6 +18,8 @@ _NOTICE_STYLE = "background: {}; color: #000000; border-radius: 4px; padding: 3p
 
 
 class ResultWidgets:
+    """The Result section, without the map and the bull's-eye."""
+
     def __init__(
         self,
         ui: Any,
@@ -39,11 +41,13 @@ class ResultWidgets:
         bind(ui.motionComboBox, "currentIndexChanged(int)", lambda result, at: Overlays.showMotion(result, styles[at]))
 
     def exportFormats(self) -> list[str]:
+        """Return the ticked formats."""
         ui = self._ui
         boxes = {"seq.nrrd": ui.sequenceCheckBox, "mp4": ui.mp4CheckBox, "dicom": ui.dicomCheckBox}
         return [name for name, box in boxes.items() if box.checked]
 
     def show(self, result: Result | None, busy: bool) -> None:
+        """Redraw it for a result, or for None."""
         ui, results = self._ui, Result.readable()
         ui.resultSection.visible, ui.resultBody.visible = bool(results), result is not None
         self._selector.show([(withPatient(each.browser.GetName(), patientOf(each)), each) for each in results], result)
@@ -66,5 +70,6 @@ class ResultWidgets:
 
 
 def patientOf(result: Result) -> str:
+    """Return the patient of a result's input, as far as that is known."""
     node = result.node("input") or result.proxy("cine")
     return Studies.patientOf(node) if node else ""

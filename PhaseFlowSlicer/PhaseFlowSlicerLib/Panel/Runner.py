@@ -17,6 +17,8 @@ _BAR_STEPS = 100
 
 
 class Runner:
+    """It owns the progress bar and the labels for the status and for errors."""
+
     def __init__(self, ui: Any, onStateChanged: Callable[[], None]) -> None:
         self._ui, self._onStateChanged = ui, onStateChanged
         self._task: Task[str] | None = None
@@ -29,6 +31,7 @@ class Runner:
 
     @property
     def busy(self) -> bool:
+        """Whether a task is running."""
         return self._task is not None
 
     def start(self, task: Task[str]) -> None:
@@ -39,12 +42,14 @@ class Runner:
         self._timer.start()
 
     def cancel(self) -> None:
+        """Close the running task, if there is one."""
         if self._task is not None:
             if not self._stepping:  # a step may run the event loop, in a dialog; it is closed once it returns
                 self._task.close()
             self._finish(status=_("Cancelled."))
 
     def say(self, status: str = "", error: str = "") -> None:
+        """Show a status or an error, or with neither clear both."""
         for label, text in ((self._ui.statusLabel, status), (self._ui.errorLabel, error)):
             label.text = text
             label.visible = bool(text)

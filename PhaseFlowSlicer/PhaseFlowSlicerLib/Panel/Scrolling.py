@@ -11,6 +11,8 @@ _WRAPPED = ("patient", "status", "error", "notice", "measurements", "warnings", 
 
 
 class Scrolling:
+    """It sizes the wrapped labels and moves the scroll bar."""
+
     def __init__(self, ui: Any) -> None:
         self._ui, self._area = ui, None
         self._held: tuple[Any, int] | None = None
@@ -28,6 +30,7 @@ class Scrolling:
             self._held = widget, _heightIn(self._area, widget, 0)
 
     def layOut(self, hasNewResult: bool, busy: bool) -> None:
+        """Fit the labels to their text after a redraw, and scroll to a new result."""
         for name in _WRAPPED:
             Widgets.fitHeight(getattr(self._ui, f"{name}Label"))
         qt.QApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)

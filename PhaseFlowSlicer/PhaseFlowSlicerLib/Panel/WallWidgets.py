@@ -23,6 +23,8 @@ _OUTSIDE, _WEAKENED = "*", "\N{DOWNWARDS ARROW}"
 
 
 class WallWidgets:
+    """The bull's-eye and its controls."""
+
     def __init__(self, ui: Any, onPicked: Callable[[Sequence[int]], None], onChosen: Callable[..., None]) -> None:
         """`onPicked` gets AHA segments. `onChosen` gets a changed field of Choices, or nothing, and redraws."""
         self._ui = ui
@@ -45,6 +47,7 @@ class WallWidgets:
         ui.restoreButton.connect("clicked()", lambda: onChosen(weaken=None))
 
     def show(self, result: Result, weaken: str | None, canRetune: bool, isUpdating: bool) -> None:
+        """Redraw them. `weaken` is the choice of now, which the result may not have caught up with."""
         ui, plots = self._ui, Bullseye.plotsOf(result)
         ui.wallBox.visible = bool(plots)
         if not plots:

@@ -42,6 +42,7 @@ def question(plan: Plan) -> str:
 
 
 def install(plan: Plan, startWorker: Callable[[], Worker]) -> Task[None]:
+    """Install the plan's packages, or raise PipFailure."""
     others = [text for text in plan.absent if text != TORCH]
     if TORCH in plan.absent and (extension := _pyTorchExtension()):
         yield Progress("Installing torch")

@@ -32,6 +32,8 @@ _CAUSES = {
 
 
 class PipFailure(Failure):
+    """A failed installation. `cause` is a key of _CAUSES, or empty."""
+
     def __init__(self, output: str) -> None:
         self.cause = next((name for name, (pattern, _) in _CAUSES.items() if re.search(pattern, output)), "")
         reason = f": {_CAUSES[self.cause][1]}" if self.cause else ""

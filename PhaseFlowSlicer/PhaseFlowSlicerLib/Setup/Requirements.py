@@ -27,6 +27,8 @@ FOR_MP4 = ("av>=12.0",)
 
 @dataclass(frozen=True)
 class Plan:
+    """What must be installed. It is false if nothing must."""
+
     absent: tuple[str, ...]
     """To be added to Slicer's Python."""
     private: tuple[str, ...]
@@ -37,6 +39,7 @@ class Plan:
 
 
 def planFor(requirements: Iterable[str]) -> Plan:
+    """Return what must be installed for the worker to meet these requirements."""
     importlib.invalidate_caches()
     wanted = list(requirements)
     if TORCH in wanted:

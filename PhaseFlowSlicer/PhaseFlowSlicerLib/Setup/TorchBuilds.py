@@ -12,12 +12,15 @@ _CUDA_BUILDS = (("cu130", 580, 7.5), ("cu128", 570, 7.5), ("cu126", 528, 0.0), (
 
 
 class Build(NamedTuple):
+    """Where to get torch, and what to tell the user about it."""
+
     url: str | None
     """Of the index where pip finds it; None for its usual source."""
     description: str
 
 
 def forThisComputer() -> Build:
+    """Return the newest build that the GPU and its driver can run, or else the CPU's."""
     if sys.platform == "darwin":
         return Build(None, "torch is about 200 MB.")
     driver, capability = _askDriver("driver_version"), _askDriver("compute_cap")

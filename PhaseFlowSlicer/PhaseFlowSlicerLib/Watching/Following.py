@@ -10,6 +10,8 @@ from PhaseFlowSlicerLib.Subject import Subject
 
 
 class Following:
+    """It reacts to what the slice views show."""
+
     def __init__(self, subject: Subject) -> None:
         self._subject, self._followed = subject, Nodes.volumeInRedView()
         self._isLeaving = False
@@ -21,6 +23,7 @@ class Following:
             Application.soon(self._catchUp)
 
     def onViewsChanged(self, *_event: Any) -> None:
+        """Confine each result's overlays, and turn to a new image in the red view."""
         scene = Application.scene()
         if Application.isQuitting() or scene.IsBatchProcessing():
             return

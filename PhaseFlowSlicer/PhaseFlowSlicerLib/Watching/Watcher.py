@@ -21,6 +21,8 @@ _MODIFIED = vtk.vtkCommand.ModifiedEvent
 
 
 class Watcher(slicer.util.VTKObservationMixin):
+    """There is one, from Slicer's start on."""
+
     def __init__(self, subject: Subject) -> None:
         super().__init__()
         self._subject, scene = subject, Application.scene()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Actions:
+    """Each public method is a request."""
+
     def __init__(self, report: Report) -> None:
         self._report = report
         self._session: Session | None = None

@@ -69,9 +69,11 @@ class Worker:
                 self.stop()
 
     def output(self) -> str:
+        """Return all that the worker has printed."""
         return _read(self.folder / Protocol.OUTPUT)
 
     def stop(self) -> None:
+        """End the process, and delete its folder."""
         # PythonSlicer is a launcher, and killing it leaves its Python running. That one ends on losing the lease.
         with suppress(OSError):
             patiently((self.folder / Protocol.LEASE).unlink)
