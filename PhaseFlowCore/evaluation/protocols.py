@@ -93,7 +93,7 @@ class Protocol:
     ) -> Prediction | None:
         """Synthesize and score the subject's beat, unless the patient lacks the group or the whole mask to give.
 
-        `relabel` returns (x, y, z, t) labels to score in place of the result's own.
+        `relabel` returns (x, y, z, t) labels to score in place of the result's own. Its field is then not scored.
         """
         patient, cycle = subject.patient, subject.cycle
         pathology = patient.group if self.true_group else "auto"
@@ -112,8 +112,7 @@ class Protocol:
         for probe in probes:
             scores |= probe(runner, subject, pathology)
         lv_pixels = np.count_nonzero(labels[cycle.whole] == LV, axis=(0, 2, 3))
-        # A rival that paints its frames has a field of zeros.
-        field = result.displacement if result.displacement.vectors.any() and not relabel else None
+        field = None if relabel else result.displacement
         return Prediction(scores, cine, lv_pixels, field, summary["es_frame"])
 
 

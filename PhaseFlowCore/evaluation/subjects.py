@@ -24,9 +24,9 @@ from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.pipeline.preparation import Cache
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.training.cycles import Cycle
-from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
+from PhaseFlowCore.vocabulary import MYOCARDIUM, RV
 
-# The names of the metrics that need the experts' labels of a structure. All need the LV's cavity.
+# The names of the metrics that need the experts' labels of a structure. The LV's cavity is always drawn.
 _NEEDS = {RV: re.compile(r"(^|_)rv(_|$)"), MYOCARDIUM: re.compile(r"myocardium|^mass_|^true_thickening|^akinetic")}
 
 
@@ -117,24 +117,18 @@ def held_out(data: Data, split: str, model: Model) -> list[HeldOut]:
     """Return the patients in `split`, for each cohort that has any. It warns of whoever is left out."""
     scored = _splits(split)
     verify(data, data.patients(*scored, *DEVELOPMENT))
+    if not data.patients(*scored):
+        raise InputError(f"The data has no patient in its {split} split; choose another with --split.")
     for leak in leaks(data) if "test" in scored else ():
         warn(leak)
     parts = []
     for cohort in data.cohorts:
         cohort = cohort if model.groups.all_five else cohort.without_groups()
-        patients, others = (
-            [patient for patient in cohort.patients(*splits) if is_drawn(patient, LV)]
-            for splits in (scored, [name for name in DEVELOPMENT if name not in scored])
-        )
-        if lacking := len(cohort.patients(*scored)) - len(patients):
-            warn(f"leaving out {lacking} of the patients of {cohort.name}, whose LV is not labelled at both ED and ES")
-        if patients:
+        if patients := cohort.patients(*scored):
+            others = cohort.patients(*(name for name in DEVELOPMENT if name not in scored))
             parts.append(HeldOut(cohort.name, cohort.has_groups, patients, others))
-        elif not lacking and data.patients(*scored):
+        else:
             warn(f"leaving out {cohort.name}, which has no patient in its {split} split")
-    if not parts:
-        whom = "patient with a labelled LV" if data.patients(*scored) else "patient"
-        raise InputError(f"The data has no {whom} in its {split} split; choose another with --split.")
     return parts
 
 

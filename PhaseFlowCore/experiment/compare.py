@@ -98,9 +98,11 @@ def _row(folder: ExperimentFolder, entry: Entry, protocol: Protocol, device: str
     stored, weights = ModelFolder.read(folder.of(entry)), folder.weights(entry)
     stored.verify([*frozen_files(stored.config).values(), weights.name])
     model = load_model(entry.design, stored, weights, device)
+    relabel = model.method.with_segmented_ed if isinstance(model.method, PaintingMethod) else None
     # The rivals have neither a control of the EF nor samples.
-    predict = partial(protocol.predict, Engine(model), probes=[*PROBES.values()] * (entry.design.method == OURS))
-    return _Row(entry, model, Contestant(entry.name, entry.title, predict, isinstance(model.method, PaintingMethod)))
+    probes = list(PROBES.values()) if entry.design.method == OURS else []
+    predict = partial(protocol.predict, Engine(model), probes=probes, relabel=relabel)
+    return _Row(entry, model, Contestant(entry.name, entry.title, predict, segmented=bool(relabel)))
 
 
 def _scorable(parts: list[HeldOut], protocol: str) -> list[HeldOut]:

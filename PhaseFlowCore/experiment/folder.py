@@ -92,7 +92,7 @@ class ExperimentFolder:
                     )
             for entry in plan.entries:
                 self._check_design(entry)
-            content = {key: value for key, value in plain(plan).items() if key != "later"}
+            content = {key: value for key, value in plain(plan).items() if key not in ("is_lent", "later")}
             write_json(self.path / _PLAN_FILE, {"format_version": FORMAT_VERSION, "sources": sources, "plan": content})
 
     def _read(self) -> tuple[Plan, dict[str, Any]]:
@@ -104,8 +104,10 @@ class ExperimentFolder:
             content = _migrated(content) if content["format_version"] < FORMAT_VERSION else content
             plan, sources = content["plan"], content["sources"]
             entries = tuple(Entry(**one | {"design": _design(one["design"])}) for one in plan["entries"])
-            required = {key: sources[key] for key in ("patients", "frozen_stages")}
-            return Plan(plan["preset"], plan["settings"], _recipe(plan["shared"]), entries), sources | required
+            if "patients" not in sources:
+                raise InputError("it does not say what was trained on")
+            is_lent = bool(sources["frozen_stages"])
+            return Plan(plan["preset"], plan["settings"], _recipe(plan["shared"]), entries, is_lent), sources
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, InputError) else "it is damaged, or is no experiment's"
             raise InputError(f"{path} cannot be read ({cause}); update PhaseFlow or choose a new folder.") from error

@@ -56,6 +56,8 @@ class Plan:
     """A hash of the user's file, if that is known."""
     shared: Recipe
     entries: tuple[Entry, ...]
+    is_lent: bool
+    """A model has lent the frozen stages, with their settings."""
     later: Recipe | None = None
     """What entries of the other method start from. Its further stages are trained once an entry needs them."""
 
@@ -74,8 +76,9 @@ def load_plan(
     has `begun` starts from its own recipe and list, since the presets may have changed.
     """
     own = {key: value for key, value in read_recipe(path).items() if key not in RECORD_KEYS} if path else {}
-    lender = stored_recipe(ModelFolder.read(model).path) if model else None
     begun = begun if begun and preset in (None, begun.preset) else None
+    lender = stored_recipe(ModelFolder.read(model).path) if model else None
+    lender = lender or (begun.shared if begun and begun.is_lent else None)
     try:
         _check_keys(own, _LIST_KEYS)
         top = _recipe_changes(own)
@@ -93,7 +96,7 @@ def load_plan(
     settings = fingerprint_of(own)
     if begun and "entries" not in own and begun.shared == shared and begun.settings in (None, settings):
         entries = begun.entries
-    return Plan(preset, settings, shared, entries, later)
+    return Plan(preset, settings, shared, entries, bool(lender), later)
 
 
 def _starts(recipe: Recipe, top: Settings, lender: Recipe | None, minutes: float | None) -> tuple[Recipe, Recipe]:

@@ -1,5 +1,6 @@
 """Speed and memory on a real stack of 10 x 256 x 256 and 30 frames, every ratio taken in this one run: `make bench`."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -17,10 +18,11 @@ import numpy as np
 import torch
 
 from PhaseFlowCore import complete, measure, read_stack, synthesize
-from PhaseFlowCore.engine.engine import Engine
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.options import Options
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
 
 FRAMES, CASES = 30, 10
 FLOOR, WARM, COLD = "Floor: one grid_sample of 300 frames", "Warm synthesize", "Cold synthesize, all files written"
@@ -33,7 +35,7 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def benchmark_stack():
     if "PHASEFLOW_DATA" not in os.environ:
-        print("PHASEFLOW_DATA is not set, so a phantom stands in for the real stack.")
+        print("PHASEFLOW_DATA is not set, so the stack is a phantom.")
         return make_phantom(size=(256, 256, 10)).stack
     stack = read_stack(Path(os.environ["PHASEFLOW_DATA"]) / "acdc" / "patient002" / "patient002_frame01.nii.gz")
     return replace(stack, voxels=np.pad(stack.voxels, [(0, 256 - stack.voxels.shape[0]), (0, 0), (0, 0)]))
@@ -57,7 +59,7 @@ def interleaved(works, repeats):
     return dict(zip(works, np.median(rounds[1:], 0), strict=True))
 
 
-def warm_seconds(stack, cine):
+def warm_seconds(stack, cine, repeats):
     images = torch.rand(300, 1, 256, 256)
     grid = torch.nn.functional.affine_grid(0.97 * torch.eye(2, 3).expand(300, 2, 3), [300, 1, 256, 256], False)
     how = {"spacing": stack.spacing, "device": "cpu"}
@@ -75,13 +77,15 @@ def warm_seconds(stack, cine):
         "Warm measure": lambda n: measure(cine + 2 * n, **how),
         "Warm complete, two slices with ED only": lambda n: complete(cine + 2 * n + 1, discard="3,4:1-29", **how),
     }
-    return interleaved(works, 9) | interleaved(of_cines, 3)
+    return interleaved(works, 3 * repeats) | interleaved(of_cines, repeats)
 
 
 def stage_seconds(stack, folder):
     engine, marks = Engine(device="cpu"), {}
-    engine.synthesize(replace(stack), Options())
-    result = engine.synthesize(stack, Options(), progress=lambda stage, _: marks.setdefault(stage, time.perf_counter()))
+    engine.run("synthesize", Inputs(stack), Options())
+    result = engine.run(
+        "synthesize", Inputs(stack), Options(), lambda stage, _: marks.setdefault(stage, time.perf_counter())
+    )
     marks["Writing the result files"] = time.perf_counter()
     result.save(folder / "stages")
     marks[""] = time.perf_counter()
@@ -121,17 +125,17 @@ def verdict(name, value, target):
     print(f"{name:58}{value:8.2f}   target {target:<6.3g}{'met' if value <= target else 'MISSED'}")
 
 
-def main(folder):
+def main(folder, repeats):
     stack, commands = benchmark_stack(), Commands(folder)
     print(f"PhaseFlow {PhaseFlowCore.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads")
     beat = synthesize(stack, frames=FRAMES, noise="fresh")
-    seconds = warm_seconds(stack, beat.cine)
+    seconds = warm_seconds(stack, beat.cine, repeats)
 
     files = [commands.file(f"ed{n}", stack.voxels + n, stack.affine) for n in range(CASES)]
     one = "synthesize", files[0]
-    runs = [(finished(started("-c", "import torch")), commands.run(*one)) for _ in range(5)]
+    runs = [(finished(started("-c", "import torch")), commands.run(*one)) for _ in range(2 * repeats - 1)]
     (seconds["import torch"], _), (seconds[COLD], peak) = np.median(runs, 0)
-    seconds["Two commands at once"] = np.median([commands.two_at_once(*one) for _ in range(3)])
+    seconds["Two commands at once"] = np.median([commands.two_at_once(*one) for _ in range(repeats)])
     cohort_seconds, cohort_peak = commands.run("synthesize", *files)
     seconds["Each further case of a cohort"] = (cohort_seconds - seconds[COLD]) / (CASES - 1)
     for name, value in (seconds | stage_seconds(stack, folder)).items():
@@ -163,5 +167,7 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3, help="of the slowest timings; the quick ones get more")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), parser.parse_args().repeats)

@@ -15,72 +15,65 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from PhaseFlowCore.cohorts.cohort import read_cohort
-from PhaseFlowCore.engine.engine import Engine
+from PhaseFlowCore.anatomy.anatomy import Pose
+from PhaseFlowCore.anatomy.segmentation import HeartSegmenter, make_segmenter
+from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.evaluation.scoring import score_dice
 from PhaseFlowCore.evaluation.statistics import bootstrap
-from PhaseFlowCore.evaluation.subjects import Given
-from PhaseFlowCore.heart.layout import Layout
-from PhaseFlowCore.heart.pose import Pose
-from PhaseFlowCore.heart.segmenting import HeartSegmenter
-from PhaseFlowCore.inputs import Inputs
-from PhaseFlowCore.model.folder import ModelFolder
-from PhaseFlowCore.networks.segmenter import Segmenter
-from PhaseFlowCore.training.launch import start_fabric
-from PhaseFlowCore.training.loop import fit
-from PhaseFlowCore.training.losses import segmentation_losses
-from PhaseFlowCore.training.segmentation_samples import SegmentationSamples, prepare_labelled_slices
-from PhaseFlowCore.training.settings import load_recipe, stored_recipe
+from PhaseFlowCore.evaluation.subjects import Runner
+from PhaseFlowCore.methods.folder import ModelFolder
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.study.layout import Layout
+from PhaseFlowCore.training.loop import fit, start_fabric
+from PhaseFlowCore.training.recipes import load_recipe, stored_recipe
+from PhaseFlowCore.training.segmentation import SegmentationObjective, SegmentationSamples, prepare_labelled_slices
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 RECIPE = load_recipe("standard")
 SEEDS, FRAMES = 3, 4
 
 
-class Objective(torch.nn.Module):
-    def __init__(self, network):
-        super().__init__()
-        self.network = network
-
-    def forward(self, batch):
-        return segmentation_losses(self.network(batch["image"]), batch["masks"])
-
-
 def ed_slices(patient):
     case = prepare_labelled_slices(replace(patient, es=patient.ed), RECIPE.model.segmenter)
-    return case | {name: case[name][: len(case[name]) // 2] for name in ("images", "labels")}
+    return case | {name: case[name][:1] for name in ("images", "labels", "present", "drawn")}
 
 
 def with_synthetic_frames(engine, patient, case):
-    """Drawn beats from the ED image and its expert labels. Each begins with that ED, which so keeps its share."""
-    given = Given(engine, Inputs(patient.image(patient.ed), patient.labels(patient.ed)))
-    beats = [given.run("synthesize", frames=FRAMES, seed=seed, noise="fresh") for seed in range(SEEDS)]
-    layout = Layout.of(given.inputs.image)
+    """Sample beats from the ED image and its expert labels. Each begins with that ED, so real images stay common."""
+    runner = Runner(engine, Inputs(patient.image(patient.ed), patient.labels(patient.ed)))
+    beats = [runner.run("synthesize", frames=FRAMES, seed=seed, noise="fresh") for seed in range(SEEDS)]
+    layout = Layout.of(runner.inputs.image)
     images, labels = (
-        np.concatenate([np.concatenate(layout.to_table(getattr(beat, name))) for beat in beats])
+        np.concatenate([layout.to_table(getattr(beat, name)).swapaxes(0, 1) for beat in beats])
         for name in ("cine", "labels")
     )
-    return case | {"images": images[:, None].astype(np.float32), "labels": labels}
+    present = np.stack([(labels == label).any((2, 3)) for label in (RV, MYOCARDIUM, LV)], -1)
+    return case | {"images": images.astype(np.float32), "labels": labels, "present": present, "drawn": present | True}
 
 
 def trained(fabric, cases, augment, steps):
     torch.manual_seed(RECIPE.training.seed)
-    network = Segmenter(RECIPE.model.segmenter.widths)
+    network = make_segmenter(RECIPE.model.segmenter)
     samples = SegmentationSamples(cases, RECIPE.model.segmenter, whole_field=False, augment=augment)
     schedule = replace(RECIPE.training.segmenter, steps=steps)
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "segmenter")).mkdir()
-        fit(fabric, Objective(network), samples, schedule, RECIPE.training.seed, folder / "checkpoint.pt")
-    return network.eval()
+        fit(fabric, SegmentationObjective(network), samples, schedule, RECIPE.training.seed, folder / "checkpoint.pt")
+    return network.eval().requires_grad_(False)
 
 
 @torch.no_grad()
 def dice_scores(network, patient):
-    """(2, 3): at ED and at ES. The experts' ED labels say where to look, since the locator has learned from ES too."""
-    segmenter, layout = HeartSegmenter(RECIPE.model, network, network), Layout.of(patient.image(patient.ed))
+    """Return (2, 3) Dice at ED and ES. The experts' ED labels say where to look, as the locator has seen ES."""
+    segmenter, layout = (
+        HeartSegmenter((RECIPE.model.segmenter,) * 2, (network,) * 2),
+        Layout.of(patient.image(patient.ed)),
+    )
     pose, scores = Pose.of(layout.to_slices(patient.labels(patient.ed).voxels), layout.grid), []
     for frame in (patient.ed, patient.es):
         planes = layout.planes(patient.image(frame).voxels)
-        labels, _ = segmenter.label(planes, layout.grid, pose, segmenter.window(planes, layout.grid, pose), mirror=True)
+        labels = segmenter.label_stack(planes, layout, pose)
         scores.append(list(score_dice("", labels, layout.to_slices(patient.labels(frame).voxels)).values()))
     return scores
 

@@ -1,4 +1,4 @@
-"""Tracking from ED to ES beside Elastix: the Dice of the experts' ED labels carried to ES, and the time, in one run.
+"""Tracking from ED to ES beside Elastix: the Dice of the experts' ED labels warped to ES, and the time, in one run.
 
 It needs `pip install itk-elastix`, which the package does not, and PHASEFLOW_DATA.
 """
@@ -14,13 +14,12 @@ import itk
 import numpy as np
 import torch
 
-from PhaseFlowCore.cohorts.cohort import read_cohort
-from PhaseFlowCore.engine.engine import Engine
+from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.evaluation.scoring import heart_box
-from PhaseFlowCore.evaluation.subjects import Given
-from PhaseFlowCore.evaluation.trials.carrying import es_field, score_carried
-from PhaseFlowCore.heart.segmenting import HeartSegmenter
-from PhaseFlowCore.inputs import Inputs
+from PhaseFlowCore.evaluation.subjects import Runner
+from PhaseFlowCore.evaluation.trials.stacks import es_field, score_propagated
+from PhaseFlowCore.pipeline.engine import Engine
+from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.training.cycles import observe_cycle
 
 MARGIN_MM = 25
@@ -37,7 +36,7 @@ SETTINGS = {
 
 
 def elastix_field(cycle):
-    """As `es_field` gives ours. Elastix is told where the heart is, by the experts' ED labels."""
+    """Return a field as `es_field` does. Elastix is told where the heart is, by the experts' ED labels."""
     layout = cycle.layout
     box = slice(None), *heart_box(cycle.labels[:, 0], layout.grid, MARGIN_MM)[1:]
     spacing = np.array([*layout.grid.spacing, layout.gap_mm])
@@ -62,11 +61,11 @@ def timed(work):
 
 
 def compare(engine, patient):
-    """For each method: Dice of the RV, the myocardium and the LV, the carried labels' EF error, and the seconds."""
-    cycle = observe_cycle(replace(patient, cine=None), HeartSegmenter.of(engine.model))
-    given = Given(engine, Inputs(patient.image(patient.ed), es=patient.image(patient.es)))
-    result, whole_s = timed(lambda: given.run("synthesize", frames=2))
-    _, tracking_s = timed(lambda: given.run("synthesize", frames=2))
+    """Return each method's Dice of the RV, the myocardium and the LV, the warped labels' EF error and the seconds."""
+    cycle = observe_cycle(replace(patient, cine=None), engine.model.segmenter)
+    runner = Runner(engine, Inputs(patient.image(patient.ed), es=patient.image(patient.es)))
+    result, whole_s = timed(lambda: runner.run("synthesize", frames=2))
+    _, tracking_s = timed(lambda: runner.run("synthesize", frames=2))
     ours, (theirs, elastix_s) = es_field(result, cycle), timed(lambda: elastix_field(cycle))
     fields = {
         "PhaseFlow, with its segmentation of both stacks": (ours, whole_s),
@@ -74,7 +73,7 @@ def compare(engine, patient):
         "Elastix, B-spline": (theirs, elastix_s),
         "No motion": (0 * ours, 0),
     }
-    return {name: [*score_carried(cycle, field).values(), seconds] for name, (field, seconds) in fields.items()}
+    return {name: [*score_propagated(cycle, field).values(), seconds] for name, (field, seconds) in fields.items()}
 
 
 def main():
@@ -95,9 +94,9 @@ def main():
         means = {method: np.mean([row[method] for row in rows], 0) for method in rows[0]}
         print(f"\n| {name}, {len(rows)} patients | ES Dice RV / myocardium / LV | EF error | Seconds | Of Elastix's |")
         print("| --- " * 5 + "|")
-        for method, figures in means.items():
-            share = figures[-1] / means["Elastix, B-spline"][-1]
-            print("| {} | {:.3f} / {:.3f} / {:.3f} | {:.1f} | {:.2f} | {:.3f} |".format(method, *figures, share))
+        for method, values in means.items():
+            fraction = values[-1] / means["Elastix, B-spline"][-1]
+            print("| {} | {:.3f} / {:.3f} / {:.3f} | {:.1f} | {:.2f} | {:.3f} |".format(method, *values, fraction))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
-"""Cycles and backbones whose scores can be worked out by hand, and the samples that earlier releases wrote."""
+"""Cycles and backbones whose scores can be worked out by hand."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import numpy as np
 from torch import nn
@@ -12,8 +10,6 @@ from PhaseFlowCore.study.layout import Layout
 from PhaseFlowCore.training.cycles import Cycle
 from PhaseFlowCore.vocabulary import LV
 from Testing.cohorts import ES, phantom_patient
-
-RELEASED = Path(__file__).parents[1] / "released"
 
 
 def true_cycle(index=0):
@@ -37,12 +33,6 @@ class Brightness(nn.Module):
 
 def plain_backbones():
     return Backbones(lambda first, second: (first - second).abs().mean(), Brightness(), "cpu")
-
-
-def unpacked(release, folder):
-    with tarfile.open(RELEASED / release / "samples.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
 
 
 def summary_of(folder):

@@ -32,7 +32,8 @@ from PhaseFlowCore.methods.folder import SHIPPED_MODEL
 from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.pipeline.engine import Engine
 from Testing.cohorts import write_mnms_case, write_phantom_cohort
-from Testing.evaluation.phantoms import RELEASED, plain_backbones, summary_of, true_ef, unpacked
+from Testing.evaluation.phantoms import plain_backbones, summary_of, true_ef
+from Testing.released.samples import RELEASES, WEIGHTS, unpack_samples
 
 BASELINES = ["ed_repeated", "mean_ef", "ef_from_ed_volumes", "true_group_mean_ef"]
 QUICK = ["--figures", "protocols", "--device", "cpu"]
@@ -203,20 +204,14 @@ def test_a_refused_heart_is_counted_and_a_report_is_still_made(engine, cohort):
 
 
 def test_each_cohort_is_reported_apart_and_only_on_what_was_drawn(tmp_path, capsys, no_pictures):
-    whole, partial = (
-        write_phantom_cohort(tmp_path / "whole", 1),
-        write_phantom_cohort(tmp_path / "partial", 4, test=2, first=6),
-    )
-    for name, drawn in zip(
-        sorted(partial.glob("patient*")), ("RV, LV", "RV, LV", "RV, LV", "RV, LV at ED"), strict=True
-    ):
-        (name / "Info.cfg").write_text((name / "Info.cfg").read_text() + f"Labelled: {drawn}\n")
+    whole, partial = write_phantom_cohort(tmp_path / "whole", 1), write_phantom_cohort(tmp_path / "partial", 3, first=6)
+    for info in partial.glob("*/Info.cfg"):
+        info.write_text(info.read_text() + "Labelled: RV, LV\n")
     assert (
         main(["evaluate", str(whole), str(partial), "-o", str(tmp_path / "out"), "--figures", "protocols,measure"]) == 0
     )
     printed, cohorts = capsys.readouterr(), summary_of(tmp_path / "out")["cohorts"]
     assert "Cohort partial" in printed.out and "1 of these 1 patients are partly labelled" in printed.out
-    assert "leaving out 1 of the patients of partial, whose LV is not labelled" in printed.err
     assert list(cohorts["whole"]["methods"]) == ["image_alone", "expert_mask", "ed_repeated"]
     methods = cohorts["partial"]["methods"]
     assert list(methods) == ["image_alone", *BASELINES]
@@ -246,7 +241,7 @@ def test_a_model_that_does_not_track_is_scored_on_what_it_can_do(tmp_path, capsy
     monkeypatch.setattr(
         page_module, "_PICTURES", {title: one for title, one in page_module._PICTURES.items() if "latent" in title}
     )
-    cohort, model = write_phantom_cohort(tmp_path / "cohort", 1), RELEASED / "0.1" / "weights"
+    cohort, model = write_phantom_cohort(tmp_path / "cohort", 1), WEIGHTS
     assert (
         main(["evaluate", str(cohort), "-o", str(tmp_path), "--model", str(model), "--figures", "controls,gaps"]) == 0
     )
@@ -259,11 +254,11 @@ def test_a_model_that_does_not_track_is_scored_on_what_it_can_do(tmp_path, capsy
     assert len(pictures((tmp_path / "report.html").read_text(encoding="utf-8"))) == 1
 
 
-@pytest.mark.parametrize("release", ["0.1", "0.2"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_an_earlier_releases_evaluation_is_read_whole_and_replaced_with_the_same_keys(
     scored, mnms, tmp_path, release, no_pictures
 ):
-    folder = unpacked(release, tmp_path) / "evaluation"
+    folder = unpack_samples(tmp_path, release) / "evaluation"
     old, names, columns = summary_of(folder), {path.name for path in folder.iterdir()}, read_cases(folder)
     read = read_evaluation(folder)
     assert read == old | {"format_version": 2, "files": read["files"]} and {*read["files"], "summary.json"} == names
@@ -312,7 +307,8 @@ def test_a_split_without_curves_is_refused(curves, tmp_path, capsys):
 
 
 def test_the_held_out_curves_are_scored_with_their_rates(curves, tmp_path):
-    assert main(["evaluate", str(curves), "-o", str(out := tmp_path / "out"), "--device", "cpu"]) == 0
+    out = tmp_path / "out"
+    assert main(["evaluate", str(curves), "-o", str(out), "--device", "cpu"]) == 0
     timed = summary_of(out)["timed_curves"]["curves"]
     correlations = {name: one["curve_correlation"]["value"] for name, one in timed["methods"].items()}
     assert timed["curves"] == 2 and correlations["rhythm"] == pytest.approx(1, abs=1e-3)

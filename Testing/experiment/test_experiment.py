@@ -1,5 +1,6 @@
 """The command, on phantoms and the shipped model's frozen stages, at a size that trains in seconds."""
 
+import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,14 @@ import pytest
 import yaml
 
 from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.experiment import compare, train
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training import loop
 from Testing.cohorts import rewrite, write_phantom_cohort
-from Testing.evaluation.phantoms import summary_of, true_ef, unpacked
+from Testing.evaluation.phantoms import summary_of, true_ef
+from Testing.released.samples import RELEASES, unpack_samples
 
 TINY = """
 rival_widths: [8, 8, 8]
@@ -241,15 +244,20 @@ def test_runs_that_start_together_share_a_folder_and_train_each_entry_once(cohor
     assert run("ours") == run("no_flow") == 0 and trained[2:] == ["ours"]
 
 
-@pytest.mark.parametrize("release", ["0.1", "0.2"])
+@pytest.mark.parametrize("release", RELEASES)
 def test_an_earlier_releases_experiment_keeps_its_entries_and_trains_the_rest(release, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(unpacked(release, tmp_path))
+    monkeypatch.chdir(unpack_samples(tmp_path, release))
     folder, changed = (
         tmp_path / "experiment",
         shutil.copytree(write_phantom_cohort(tmp_path / "data"), tmp_path / "changed"),
     )
     rewrite(changed / "patient001/patient001_frame01_gt.nii.gz", np.flipud)
     old, weights = summary_of(folder), {path: path.read_bytes() for path in folder.rglob("*.safetensors")}
+    if release == "0.2":  # the phantoms' noise is rounded differently on another CPU, so their hashes are taken over
+        [cohort] = json.loads((folder / "plan.json").read_text())["sources"]["patients"]
+        known = {f"data/patient00{n}": line.split()[0] for n, line in enumerate(cohort["train"], 1)}
+        digest = Patient.digest.func
+        monkeypatch.setattr(Patient, "digest", property(lambda one: known.get(one.folder.as_posix()) or digest(one)))
     words = ["-o", "experiment", "--config", "list.yaml", "--model", "model", "--device", "cpu"]
     assert main(["experiment", "changed", *words]) == 2 and "other patients" in capsys.readouterr().err
     assert main(["experiment", "data", *words]) == 0

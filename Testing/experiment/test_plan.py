@@ -15,7 +15,7 @@ from PhaseFlowCore.experiment.plan import load_plan
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL
 from PhaseFlowCore.model.settings import plain
 from PhaseFlowCore.training.recipes import load_recipe
-from Testing.evaluation.phantoms import RELEASED
+from Testing.released.samples import WEIGHTS
 
 
 def flat(settings, prefix=""):
@@ -146,7 +146,7 @@ def test_the_first_entry_is_the_preset_and_all_have_one_budget(preset):
 
 
 def test_the_default_preset_is_that_of_the_begun_experiment_or_the_lending_model():
-    first, begun = RELEASED / "0.1" / "weights", load_plan("paper", None)
+    first, begun = WEIGHTS, load_plan("paper", None)
     assert load_plan(None, None).preset == load_plan(None, None, model=SHIPPED_MODEL).preset == "standard"
     assert load_plan(None, None, model=first).preset == "compact"
     assert load_plan(None, None, begun=begun) == begun

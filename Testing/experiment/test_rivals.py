@@ -22,7 +22,8 @@ from PhaseFlowCore.metrics.phase import contraction, linear_phase
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training.muon import Muon
 from Testing.cohorts import ES, phantom_patient, write_phantom_cohort
-from Testing.evaluation.phantoms import RELEASED, true_cycle
+from Testing.evaluation.phantoms import true_cycle
+from Testing.released.samples import WEIGHTS
 
 SMALL = {
     "rival_widths": [24, 16, 16],
@@ -80,7 +81,7 @@ def test_every_entry_of_the_papers_list_has_a_gradient_in_mixed_precision(design
 @pytest.mark.parametrize("name", PAINTERS)
 def test_a_painter_learns_a_beat_and_repeats_it_exactly(designs, name):
     (network, objective), batch = objective_of(designs[name]), darkening_batch(designs[name])
-    optimizer, steps = Muon(network.parameters(), 0.02, 0), 150 if name == "diffusion" else 60
+    optimizer, steps = Muon(network.parameters(), 0.02, 0), 60 if name == "cvae" else 150
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for _ in range(steps):
         optimizer.zero_grad()
@@ -152,7 +153,7 @@ def test_the_ddpm_sampler_draws_from_the_distribution_that_its_network_knows(des
 
 @pytest.fixture(scope="module")
 def model():
-    return Model.load(RELEASED / "0.1" / "weights", "cpu")
+    return Model.load(WEIGHTS, "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +175,8 @@ def oracle(model, subject):
 
 def test_a_painter_of_the_real_es_gets_the_real_ef_and_the_same_when_it_is_relabelled(model, subject, oracle):
     engine = Engine(replace(model, method=oracle))
-    own, again = (PROTOCOLS["expert_mask"].predict(engine, subject, relabel=how) for how in (None, oracle.labels_of))
+    ways = oracle.with_segmented_ed, oracle.labels_of
+    own, again = (PROTOCOLS["expert_mask"].predict(engine, subject, relabel=how) for how in ways)
     scores = own.scores
     assert scores["true_ef"] > 50 and scores["ef_error"] < 10
     assert scores["es_gain_db"] > 6 and scores["frame_0_exact"] == 1 and own.displacement is None
@@ -187,6 +189,7 @@ def test_a_relabelled_warp_keeps_its_images_and_loses_its_labels(model, subject,
         PROTOCOLS["expert_mask"].predict(engine, subject, relabel=how) for how in (None, oracle.labels_of)
     )
     assert np.array_equal(own.cine, segmented.cine) and own.displacement and not segmented.displacement
+    assert own.scores["ed_dice_myocardium"] == 1 > segmented.scores["ed_dice_myocardium"]
     assert 0 < abs(own.scores["ef"] - segmented.scores["ef"]) < 10
 
 

@@ -79,7 +79,7 @@ COLUMNS = {
     "edv_bias_percent": Column("EDV bias, %", 1),
     "mass_error_percent": Column("Mass error, %", 1),
     "found": Column("Found, %", 0, 100),
-    "good_discarded": Column("Good images altered by --repair, %", 2, 100),
+    "good_discarded": Column("Good images altered, %", 2, 100),
     "unchanged": Column("Cines unchanged, %", 0, 100),
     "any_suspect": Column("Cines with a suspect image, %", 0, 100),
     "good_suspect": Column("Images suspect, %", 2, 100),

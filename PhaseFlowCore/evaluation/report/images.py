@@ -1,5 +1,7 @@
 """Real beside synthesized images. The patients are chosen by a rule, so that the pictures flatter no method."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -73,7 +75,8 @@ def systoles(comparison: Comparison) -> Figure | None:
         shown = [blank if (strip := _strip_of(method, case.name)) is None else strip for method in methods]
         tiles.append([shown[0][0], *(strip[STRIP_ES] for strip in shown)])
     figure, (panel,) = panels(1, height=1.6 + min(1.5, 10 / len(tiles[0])) * len(cases))
-    _show_tiles(panel, tiles, [case.disease for case in cases], ["Real ED", "Real ES", *map(method_label, methods[1:])])
+    titles = [textwrap.fill(method_label(method), 20) for method in methods[1:]]
+    _show_tiles(panel, tiles, [case.disease for case in cases], ["Real ED", "Real ES", *titles])
     for text in panel.get_xticklabels():
         text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
     _add_mark(figure)

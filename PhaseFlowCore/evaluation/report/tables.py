@@ -15,6 +15,7 @@ from PhaseFlowCore.evaluation.timing import RATE_STEP, TIMING_TITLES, Timing
 
 _NOT_COMPUTED = "not computed"
 _SIGNIFICANT = 0.05
+_MOST_COLUMNS = 9
 _SEGMENTED_MARK = " (s)"
 _SEGMENTED_NOTE = " (s): the labels come from segmenting the method's frames, and not from warping a mask."
 _PATIENT_METRICS = (
@@ -186,10 +187,14 @@ def timing_table(timing: Timing) -> Table:
 def _estimates_table(
     title: str, note: str, titles: dict[str, str], methods: dict[str, Any], metrics: Sequence[str]
 ) -> Table:
-    """Leave out the columns that no method has."""
+    """Leave out the metrics that no method has. One method's many metrics are listed downwards."""
     metrics, rows = [metric for metric in metrics if any(metric in estimates for estimates in methods.values())], []
     for name, estimates in methods.items():
         count = max((estimate["patients"] for estimate in estimates.values()), default=0)
         cells = (estimate_cell(estimates.get(metric), metric, of=count) for metric in metrics)
         rows.append([Cell(titles[name]), Cell(str(count)), *cells])
-    return Table(title, note, ["Method", "Patients", *(COLUMNS[metric].title for metric in metrics)], rows)
+    header = ["Method", "Patients", *(COLUMNS[metric].title for metric in metrics)]
+    if len(rows) == 1 and len(metrics) > _MOST_COLUMNS:
+        lines = [[Cell(name), cell] for name, cell in zip(header[1:], rows[0][1:], strict=True)]
+        return Table(title, note, ["Score", rows[0][0].text], lines)
+    return Table(title, note, header, rows)

@@ -50,9 +50,16 @@ class PaintingMethod(Method):
         keys = np.unique([*nearest, result.summary["es_frame"]])
         labels = _segmented(self.segmenter, stack, stack.layout.to_table(result.cine)[:, keys])
         places = np.interp(along, [*along[keys], 1], range(len(keys) + 1))
-        voxels = stack.layout.to_voxels(_interpolated_labels(labels, places))
-        voxels[..., 0] = result.labels[..., 0]  # the pipeline keeps ED's labels for a painter too
-        return voxels
+        return stack.layout.to_voxels(_interpolated_labels(labels, places))
+
+    def with_segmented_ed(self, runner: Runner, result: Result) -> np.ndarray:
+        """Return the (x, y, z, t) labels of this rival's synthesis, with ED segmented as the other frames are.
+
+        The pipeline keeps a given mask at ED, and its offset from the segmenter's labels would count as ejection.
+        """
+        stack, labels = runner.analysis.stack, result.labels.copy()
+        stack.layout.to_table(labels)[:, :1] = _segmented(self.segmenter, stack, stack.planes.numpy())
+        return labels
 
 
 class PaintingPredictor(PaperPredictor):
