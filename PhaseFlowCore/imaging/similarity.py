@@ -76,8 +76,8 @@ SEVERAL_BEATS = Notice("several_beats", "The frames hold more than one beat, so 
 _FEWEST_FRAMES_A_BEAT = 4
 _MOST_SLICES = 4
 _RETURN, _SECOND_RISE = 0.5, 0.25
-# The squared step from the last frame to the first, over the larger step beside it. It is mostly under 1.3 in whole
-# cines, and over 2 once the last 15% of the cycle is cut off.
+# The squared step from the last frame to the first, over the larger step beside it. Of ACDC's 76 training and
+# validation cines, any limit from 1.3 to 1.5 passes 75% as they are, and 1% once their last 15% is cut off.
 _SMOOTH_LOOP = 1.4
 
 
