@@ -102,7 +102,7 @@ def with_masks(study: Study, masks: Masks) -> Study:
     """
     frames, has_image = sorted(masks), study.record.has_image
     # Some readers draw every other slice.
-    skipped = {frame: between(drawn := mask.any((1, 2))) & ~drawn for frame, mask in masks.items()}
+    skipped = {frame: between(drawn := mask.max((1, 2)) > 0) & ~drawn for frame, mask in masks.items()}
     masks = {frame: bridged(masks[frame], skipped[frame]) for frame in frames}
     is_drawn = np.array([[(masks[frame] == label).any() for frame in frames] for label in (RV, MYOCARDIUM, LV)])
     labels = study.copied_labels()
@@ -132,7 +132,7 @@ def with_masks(study: Study, masks: Masks) -> Study:
 
 def _register(labels: np.ndarray, study: Study, key: int, masks: Masks) -> None:
     """Label every frame by registering the mask of frame `key` from one frame to the next, in both directions."""
-    box = box_around(masks[key].any(0), round(_MARGIN_MM / study.layout.grid.spacing.min()))
+    box = box_around(masks[key].max(0) > 0, round(_MARGIN_MM / study.layout.grid.spacing.min()))
     window, count = intensity_window(study.planes(key)[..., *box].numpy()), study.frame_count
     labels[...], labels[:, key] = 0, masks[key]
     for offsets in (range(1, count // 2 + 1), range(-1, -((count + 1) // 2), -1)):

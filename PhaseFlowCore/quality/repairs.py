@@ -138,7 +138,7 @@ def repaired(study: Study, inspection: Inspection, accepted: np.ndarray) -> Stud
     frames = rolled(np.indices(record.shape)[1], inspection.delays * is_rolled)
     # A slice whose timing alone is at fault still shows its anatomy, so one image stays for the rest to be filled from.
     is_lost = (is_dropped == record.is_given).all(1)
-    for index in np.flatnonzero(is_lost & np.isin(reasons, ("no_beat", "arrhythmia")).any(1)):
+    for index in np.flatnonzero(is_lost & np.isin(reasons, ("no_beat", "arrhythmia")).any(1)).tolist():
         ed, is_sharp = _fullest_frame(study, ~is_lost), np.isin(reasons[index], ("no_beat", "arrhythmia"))
         if (kept := _image_like_ed(study, index, ed, is_sharp, ~is_lost)) is not None:
             is_moved[index, kept], is_dropped[index, kept] = True, False

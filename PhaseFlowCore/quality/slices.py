@@ -238,7 +238,7 @@ def with_gaps_bridged(study: Study) -> Study:
     if not (gaps := gaps & ~study.record.is_edited).any():
         return study
     labels = study.copied_labels()
-    for frame in np.flatnonzero(gaps.any(0)):
+    for frame in np.flatnonzero(gaps.any(0)).tolist():
         has_image = study.record.has_image[:, frame]
         labels[has_image, frame] = bridged(labels[has_image, frame], gaps[has_image, frame])
     return replace(study, labels=labels, record=study.record.updated(gaps, labels="interpolated"))

@@ -17,6 +17,7 @@ _EDIT_REACH = 0.15
 _SIMILAR_FILLING = 0.6
 _FAR_OUTSIDE = -1000.0
 _MARGIN_PIXELS = 12
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 def ejection_fraction(at_ed: float | np.number, at_es: float | np.number) -> float:
@@ -118,9 +119,6 @@ def dilated(masks: np.ndarray) -> np.ndarray:
     return grown
 
 
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-
-
 def edit_weights(edited: Sequence[int], count: int) -> np.ndarray:
     """Return how far each of a slice's `edited` frames pulls each of its `count` frames, (edited, t), from 0 to 1."""
     apart = np.abs(np.array(edited)[:, None] - np.arange(count))
@@ -149,8 +147,8 @@ def spread_outlines(frames: np.ndarray, drawn: Mapping[int, np.ndarray], pulls: 
     box = box_around(frames.any(0) | np.any(list(drawn.values()), 0), _MARGIN_PIXELS)
     theirs = np.array([signed_distances(plane[box]) for plane in drawn.values()])
     ours = np.array([signed_distances(frames[frame][box]) for frame in drawn])
-    overlaps = ((theirs > 0) & (ours > 0)).any((2, 3))
-    added, removed = ((distances > 0).any((2, 3)) & ~overlaps for distances in (theirs, ours))
+    overlaps = np.minimum(theirs, ours).max((2, 3)) > 0
+    added, removed = ((distances.max((2, 3)) > 0) & ~overlaps for distances in (theirs, ours))
     offsets = np.where(overlaps[..., None, None], theirs - ours, 0)
     spread = frames.copy()
     for frame in np.flatnonzero(pulls.any((0, 1, 2))):

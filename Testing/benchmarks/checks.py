@@ -94,6 +94,11 @@ def spoiled_cines(patient):
             yield f"cine, middle slice {kind.replace('_', ' ')}", (replace(cine, voxels=images.transpose(2, 3, 0, 1)),)
 
 
+def some(patients, count):
+    """They are spread over the list, which is sorted by disease."""
+    return patients[:: max(1, len(patients) // count)][:count] if count else patients
+
+
 def tabulate(engine, patients, inputs_of, codes_of=review_codes):
     rows = {}
     for patient in patients:
@@ -171,9 +176,9 @@ if __name__ == "__main__":
     engine = Engine(arguments.model)
     data = read_data([folder / "acdc", folder / "mnms"], 42)
     if arguments.fit:
-        fit(engine, data.patients(*DEVELOPMENT)[: arguments.patients])
+        fit(engine, some(data.patients(*DEVELOPMENT), arguments.patients))
     else:
-        clean, validation = (data.patients(*splits)[: arguments.patients] for splits in (arguments.clean, ["val"]))
+        clean, validation = (some(data.patients(*splits), arguments.patients) for splits in (arguments.clean, ["val"]))
         print("| Input | Called for review or refused | Codes |\n| --- | --- | --- |")
         tabulate(engine, clean, clean_stack)
         for inputs_of in (clean_inputs, mistaken_inputs, spoiled_inputs):
