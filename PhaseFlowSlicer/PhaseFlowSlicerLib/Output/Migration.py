@@ -122,9 +122,12 @@ def _outline(result: Result, summary: Summary, isPair: bool) -> EngineResult:
     stated = details.get("ed") or {"affine": Arrays.affineOf(volume) if volume else np.eye(4)}
     ed = Stack(
         blank[..., 0],
+        stated["affine"],
         heart_rate=summary["heart_rate_bpm"] if summary["heart_rate_source"] == "input" else None,
         synthetic=summary["input_synthetic"],
-        **{name: stated.get(name) for name in ("affine", "height_cm", "weight_kg", "chosen_slice_axis")},
+        height_cm=stated.get("height_cm"),
+        weight_kg=stated.get("weight_kg"),
+        chosen_slice_axis=stated.get("chosen_slice_axis"),
     )
     if "curves" in details:
         curves = Curves(**_fields(details["curves"], "acquired"))

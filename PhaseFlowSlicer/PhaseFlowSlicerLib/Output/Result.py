@@ -146,7 +146,7 @@ class Result:
     def framing(self) -> Framing:
         """Return where the views should look to show its heart."""
         wall = self.outline.wall
-        return frameHeart(self.edLabels(), towardApex=wall and wall.centres[-1] - wall.centres[0])
+        return frameHeart(self.edLabels(), towardApex=wall.centres[-1] - wall.centres[0] if wall else None)
 
     def sliceGrid(self) -> SliceGrid:
         """Return where its slices lie, as the engine numbered them."""

@@ -12,7 +12,7 @@ from PhaseFlowCore.results.summary import measurements_by_source
 from PhaseFlowCore.study.record import Source
 
 _SIDES = {"": "LV", "rv_": "RV"}
-_ROWS = {**GLYPHS, SET_BY_USER: "\N{WHITE DIAMOND}"}
+_ROWS = {str(source): glyph for source, glyph in GLYPHS.items()} | {SET_BY_USER: "\N{WHITE DIAMOND}"}
 _MEASURED_STYLE = "background: #dbe9fa; color: #000000;"
 _PREDICTED_STYLE = "background: #ffe9a8; color: #000000; font-style: italic;"
 _CONTROLS = {
@@ -28,6 +28,7 @@ _CONTROLS = {
     "--covers": "“Cine covers”",
     "--heart-rate": "“Heart rate”",
     "--frames": "“Frames”",
+    "complete's --repair": "Complete's “Repair”",
     "--repair": "“Repair”",
     "--discard": "“Exclude”",
     "--keep": "“Keep”",

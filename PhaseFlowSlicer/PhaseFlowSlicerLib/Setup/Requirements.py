@@ -19,7 +19,7 @@ FOR_DICOM = ("numpy>=1.26", "scipy>=1.11", "pydicom>=3.0.1")
 FOR_FILES = (
     *FOR_DICOM,
     *("nibabel>=5.2", "pynrrd>=1.1.1", "pillow>=10.1", "pyyaml>=6.0", "safetensors>=0.4"),
-    *("filelock>=3.20.4", "jinja2>=3.1"),
+    *("filelock>=3.29.5", "jinja2>=3.1"),
 )
 FOR_SYNTHESIS = (TORCH, *FOR_FILES)
 FOR_MP4 = ("av>=12.0",)
