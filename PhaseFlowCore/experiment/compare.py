@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,7 +15,7 @@ from PhaseFlowCore.cohorts.splits import count_seen
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison, Evaluation, MethodScores, score_patients
 from PhaseFlowCore.evaluation.perceptual import Backbones
-from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS, plain_baselines
+from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS, Protocol, plain_baselines
 from PhaseFlowCore.evaluation.subjects import Contestant, HeldOut, held_out, warn
 from PhaseFlowCore.experiment.folder import ExperimentFolder
 from PhaseFlowCore.experiment.plan import Entry

@@ -44,7 +44,7 @@ def _score_segments(subject: Subject, result: Result) -> Scores:
     cycle, disease, segments, wall = subject.cycle, subject.patient.disease, result.segments, result.wall
     assert segments and wall
     at_ed, at_es = (cast_rays(cycle.labels[:, frame].T, cycle.layout.affine, wall) for frame in (0, cycle.es))
-    truth, scores = thickening_percent(at_ed, at_es, wall), {}
+    truth, scores = thickening_percent(at_ed, at_es, wall), Scores()
     for name, values in (("thickening", segments.thickening_percent), ("true_thickening", truth)):
         scores |= dict(zip(of_segments(name), values, strict=True))
     strains, marks = segments.circumferential_strain_percent, segments.outside_expected
