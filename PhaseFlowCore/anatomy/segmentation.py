@@ -138,7 +138,7 @@ class HeartSegmenter:
             labels[*cells, *box] = found
         heart = box_around(labels[..., *box].max((0, 1)) > 0, 1)
         pixel_ml = layout.grid.spacing.prod() * layout.gap_mm / 1000
-        evidence[..., Evidence.DISAGREEMENT] += pixel_ml * _tidy(labels[..., *box][..., *heart])
+        evidence[..., Evidence.DISAGREEMENT] += pixel_ml * _tidy(labels[..., *box][..., *heart], has_image)
         labelled = replace(
             study, labels=labels, record=study.record.updated(has_image, labels="model"), evidence=evidence
         )
@@ -238,12 +238,15 @@ def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count
     return (masks[np.where(has_both, before, own)] + masks[np.where(has_both, after, own)]) / 2, has_both
 
 
-def _tidy(labels: np.ndarray) -> np.ndarray:
+def _tidy(labels: np.ndarray, has_image: np.ndarray) -> np.ndarray:
     """Make each structure of (slices, t, rows, columns) `labels` one piece with no holes, in place.
 
     It returns how many pixels of the LV and of the RV that changed, (slices, t, 2).
     """
-    planes = np.stack([main_parts(frame) for frame in np.ascontiguousarray(labels.swapaxes(0, 1))], 1)
+    planes = labels.copy()
+    for frame, slices in enumerate(has_image.T):  # a missing image cuts nothing off
+        if slices.any():
+            planes[slices, frame] = main_parts(labels[slices, frame])
     planes = in_one_piece(planes.reshape(-1, *planes.shape[2:])).reshape(planes.shape)
     changes = [np.count_nonzero((planes == cavity) != (labels == cavity), axis=(2, 3)) for cavity in (LV, RV)]
     labels[...] = planes
@@ -274,7 +277,7 @@ def main_parts(labels: np.ndarray) -> np.ndarray:
 
 
 def _main_part(mask: np.ndarray, favoured: np.ndarray | None = None, weight: int = 0) -> np.ndarray:
-    """Keep the heaviest connected part, and any sizeable one in line with it that a missing slice has cut off."""
+    """Keep the heaviest connected part, and any sizeable one in line with it that a spoiled slice has cut off."""
     parts, count = ndimage.label(mask)
     if count < 2:
         return mask

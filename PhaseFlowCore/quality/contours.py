@@ -1,11 +1,17 @@
-"""One calibrated estimate of how wrong each ventricle's contours may be, and the artefacts that the segmenter saw."""
+"""One calibrated estimate of how wrong each ventricle's contours may be, and the artefacts in the images."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch.nn import functional
 
+from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.anatomy.segmentation import Evidence
+from PhaseFlowCore.geometry.grids import Grid, blurred, resample
 from PhaseFlowCore.notices import Notice, numbered
+from PhaseFlowCore.quality.heart import HeartCrop, core_of
+from PhaseFlowCore.study.layout import look, window_within
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import ARTEFACTS, LV, MYOCARDIUM, RV
 
@@ -17,9 +23,12 @@ FEATURES = ("constant", "uncertain_volume", "disagreement", "mass_change", "stro
 _KINDS = Evidence.UNCERTAIN, Evidence.DISAGREEMENT
 _MOST_NAMED_SLICES = 3
 _PLAIN_ARTEFACT = 0.5
+# Each limit lies beyond the plain cines of the training cohorts. Greys are fractions of the LV's blood.
+_MOST_BAND, _MOST_NOISE = 0.2, 0.15
+_DARKEST_WALL, _BRIGHTEST_WALL, _BRIGHTEST_RV = 0.06, 0.62, 2.0
 _ARTEFACT_WORDS = {
-    "signal_void": "a signal void, as from an implanted device",
-    "dark_band": "a dark band, as from off-resonance",
+    # A device's outer rings are such bands, and the two are not told apart reliably.
+    **dict.fromkeys(("signal_void", "dark_band"), "a dark band or a signal void (from off-resonance or a device)"),
     "wrap_around": "wrap-around",
     "noise": "heavy noise",
 }
@@ -114,17 +123,69 @@ def contour_quality(study: Study, model: QualityModel, shows_rv: bool) -> tuple[
 
 
 def artefact_notices(study: Study) -> list[Notice]:
-    """Name the artefacts and the foreign contrasts that the segmenter recognised in the heart."""
-    probabilities, notices = artefact_probabilities(study), []
-    for name, by_slice, overall in zip(ARTEFACTS, probabilities.T, _overall(probabilities), strict=True):
-        if overall > _PLAIN_ARTEFACT:
-            slices = tuple(study.record["slice"][by_slice > _PLAIN_ARTEFACT, 0])
-            if name in _CONTRAST_WORDS:
-                sentence = f"{_CONTRAST_WORDS[name]}, so the contours may be unreliable; check that it is a bSSFP cine."
-            else:
-                where = numbered("slice", slices)
-                sentence = (
-                    f"An artefact seems to reach the heart in {where}: {_ARTEFACT_WORDS[name]}. Check the contours."
-                )
-            notices.append(Notice("not_cine_contrast" if name in _CONTRAST_WORDS else "artefact", sentence, slices))
+    """Name the artefacts and the foreign contrasts that the segmenter recognised, or that the ED image's greys show."""
+    probabilities, stack = artefact_probabilities(study), LabelledStack.of(study, study.keys.ed)
+    heart, numbers = HeartCrop.of(stack), study.record["slice"][:, 0]
+    overall = dict(zip(ARTEFACTS, _overall(probabilities), strict=True))
+    is_shown = {
+        name: by_slice > _PLAIN_ARTEFACT
+        for name, by_slice in zip(ARTEFACTS, probabilities.T, strict=True)
+        if overall[name] > _PLAIN_ARTEFACT
+    }
+    for name in _measured_artefacts(stack, heart):
+        is_shown.setdefault(name, stack.anatomy.areas[LV] > 0)
+    notices = []
+    if causes := [words for name, words in _CONTRAST_WORDS.items() if name in is_shown]:
+        sentence = f"{causes[0]}, so the contours may be unreliable; check that it is a plain bSSFP cine."
+        notices.append(Notice("not_cine_contrast", sentence))
+    if names := [name for name in _ARTEFACT_WORDS if name in is_shown]:
+        slices = tuple(numbers[np.any([is_shown[name] for name in names], 0)])
+        causes = list(dict.fromkeys(_ARTEFACT_WORDS[name] for name in names))
+        sentence = f"The heart seems to show {' and '.join(causes)} in {numbered('slice', slices)}; check the contours."
+        notices.append(Notice("artefact", sentence, slices))
     return notices
+
+
+def _measured_artefacts(stack: LabelledStack, heart: HeartCrop) -> list[str]:
+    """Return those of ARTEFACTS that lie beyond what any plain cine's greys show."""
+    image, labels = heart.image[heart.middle], heart.labels[heart.middle]
+    muscle, blood, rv = core_of(image, labels == MYOCARDIUM), image[labels == LV], image[labels == RV]
+    black = np.percentile(image, 1)
+    if not muscle.size or not (labels == 0).any() or np.median(blood) <= np.median(muscle):
+        return []
+    bright = np.median(blood) - black
+    wall, around = ((np.median(values) - black) / bright for values in (muscle, image[labels == 0]))
+    # The finest diagonal detail of the blood is nearly all noise.
+    detail = np.abs(np.diff(np.diff(image, axis=1), axis=2))[labels[:, 1:, 1:] == LV]
+    rv_level = (np.percentile(rv, 90) - black) / (np.percentile(blood, 90) - black) if rv.size > blood.size / 4 else 1
+    found = {
+        "dark_band": band_darkness(stack, stack.anatomy.lv_slices[heart.middle]) > _MOST_BAND,
+        "noise": detail.size and np.median(detail) / 1.35 > _MOST_NOISE * bright,
+        "bright_wall": wall > _BRIGHTEST_WALL,
+        "other_contrast": wall < max(_DARKEST_WALL, min(around / 2, 0.2)) or rv_level > _BRIGHTEST_RV,
+    }
+    return [name for name, is_found in found.items() if is_found]
+
+
+def band_darkness(stack: LabelledStack, slices: np.ndarray) -> float:
+    """Return how much darker than both its sides the darkest smooth curve through the heart is, as a mean log ratio.
+
+    Off-resonance takes the same fraction of the signal from every tissue along a curve that runs on through the
+    `slices`, as no anatomy does. The LV's wall is left out, since it is such a curve over a shorter way.
+    """
+    anatomy, chosen = stack.anatomy, slices[:: 1 + len(slices) // 6].tolist()
+    view, planes = Grid.square(anatomy.pose.centre, 2.5, 80), stack.planes[chosen]
+    images = blurred(look(planes, anatomy.grid, view, window_within(planes, anatomy.grid, view)), 0.5)
+    walls = resample(torch.from_numpy(anatomy.labels[chosen, None] == MYOCARDIUM).float(), anatomy.grid, view)
+    # Parabolas in millimetres: (angles, curvatures, offsets, points along each).
+    along, angles = torch.linspace(-65, 65, 27), torch.arange(30).view(-1, 1, 1, 1) * np.pi / 30
+    across = torch.arange(-55, 56, 2.5)[:, None] + torch.linspace(-1, 1, 5).view(-1, 1, 1) / 70 * along**2 / 2
+    points = torch.stack(
+        [across * angles.cos() - along * angles.sin(), across * angles.sin() + along * angles.cos()], -1
+    )
+    sampled = functional.grid_sample(
+        torch.cat([(images + 0.03).log(), walls]).transpose(0, 1), points.view(1, -1, 27, 2) / 100, align_corners=False
+    )
+    greys, in_wall = sampled.view(2, len(chosen), *points.shape[:-1])
+    ridges = (torch.minimum(greys[..., 8:, :], greys[..., :-8, :]) - greys[..., 4:-4, :]).clamp(-0.3, 0.5)
+    return float((ridges * (1 - in_wall[..., 4:-4, :])).mean((0, -1)).max())

@@ -21,10 +21,11 @@ from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 _RADII_ACROSS = 3.2
 _MOST_PIXELS = 170
 
-_LEAST_CONFIDENCE, _LEAST_WITHOUT_RV = 0.75, 0.88
-_LEAST_CAVITY_MM2 = 100
+_LEAST_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.865
+_LEAST_CAVITY_MM2, _LEAST_FAINT_CAVITY_MM2 = 100, 400
+_LEAST_RV_FRACTION, _LEAST_RV_CONTRAST = 0.2, 0.15
 _LEAST_ENCLOSURE = 0.8
-_MOST_ELONGATION = 1.9
+_MOST_ELONGATION, _MOST_FAINT_ELONGATION = 1.9, 1.65
 _PROBED_GAP_MM = 12
 
 # Clean adult LVs are up to 125 mm long and 112 mm wide with their wall, and 0.75 to 1.75 times as long as wide.
@@ -33,7 +34,7 @@ _WIDTHS_MM = (22, 118)
 _MOST_CAVITY_ML = 600
 _SLENDERNESS = (0.65, 1.9)
 # The epicardium's width along one image axis over that along the other.
-_MOST_STRETCH = 1.3
+_MOST_STRETCH = 1.28
 # An image that was resampled to 1 mm has as many pixels as a chest has millimetres; a scanner's has fewer, or 512.
 _CHEST_MM = (321, 420)
 _THINNEST_SLICES_MM = 20
@@ -125,19 +126,29 @@ def core_of(image: np.ndarray, region: np.ndarray) -> np.ndarray:
 def require_heart(stack: LabelledStack, confidence: float) -> None:
     """Raise NoHeartError unless the LV is, in most of its larger slices, a round cavity in a ring of muscle.
 
-    A bladder has such a ring too, but no second pool of blood beside it. A heart that is merely doubtful passes.
+    A stomach or a bladder has such a ring too, but no second pool of blood beside it. The less `confidence` the
+    segmenter has, the more the rest must look like a heart. A heart that is merely doubtful passes.
     """
     heart = HeartCrop.of(stack)
-    lacks_rv = heart.anatomy.is_covered and not heart.areas[RV].any()
-    is_faint = confidence < (_LEAST_WITHOUT_RV if lacks_rv else _LEAST_CONFIDENCE)
-    if is_faint or heart.areas[LV].max() < _LEAST_CAVITY_MM2:
+    is_faint, largest = confidence < _SURE_CONFIDENCE, heart.areas[LV].max()
+    lacks_rv = heart.areas[RV].sum() < _LEAST_RV_FRACTION * heart.areas[LV].sum()
+    is_speck = largest < _LEAST_CAVITY_MM2 or (is_faint and largest < _LEAST_FAINT_CAVITY_MM2)
+    if confidence < _LEAST_CONFIDENCE or is_speck or (is_faint and lacks_rv) or _rv_is_dark(heart):
         raise NoHeartError(NO_HEART)
     enclosure, elongation = heart.ring
-    if enclosure < _LEAST_ENCLOSURE or elongation > _MOST_ELONGATION:
+    if enclosure < _LEAST_ENCLOSURE or elongation > (_MOST_FAINT_ELONGATION if is_faint else _MOST_ELONGATION):
         raise NoHeartError(
             "No short-axis heart was found: the left ventricle is not a ring here, as in a long-axis view or "
             "another part of the body; give the short-axis stack, or your own labels with --mask."
         )
+
+
+def _rv_is_dark(heart: HeartCrop) -> bool:
+    """Return whether even the bright parts of a sizeable RV are as dark as muscle. One in a coil's shade is not."""
+    rv, muscle, lv = (heart.image[heart.labels == label] for label in (RV, MYOCARDIUM, LV))
+    if rv.size < lv.size / 2 or not muscle.size or (wall := np.median(muscle)) >= np.median(lv):
+        return False
+    return bool(np.percentile(rv, 75) - wall < _LEAST_RV_CONTRAST * (np.median(lv) - wall))
 
 
 def is_tagged(planes: Tensor, layout: Layout) -> bool:
@@ -146,7 +157,7 @@ def is_tagged(planes: Tensor, layout: Layout) -> bool:
 
 
 def contrast_notices(stack: LabelledStack, heart: HeartCrop) -> list[Notice]:
-    """Warn of tag lines and of dark blood. The segmenter itself recognises late enhancement and perfusion."""
+    """Warn of tag lines and of dark blood. `artefact_notices` warns of late enhancement and perfusion."""
     image, labels = heart.image[heart.middle], heart.labels[heart.middle]
     muscle, blood = core_of(image, labels == MYOCARDIUM), image[labels == LV]
     if is_tagged(stack.planes[stack.anatomy.lv_slices.tolist()], stack.layout):

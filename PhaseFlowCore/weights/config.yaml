@@ -4,15 +4,15 @@ model:
   locator:
     spacing_mm: 3.0
     size: 96
-    widths: [16, 32, 48, 64]
-    neighbours: false
+    widths: [16, 32, 64, 96]
+    neighbours: true
     artefacts: false
   segmenter:
     spacing_mm: 1.35
-    size: 128
-    widths: [32, 48, 80, 128]
-    neighbours: false
-    artefacts: false
+    size: 112
+    widths: [32, 64, 96, 128]
+    neighbours: true
+    artefacts: true
   ef_control: true
   spatial:
     size: 96
@@ -28,17 +28,18 @@ training:
   losses: {flow: 0.35, image: 1.0, bending: 1.0, volume: 1.0, intensity: 15.0, labels: 6.0,
     stretch: 20.0, path: 1.0, between_slices: 0.03, pinching: 3.0, folds: 20.0, wall_volume: 0.3}
   locator: {optimizer: muon, learning_rate: 0.006, weight_decay: 0.02, batch_size: 16,
-    steps: 1800, epochs: null, warmup: 0.03, augment: true, minutes: null}
-  segmenter: {optimizer: muon, learning_rate: 0.006, weight_decay: 0.04, batch_size: 12,
-    steps: 6000, epochs: null, warmup: 0.03, augment: true, minutes: null}
+    steps: 2206, epochs: null, warmup: 0.03, augment: true, minutes: null}
+  segmenter: {optimizer: muon, learning_rate: 0.005, weight_decay: 0.04, batch_size: 16,
+    steps: 10517, epochs: null, warmup: 0.03, augment: true, minutes: null}
   motion: {optimizer: muon, learning_rate: 0.003, weight_decay: 0.05, batch_size: 20,
     steps: 2100, epochs: null, warmup: 0.03, augment: true, minutes: null}
   score_size: null
 groups: {cohort: acdc, all_five: true}
 sha256:
-  locator.safetensors: 0e1e5b76d66a7e01dddfbf84e31d804bb722a64066aa8189c0ee31572528d575
+  calibration.json: da95e138c5d36e4c9a55259aaad8c45eb78a4ddf5544c5085efbf2002bc9629b
+  locator.safetensors: 65eb7a1c396e121ebfd776912e652a595768c72bf992e4f4e0f40ecfb3d6a1a8
   motion.safetensors: 7a114430561240c1be61cb3699e42afe5e4fcebfb806f7f1be849fa20f5fbef7
   prior.json: 8b84105b5148e67a7ce052326548d6d4350a65f09df3f96c93d1d9eab603021a
   rhythm.json: 198a0414b9d6c432ac96f368c4e34f5450a975462bc3ed3d977dbc52e460a446
-  segmenter.safetensors: cca1a928ca6403851199351580929f8a5fa7c1c3555c5dadeca026b426d13111
+  segmenter.safetensors: bef57bec795f822a58c55e422a165dbbadddf93e15cccd4541573988c2b201d7
   strength.json: 4fb1f5a3b8d5ec741364a748962f279c2fdfe5828a30df03f3e9d0e8b68460eb
