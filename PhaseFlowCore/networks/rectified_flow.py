@@ -14,7 +14,7 @@ def point_on_path(noise: Tensor, real: Tensor, tau: Tensor) -> Tensor:
 
 
 def velocity_towards(expected: Tensor, point: Tensor, tau: float) -> Tensor:
-    """Return the flow's velocity at `point`, from the x1 that is `expected` there: (E[x1 | x_tau] - x_tau) / (1 - tau)."""
+    """Return the velocity at `point`, from the x1 that is `expected` there: (E[x1 | x_tau] - x_tau) / (1 - tau)."""
     return (expected - point) / (1 - tau)
 
 

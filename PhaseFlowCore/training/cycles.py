@@ -79,7 +79,8 @@ def observe_cycle(patient: Patient, segmenter: HeartSegmenter) -> Cycle:
 
 def _model_labels(cycle: Cycle, segmenter: HeartSegmenter) -> np.ndarray:
     # Slices that the cine lacks are left out even at ES, where they still hold the ED image.
-    has_image = np.delete(cycle.observed.any((2, 3)), [0, cycle.es], 1).any(1)[:, None] & cycle.observed.any((2, 3))
+    has_image = np.asarray(cycle.observed.any((2, 3)))
+    has_image[:, cycle.es] = np.delete(has_image, [0, cycle.es], 1).any(1)
     has_image[:, 0] = True
     record = Record.empty(cycle.layout.numbers, cycle.frame_count).updated(has_image, origin="acquired")
     study = Study(cycle.layout, cycle.images, cycle.labels, record, np.arange(cycle.frame_count) / cycle.frame_count)

@@ -84,7 +84,7 @@ def start_fabric(device: str, precision: str, *, devices: int = 1, nodes: int = 
 
 
 def _local_rank() -> int:
-    """Return it before the launch, as a process that probed the first GPU would keep memory there."""
+    """Return the rank on this machine before the launch, lest it probe the first GPU and keep memory there."""
     return int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)
 
 

@@ -49,7 +49,14 @@ def test_a_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys, source, 
 
 
 def changed_stages(model, source):
-    return {stage for stage, content in contents(model).items() if content != contents(source)[stage]}
+    ours, theirs = (
+        {
+            stage: json.loads(content) if stage == "calibration" else content
+            for stage, content in contents(folder).items()
+        }
+        for folder in (model, source)
+    )
+    return {stage for stage in ours if ours[stage] != theirs[stage]}
 
 
 def test_a_site_with_partial_labels_alone_adapts_only_the_segmenters(tiny, tmp_path):

@@ -1,5 +1,6 @@
 """The published method learns, trains at its own size, and does what each of the paper's settings says."""
 
+import shutil
 import tracemalloc
 from dataclasses import replace
 
@@ -68,6 +69,13 @@ def test_the_paper_preset_takes_optimizer_steps_in_every_stage(data, tmp_path):
     _, phantom = phantom_patient(5)
     result = synthesize(phantom.cine.frame(0), mask=phantom.labels[..., 0], model=model, frames=3)
     assert result.displacement.vectors[..., 1, :].any()
+
+
+def test_it_can_take_the_pooled_priors_in_place_of_the_groups_templates(data, tiny, tmp_path):
+    model = shutil.copytree(tiny, tmp_path / "model")
+    assert train(data, model, "--config", write_config(tmp_path / "c.yaml", model={"pooled_priors": True})) == 0
+    assert not Model.load(model, "cpu").method.priors.group_sets_motion
+    assert_moves_a_new_heart(model, ef=60)
 
 
 def test_a_cohort_is_sampled_without_being_held_in_memory(run):

@@ -34,6 +34,8 @@ def check_cines(run: Run) -> None:
 def train_phase(run: Run) -> bytes:
     """Fit the templates. A site's cines join those of the model that it fine-tunes."""
     recipe, patients = run.recipe_as(PaperRecipe), template_patients(run)
+    if not patients and (inherited := run.inherited("phase")):
+        return inherited
     config, cases = recipe.model.phase, cached_cycles(run, patients)
     recorded = [
         (patient_phases(case["areas"], config, recipe.training.template_curves), group)
