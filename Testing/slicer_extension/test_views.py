@@ -68,7 +68,9 @@ def test_the_mark_follows_the_very_image_that_is_shown(app):
 def test_real_and_synthetic_share_a_window_that_suits_the_heart(app):
     cine = phantom_cine()
     voxels = cine.voxels.copy()
-    voxels[:6] = 10 * voxels.max()  # fat under a coil
+    fat = 10 * voxels.max()
+    for index in range(10):  # under a coil, and elsewhere in each slice
+        voxels[:12, 10 * index : 10 * index + 10, index] = fat
     scenes.choose(app, replace(cine, voxels=voxels))
     result = scenes.synthesize(app)
     displays, blood = [result.display(role) for role in ("cine", "real")], np.median(voxels[phantom().labels == LV, 0])
