@@ -18,14 +18,15 @@ from PhaseFlowCore.vocabulary import ARTEFACTS, LV, MYOCARDIUM, RV
 VENTRICLES = {"lv": LV, "rv": RV}
 LARGE_EF_ERRORS = {"lv": 10.0, "rv": 15.0}
 """The errors in EF, in points, that a call for review is meant to catch."""
-FEATURES = ("constant", "uncertain_volume", "disagreement", "mass_change", "stroke_volume_mismatch", "artefact")
+FEATURES = ("uncertain_volume", "disagreement", "ejection_fraction", "emptied_slices", "stroke_mismatch", "artefact")
 
 _KINDS = Evidence.UNCERTAIN, Evidence.DISAGREEMENT
+_USUAL_MISMATCH, _EMPTIED_FRACTION = 0.25, 0.7
 _MOST_NAMED_SLICES = 3
 _PLAIN_ARTEFACT = 0.5
-# Each limit lies beyond the plain cines of the training cohorts. Greys are fractions of the LV's blood.
+# Each limit lies beyond nearly all plain cines of the training cohorts. Greys are fractions of the LV's blood.
 _MOST_BAND, _MOST_NOISE = 0.2, 0.15
-_DARKEST_WALL, _BRIGHTEST_WALL, _BRIGHTEST_RV = 0.06, 0.62, 2.0
+_DARKEST_WALL, _BRIGHTEST_WALL, _BRIGHTEST_RV = 0.06, 1.08, 2.0
 _ARTEFACT_WORDS = {
     # A device's outer rings are such bands, and the two are not told apart reliably.
     **dict.fromkeys(("signal_void", "dark_band"), "a dark band or a signal void (from off-resonance or a device)"),
@@ -84,15 +85,19 @@ def contour_features(study: Study) -> np.ndarray:
     voxel_ml = study.layout.grid.spacing.prod() * study.layout.gap_mm / 1000
     frames, artefact = _key_frames(study), _overall(artefact_probabilities(study)).max()
     volumes = np.array([study.sizes[label, keys] for label, keys in zip((LV, RV), frames, strict=True)]) * voxel_ml
-    strokes, (at_ed, at_es) = volumes[:, 0] - volumes[:, 1], study.sizes[MYOCARDIUM, frames[0]]
-    mass_change = 100 * abs(at_es - at_ed) / max(at_ed, 1)
-    mismatch = abs(strokes[0] - strokes[1]) if volumes[1, 0] else 0
+    strokes = volumes[:, 0] - volumes[:, 1]
+    mismatch = max(np.ptp(strokes) - _USUAL_MISMATCH * strokes.max(), 0) if volumes[1, 0] else 0
     rows = []
-    for place, (edv, esv) in enumerate(volumes):
+    for place, (name, (edv, esv)) in enumerate(zip(VENTRICLES, volumes, strict=True)):
         # An error at ED moves the EF by ESV / EDV as much as one at ES does. One stack counts once.
         per_ml = 100 * np.array([min(esv / edv, 1) * (study.frame_count > 1), 1]) / edv if edv else np.zeros(2)
         doubts = [_doubts(study, kind)[:, frames[place], place].sum(0) for kind in _KINDS]
-        rows.append([1, *(per_ml @ doubt for doubt in doubts), mass_change, per_ml[1] * mismatch, artefact])
+        # Readers differ most on the slices that empty far more than the rest, and on a cavity that nearly closes.
+        areas = study.areas[VENTRICLES[name]][:, frames[place]]
+        areas, remaining = areas[study.record.has_image[:, frames[place]].all(1)], min(esv / edv, 1) if edv else 1
+        emptied = voxel_ml * (_EMPTIED_FRACTION * remaining * areas[:, 0] - areas[:, 1]).clip(0).sum()
+        others = 100 * (1 - remaining), per_ml[1] * emptied, per_ml[1] * mismatch, artefact
+        rows.append([*(per_ml @ doubt for doubt in doubts), *others])
     return np.array(rows)
 
 
@@ -132,7 +137,7 @@ def artefact_notices(study: Study) -> list[Notice]:
         for name, by_slice in zip(ARTEFACTS, probabilities.T, strict=True)
         if overall[name] > _PLAIN_ARTEFACT
     }
-    for name in _measured_artefacts(stack, heart):
+    for name in _measured_artefacts(stack, heart, overall["bright_wall"]):
         is_shown.setdefault(name, stack.anatomy.areas[LV] > 0)
     notices = []
     if causes := [words for name, words in _CONTRAST_WORDS.items() if name in is_shown]:
@@ -146,8 +151,11 @@ def artefact_notices(study: Study) -> list[Notice]:
     return notices
 
 
-def _measured_artefacts(stack: LabelledStack, heart: HeartCrop) -> list[str]:
-    """Return those of ARTEFACTS that lie beyond what any plain cine's greys show."""
+def _measured_artefacts(stack: LabelledStack, heart: HeartCrop, enhancement: float) -> list[str]:
+    """Return those of ARTEFACTS that lie beyond what plain cines' greys show.
+
+    Some plain cines have a bright wall, so that also needs `enhancement`, the segmenter's probability of it.
+    """
     image, labels = heart.image[heart.middle], heart.labels[heart.middle]
     muscle, blood, rv = core_of(image, labels == MYOCARDIUM), image[labels == LV], image[labels == RV]
     black = np.percentile(image, 1)
@@ -161,7 +169,7 @@ def _measured_artefacts(stack: LabelledStack, heart: HeartCrop) -> list[str]:
     found = {
         "dark_band": band_darkness(stack, stack.anatomy.lv_slices[heart.middle]) > _MOST_BAND,
         "noise": detail.size and np.median(detail) / 1.35 > _MOST_NOISE * bright,
-        "bright_wall": wall > _BRIGHTEST_WALL,
+        "bright_wall": wall + enhancement > _BRIGHTEST_WALL,
         "other_contrast": wall < max(_DARKEST_WALL, min(around / 2, 0.2)) or rv_level > _BRIGHTEST_RV,
     }
     return [name for name, is_found in found.items() if is_found]

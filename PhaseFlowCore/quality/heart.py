@@ -21,11 +21,11 @@ from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 _RADII_ACROSS = 3.2
 _MOST_PIXELS = 170
 
-_LEAST_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.865
-_LEAST_CAVITY_MM2, _LEAST_FAINT_CAVITY_MM2 = 100, 400
+_LEAST_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.875
+_LEAST_CAVITY_MM2, _LEAST_FAINT_CAVITY_MM2 = 100, 250
 _LEAST_RV_FRACTION, _LEAST_RV_CONTRAST = 0.2, 0.15
 _LEAST_ENCLOSURE = 0.8
-_MOST_ELONGATION, _MOST_FAINT_ELONGATION = 1.9, 1.65
+_MOST_ELONGATION, _MOST_FAINT_ELONGATION = 1.9, 1.7
 _PROBED_GAP_MM = 12
 
 # Clean adult LVs are up to 125 mm long and 112 mm wide with their wall, and 0.75 to 1.75 times as long as wide.
@@ -146,9 +146,11 @@ def require_heart(stack: LabelledStack, confidence: float) -> None:
 def _rv_is_dark(heart: HeartCrop) -> bool:
     """Return whether even the bright parts of a sizeable RV are as dark as muscle. One in a coil's shade is not."""
     rv, muscle, lv = (heart.image[heart.labels == label] for label in (RV, MYOCARDIUM, LV))
-    if rv.size < lv.size / 2 or not muscle.size or (wall := np.median(muscle)) >= np.median(lv):
+    if rv.size < lv.size / 2 or not muscle.size:
         return False
-    return bool(np.percentile(rv, 75) - wall < _LEAST_RV_CONTRAST * (np.median(lv) - wall))
+    wall, blood, pool = np.array([np.median(muscle), np.median(lv), np.percentile(rv, 75)]) - heart.image.min()
+    # Where the wall is nearly as bright as blood, the greys tell nothing.
+    return bool(wall < 0.6 * blood and pool - wall < _LEAST_RV_CONTRAST * (blood - wall))
 
 
 def is_tagged(planes: Tensor, layout: Layout) -> bool:

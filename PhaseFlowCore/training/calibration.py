@@ -22,7 +22,7 @@ from PhaseFlowCore.options import Options
 from PhaseFlowCore.pipeline.analysis import Analysis
 from PhaseFlowCore.pipeline.engine import Cache, Engine
 from PhaseFlowCore.pipeline.inputs import Inputs
-from PhaseFlowCore.quality.contours import LARGE_EF_ERRORS, VENTRICLES, QualityModel, contour_features
+from PhaseFlowCore.quality.contours import FEATURES, LARGE_EF_ERRORS, VENTRICLES, QualityModel, contour_features
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.study.labels import ejection_fraction
 from PhaseFlowCore.training.progress import tracked
@@ -33,10 +33,14 @@ NORMAL = "NOR"
 AKINETIC_PERCENT = 10.0
 """A segment that thickens by less than this should be marked."""
 
-_FEWEST_PATIENTS, _FEWEST_NORMAL = 40, 15
+_FEWEST_PATIENTS, _FEWEST_NORMAL, _FEWEST_COMPARED = 40, 15, 10
 # The segmenter is surer and more often right on the patients that it learned from, so the others count for more.
 _UNSEEN_WEIGHT = 3.0
 _DEGRADED_WEIGHT = 0.5
+# The features are pulled towards equal parts in the error, as if by this many patients, since large errors are few.
+_PRIOR_PATIENTS = 20
+# A feature that a cohort hardly shows must not get a huge weight from that pull.
+_LEAST_SIZES = np.array([0.1 if name == "artefact" else 2.0 for name in FEATURES])
 # Both lie under their targets of 1 in 6 and 1 in 10, since new patients fare a little worse than those of the fit.
 _NEEDLESS_REVIEWS, _NORMAL_MARKS = 0.15, 0.085
 # Even where other warnings use up the needless reviews, the worst contours are still named.
@@ -57,7 +61,8 @@ class Outcome(NamedTuple):
     has_other_review: bool
     """A warning other than of doubtful contours calls for review."""
     is_clean: bool
-    weight: float
+    is_seen: bool
+    """The segmenter learned from this patient."""
 
 
 class WallMotion(NamedTuple):
@@ -80,7 +85,7 @@ def train_calibration(run: Run) -> bytes:
     seen, outcomes, walls = {patient.folder for patient in run.network_patients}, [], []
     for place, patient in enumerate(tracked(patients, "calibration", len(patients), show=run.fabric.is_global_zero)):
         random = np.random.default_rng([run.recipe.training.seed, place])
-        own, wall = observe(engine, patient, random, 1.0 if patient.folder in seen else _UNSEEN_WEIGHT)
+        own, wall = observe(engine, patient, random, is_seen=patient.folder in seen)
         outcomes += own
         walls += [wall] if wall else []
     quality = fit_quality(outcomes) if len(walls) >= _FEWEST_PATIENTS else kept.quality
@@ -88,23 +93,24 @@ def train_calibration(run: Run) -> bytes:
 
 
 def observe(
-    engine: Engine, patient: Patient, random: Generator, weight: float
+    engine: Engine, patient: Patient, random: Generator, *, is_seen: bool
 ) -> tuple[list[Outcome], WallMotion | None]:
     """Measure a patient's ED and ES, and a degraded copy of them. Stacks that are refused give nothing."""
     ed, es = patient.image(patient.ed), patient.image(patient.es)
     labels = patient.labels(patient.ed).voxels, patient.labels(patient.es).voxels
     efs = [ejection_fraction(*(np.count_nonzero(one == label) for one in labels)) for label in VENTRICLES.values()]
 
-    def outcome(analysis: Analysis, weight: float, *, is_clean: bool) -> Outcome:
+    def outcome(analysis: Analysis, *, is_clean: bool) -> Outcome:
         errors = np.array([analysis.study.ejection_fraction(label) for label in VENTRICLES.values()]) - efs
         others = (notice for notice in analysis.notices if not notice.code.endswith("contours_doubtful"))
         has_other_review = any(notice.severity == "review" for notice in others)
-        return Outcome(contour_features(analysis.study), errors, has_other_review, is_clean, weight)
+        return Outcome(contour_features(analysis.study), errors, has_other_review, is_clean, is_seen)
 
     outcomes, wall, inputs, cache = [], None, Inputs(ed, es=es), Cache()
     with suppress(InputError):
-        outcomes.append(outcome(engine.analyse("measure", inputs, Options(), cache=cache), weight, is_clean=True))
+        outcomes.append(outcome(engine.analyse("measure", inputs, Options(), cache=cache), is_clean=True))
         result = engine.run("measure", inputs, Options(), cache=cache)
+        assert result.segments is not None and result.segments.es_circumferential_strain_percent is not None
         wall = WallMotion(
             result.segments.es_circumferential_strain_percent,
             result.segments.thickening_percent,
@@ -114,12 +120,13 @@ def observe(
     with suppress(InputError):
         ed, es = degraded(ed, es, labels[0] == LV, random)
         analysis = engine.analyse("measure", Inputs(ed, es=es), Options())
-        outcomes.append(outcome(analysis, weight * _DEGRADED_WEIGHT, is_clean=False))
+        outcomes.append(outcome(analysis, is_clean=False))
     return outcomes, wall
 
 
 def expert_thickening(result: Result, labels: tuple[np.ndarray, np.ndarray], affine: np.ndarray) -> np.ndarray:
     """Return the (16,) thickening of a measured pair's own segments, by the experts' (x, y, z) labels at ED and ES."""
+    assert result.wall is not None
     times, frames = np.full(2, np.nan), np.ones(2, bool)
     return measure_segments(labels, affine, result.wall, result.displacement, 1, times, frames)[0].thickening_percent
 
@@ -162,11 +169,14 @@ def degraded(ed: Stack, es: Stack, cavity: np.ndarray, random: Generator) -> tup
 
 def fit_quality(outcomes: Sequence[Outcome]) -> QualityModel:
     """Fit each ventricle's mean absolute EF error, and set the limits as low as the needless reviews allow."""
-    features, errors, has_other_review, is_clean, weights = map(np.array, zip(*outcomes, strict=True))
-    errors = np.abs(errors)
+    features, errors, has_other_review, is_clean, is_seen = map(np.array, zip(*outcomes, strict=True))
+    errors, weights = np.abs(errors), np.where(is_seen, 1, _UNSEEN_WEIGHT) * np.where(is_clean, 1, _DEGRADED_WEIGHT)
     fitted = np.array([_laplace_scale(features[:, side], errors[:, side], weights) for side in range(2)])
     # The chance of a large error depends only on this ratio, so one limit on it serves both ventricles.
     risks = ((features * fitted).sum(2) / _LARGE).max(1)
+    # The limit is for new patients, so the risks of those that the segmenter has seen are raised to the others' level.
+    if min(np.sum(is_clean & is_seen), np.sum(is_clean & ~is_seen)) >= _FEWEST_COMPARED:
+        risks[is_seen] *= max(np.median(risks[is_clean & ~is_seen]) / np.median(risks[is_clean & is_seen]), 1)
     rest = weights * (is_clean & (errors <= _LARGE).all(1))
     allowed = max(_NEEDLESS_REVIEWS * rest.sum() - rest[has_other_review].sum(), _LEAST_NEEDLESS * rest.sum())
     order = np.argsort(-risks)
@@ -177,10 +187,12 @@ def fit_quality(outcomes: Sequence[Outcome]) -> QualityModel:
 def _laplace_scale(features: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the non-negative coefficients of a Laplace distribution's scale, by reweighted least squares."""
     errors = errors.clip(max=40)  # a few total failures would set every coefficient
-    scales = np.ones(len(errors))
+    scales, mean = np.ones(len(errors)), max(np.average(errors, weights=weights), 0.5)
+    sizes = np.maximum(np.sqrt(np.average(features**2, axis=0, weights=weights)), _LEAST_SIZES)
+    prior = np.sqrt(_PRIOR_PATIENTS) * np.diag(sizes / mean), np.full(len(sizes), np.sqrt(_PRIOR_PATIENTS) / len(sizes))
     for _ in range(10):
         rows = np.sqrt(weights) / scales
-        coefficients = optimize.nnls(features * rows[:, None], errors * rows)[0]
+        coefficients = optimize.nnls(np.r_[features * rows[:, None], prior[0]], np.r_[errors * rows, prior[1]])[0]
         scales = np.sqrt(scales * (features @ coefficients).clip(0.5))
     return coefficients
 

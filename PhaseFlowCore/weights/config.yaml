@@ -36,10 +36,10 @@ training:
   score_size: null
 groups: {cohort: acdc, all_five: true}
 sha256:
-  calibration.json: da95e138c5d36e4c9a55259aaad8c45eb78a4ddf5544c5085efbf2002bc9629b
+  calibration.json: 3385f444e30e0a6b555f43fb8789bead0a49de1a8f149a202f8cacde4586bb1e
   locator.safetensors: 65eb7a1c396e121ebfd776912e652a595768c72bf992e4f4e0f40ecfb3d6a1a8
   motion.safetensors: 7a114430561240c1be61cb3699e42afe5e4fcebfb806f7f1be849fa20f5fbef7
-  prior.json: 8b84105b5148e67a7ce052326548d6d4350a65f09df3f96c93d1d9eab603021a
+  prior.json: 797da9b05221f54541cd184884ea0c3ae3c5f67a6245e3b71d9c621b04577477
   rhythm.json: 198a0414b9d6c432ac96f368c4e34f5450a975462bc3ed3d977dbc52e460a446
   segmenter.safetensors: bef57bec795f822a58c55e422a165dbbadddf93e15cccd4541573988c2b201d7
-  strength.json: 4fb1f5a3b8d5ec741364a748962f279c2fdfe5828a30df03f3e9d0e8b68460eb
+  strength.json: 95b813e513858e411c7bd6e345606e7985f6c7ac8fa1f5dae2590c572502fb96

@@ -27,7 +27,7 @@ def outcomes(count, seed, other_reviews=0.0):
     features = random.lognormal(0, 0.9, (count, 2, len(FEATURES)))
     features[..., 0] = 1
     errors = random.laplace(0, 1 + features[..., 1] * [1, 2])
-    return [Outcome(*own, random.random() < other_reviews, True, 1.0) for own in zip(features, errors, strict=True)]
+    return [Outcome(*own, random.random() < other_reviews, True, False) for own in zip(features, errors, strict=True)]
 
 
 def walls(count, seed):
@@ -49,6 +49,12 @@ def test_the_quality_fit_finds_the_telling_feature_and_keeps_needless_reviews_ra
     is_large = (np.abs(errors) > LARGE).any(1)
     assert 0.1 < is_flagged[~is_large].mean() < 1 / 6
     assert is_flagged[is_large].mean() > 0.4
+
+
+def test_patients_that_the_segmenter_is_too_sure_of_do_not_lower_the_limits():
+    new = outcomes(1500, 0)
+    seen = [one._replace(features=0.6 * one.features, errors=0.6 * one.errors, is_seen=True) for one in new]
+    assert fit_quality(seen + new[:300]).limits == pytest.approx(fit_quality(new).limits, rel=0.1)
 
 
 def test_the_ranges_mark_akinetic_segments_and_few_normal_ones(engine):
@@ -78,7 +84,7 @@ def test_too_few_patients_keep_the_shipped_calibration(engine):
 
 def test_a_real_patient_gives_a_clean_and_a_more_doubtful_outcome(engine, real_data):
     (clean, spoiled), wall = observe(
-        engine, read_patient(real_data / "acdc" / "patient080"), np.random.default_rng(0), 1
+        engine, read_patient(real_data / "acdc" / "patient080"), np.random.default_rng(0), is_seen=False
     )
     assert (np.abs(clean.errors) < LARGE).all()
     assert spoiled.features[:, 1].sum() > clean.features[:, 1].sum()

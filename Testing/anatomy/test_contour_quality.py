@@ -73,8 +73,7 @@ def test_an_artefact_is_named_and_the_ed_volume_holds(analysed, real_pair, clean
     assert analysis.study.sizes[LV, 0] == pytest.approx(clean.study.sizes[LV, 0], rel=0.1)
 
 
-def test_an_rv_that_floods_its_surroundings_at_ed_is_doubted(engine, clean):
+def test_stroke_volumes_that_disagree_raise_the_rv_s_expected_error(engine, clean):
     labels = clean.study.labels.copy()
-    around = np.roll(labels[:, 0] == RV, 25, 1) | np.roll(labels[:, 0] == RV, 25, 2)
-    labels[:, 0][around & (labels[:, 0] == 0)] = RV
-    assert "rv_contours_doubtful" in [notice.code for notice in judged(engine, replace(clean.study, labels=labels))[1]]
+    labels[:, 1] = np.where(labels[:, 0] == LV, LV, labels[:, 1])  # the LV now ejects nothing
+    assert judged(engine, replace(clean.study, labels=labels))[0]["rv"] > clean.expected_ef_errors["rv"] + 1
