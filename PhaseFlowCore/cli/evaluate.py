@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_groups,
         action="extend",
         metavar="GROUPS",
-        help=f"the groups of scores: any of {', '.join(FIGURES)}, joined by commas; beat is always computed (default: all)",
+        help=f"any of {', '.join(FIGURES)}, joined by commas; beat is always computed (default: all)",
     )
     add_scoring_flags(parser)
 
