@@ -23,7 +23,7 @@ from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.notices import counted
 from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.pipeline.inputs import Inputs
-from PhaseFlowCore.results.saving import SUMMARY, check_destination, checked_exports, files_read, is_whole, save
+from PhaseFlowCore.results.saving import SUMMARY, check_destination, checked_exports, is_whole, save
 from PhaseFlowCore.results.summary import Summary
 from PhaseFlowCore.version import __version__
 
@@ -82,9 +82,7 @@ class Runner:
         inputs = Inputs(
             read_stack(case.path, series=series), read_mask(mask) if mask else None, read_stack(es) if es else None
         )
-        pairs = (case.path, inputs.image), (mask, inputs.mask), (es, inputs.es)
-        read = [file for path, image in pairs if path and image for file in files_read(path, image)]
-        return self.begin(inputs, options, folder, source=case.path, read=read)
+        return self.begin(inputs, options, folder, source=case.path)
 
     def begin(
         self,
@@ -93,10 +91,10 @@ class Runner:
         folder: Path,
         *,
         source: Path | None = None,
-        read: Sequence[Path] = (),
         more_files: Mapping[str, Callable[[Path], None]] | None = None,
     ) -> Finish:
-        """Do all but the writing. Errors name `source`, and the files `read` must survive."""
+        """Do all but the writing. Errors name `source`."""
+        read = list(map(Path, inputs.files))
         fingerprint = inputs.fingerprint(self.job, options, self._model_fingerprint)
         check = partial(check_destination, folder, self.job, fingerprint, self._exports, self._overwrite)
         same = check(read)
@@ -137,7 +135,7 @@ def _files_in(path: Path, series: str | None) -> list[Path]:
     if not path.is_dir():
         return [path]
     with suppress(InputError):
-        return files_read(path, read_stack(path, series=series))
+        return list(map(Path, read_stack(path, series=series).files))
     return []
 
 

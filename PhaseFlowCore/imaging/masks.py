@@ -46,7 +46,7 @@ def read_mask(path: str | PathLike[str]) -> Stack | Cine:
         # A fault that needs no image to be seen is reported here, with the file's name.
         if len(_label_values(mask.voxels)) > 3 and isinstance(mask, Stack):
             fitted_masks(mask, mask)
-    return mask
+    return replace(mask, files=(str(path.absolute()),))
 
 
 def fitted_masks(mask: Stack | Cine, image: Stack) -> FittedMasks:

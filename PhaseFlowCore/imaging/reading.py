@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,17 @@ def read_stack(
     if np.allclose(image.spacing, 1) and min(image.voxels.shape[:3]) < _FEWEST_MILLIMETRE_SLICES:
         lost = "The voxel spacing is exactly 1 x 1 x 1 mm, so it was probably lost on saving and the sizes are wrong."
         image = image.with_notices(Notice("spacing_lost", lost))
-    return image
+    return replace(image, files=_files_of(path, image))
+
+
+def _files_of(path: Any, image: Stack | Cine) -> tuple[str, ...]:
+    named = [Path(path)] if isinstance(path, str | PathLike) else list(map(Path, path))
+    files = [file for file in named if not file.is_dir()]
+    if image.dicom_source:
+        files += image.dicom_source.files
+    else:
+        files += [file for folder in named if folder.is_dir() for file in folder.glob("*.[nN][iI][iI]*")]
+    return tuple(dict.fromkeys(str(file.absolute()) for file in files))
 
 
 def _read(path: Path, series: str) -> Stack | Cine:

@@ -39,6 +39,8 @@ class _Image:
     """The slices that were interpolated between their neighbours. They are False in `acquired`."""
     resampled: tuple[int, ...] = field(default=(), kw_only=True)
     """The slices that were resampled for another field of view or a tilt. They still count as acquired."""
+    files: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    """The absolute paths that it was read from, which a result must never replace. They may name the patient."""
 
     _AXES: ClassVar[str]
 
@@ -139,20 +141,6 @@ class DisplacementSequence:
     """(i, j, k, t, 3) float32 in RAS millimetres. k steps over the input's slices. The i and j borders are zero."""
     affine: np.ndarray
     """(4, 4), from a grid index to RAS millimetres. It may be left-handed."""
-
-
-def same_image(first: Stack | Cine | None, second: Stack | Cine | None) -> bool:
-    """Return whether both images are given, and equal in every field."""
-    if first is None or second is None or type(first) is not type(second) or first.voxels.dtype != second.voxels.dtype:
-        return False
-    # The voxels are compared last, because that is slow.
-    return all(_equal(getattr(first, field.name), getattr(second, field.name)) for field in reversed(fields(first)))
-
-
-def _equal(first: Any, second: Any) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
-    return not isinstance(first, np.ndarray) and not isinstance(second, np.ndarray) and first == second
 
 
 def on_grid_of(reference: Stack, stack: Stack) -> Stack:

@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -95,10 +93,7 @@ def _run(job: Job, image: Image | np.ndarray, keywords: Mapping[str, Any]) -> An
     elif spacing is not None or affine is not None:
         raise InputError("This image has its own geometry; leave out spacing and affine.")
     inputs = Inputs(image, _beside(image, given["mask"], read_mask), _beside(image, given.get("es"), read_stack))
-    result = _SESSION.run(job, inputs, options, model=given["model"], device=given["device"])
-    paths = [given.get(name) for name in ("mask", "es")]
-    files = (Path(path).expanduser().absolute() for path in paths if isinstance(path, str | PathLike))
-    return replace(result, input_files=(*result.input_files, *files))
+    return _SESSION.run(job, inputs, options, model=given["model"], device=given["device"])
 
 
 def _beside(image: Image, other: Beside, read: Callable[[str | PathLike[str]], Image]) -> Image | None:

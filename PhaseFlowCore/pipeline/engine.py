@@ -75,6 +75,7 @@ class Engine:
             summary={**result.summary, **provenance},
             fingerprint=inputs.fingerprint(job, options, self.model.fingerprint),
             dicom_sources=inputs.dicom_sources,
+            input_files=inputs.files,
         )
 
     @isolated()

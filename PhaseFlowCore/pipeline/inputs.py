@@ -31,13 +31,18 @@ class Inputs:
         """Return what a DICOM export copies from each image, by the names in the record's field `input`."""
         return {"input": self.image.dicom_source, "es": self.es and self.es.dicom_source}
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Return the paths that the images were read from."""
+        return tuple(file for image in (self.image, self.mask, self.es) if image for file in image.files)
+
     def fingerprint(self, job: Job, options: Options, model_fingerprint: str) -> str:
         """Return the hash by which a rerun knows its own result."""
         return fingerprint_of(job, self.digests, options.record(job), options.label, model_fingerprint)
 
 
 def _digest(image: Image) -> str:
-    stated = {item.name: getattr(image, item.name) for item in fields(image) if item.name != "dicom_source"}
+    stated = {item.name: getattr(image, item.name) for item in fields(image) if item.repr}
     parts = (value if isinstance(value, np.ndarray) else repr(value) for value in stated.values())
     # An anonymised copy is another input, or its DICOM export would keep the patient's name.
     return fingerprint_of(*parts, image.dicom_source and image.dicom_source.attributes)

@@ -234,6 +234,7 @@ def _ed_stack(image: Image, voxels: np.ndarray, record: Record) -> Stack:
         stack,
         voxels=voxels.copy(order="K"),
         affine=stack.affine.copy(),
+        files=(),
         synthetic=not record.has_image.any() or record.synthetic_input,
         acquired=None if record.is_given.all() or not record.has_image.any() else record.is_given[:, 0],
         trigger_ms=stack.trigger_ms if record.has_image.any() else None,

@@ -44,7 +44,7 @@ class Result:
     """The user's text for the report. It may name the patient, and so is never in the summary."""
     dicom_sources: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The `dicom_source` of each input, by the names in the record's field `input`."""
-    input_files: tuple[Path, ...] = field(default=(), repr=False)
+    input_files: tuple[str, ...] = field(default=(), repr=False)
     """The files that were read. Saving never replaces one of them, nor one that `dicom_sources` names."""
 
     @property

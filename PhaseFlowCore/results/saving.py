@@ -4,12 +4,10 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.errors import InputError, missing_extra
-from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.results.migration import is_readable, upgraded
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.summary import FORMAT_VERSION, Summary
@@ -59,19 +57,6 @@ def is_whole(folder: Path, saved: Summary, exports: Collection[str] = ()) -> boo
     if not (is_readable(saved) and set(exports) <= set(saved["exports"])):
         return False
     return set(file_names(saved["job"], ())) <= saved["files"].keys() and is_intact(folder, saved)
-
-
-def files_read(path: str | PathLike[str], image: Stack | Cine) -> list[Path]:
-    """Return the files that `image` was read from, given the file or folder that was named."""
-    if not (path := Path(path).expanduser().absolute()).is_dir():
-        return [path]
-    if image.dicom_source:
-        return _dicom_files(image.dicom_source)
-    return [file for file in path.iterdir() if file.name.lower().endswith((".nii", ".nii.gz"))]
-
-
-def _dicom_files(source: Any) -> list[Path]:
-    return list({plane.file.path.absolute() for planes, _ in source.rows for plane in planes})
 
 
 def check_destination(
@@ -140,7 +125,7 @@ def save(
     # A result that was rebuilt from an old Slicer scene has no fingerprint.
     fingerprint = result.fingerprint or fingerprint_of(result.cine, result.labels, result.ed.affine, result.summary)
     sources = filter(None, result.dicom_sources.values())
-    inputs = [*inputs, *result.input_files, *(file for source in sources for file in _dicom_files(source))]
+    inputs = [*inputs, *map(Path, result.input_files), *(file for source in sources for file in source.files)]
     check_writable(folder)
     with _FILES.guarded(folder):
         if same := check_destination(folder, result.job, fingerprint, exports, overwrite, inputs):

@@ -3,8 +3,9 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
-from PhaseFlowCore.imaging.stack import Cine, Stack, on_grid_of, same_image
+from PhaseFlowCore.imaging.stack import Cine, Stack, on_grid_of
 from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.pipeline.inputs import Inputs
 from Testing.imaging.made_images import make_affine, numbered, reoriented
 
 CINE = Cine(numbered((6, 5, 3, 4), "f4"), make_affine())
@@ -18,12 +19,11 @@ OTHER_VALUES = {
 
 
 @pytest.mark.parametrize("image", [CINE, CINE.frame(0)])
-def test_images_that_differ_in_any_field_are_not_the_same(image):
-    for field in fields(image):
-        other, again = (replace(image, **{field.name: OTHER_VALUES.get(field.name, bool)(image)}) for _ in range(2))
-        assert not same_image(image, other) and not same_image(other, image), field.name
-        assert same_image(other, again)
-    assert not same_image(image, None)
+def test_images_that_differ_in_anything_but_their_paths_are_different_inputs(image):
+    for name in {field.name for field in fields(image)} - {"dicom_source", "files"}:
+        other, again = (replace(image, **{name: OTHER_VALUES.get(name, bool)(image)}) for _ in range(2))
+        assert Inputs(image).digests != Inputs(other).digests == Inputs(again).digests, name
+    assert Inputs(replace(image, files=("elsewhere",))).digests == Inputs(image).digests
 
 
 @pytest.mark.parametrize(

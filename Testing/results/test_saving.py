@@ -9,7 +9,7 @@ import pytest
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.reading import read_stack
-from PhaseFlowCore.results.saving import check_destination, files_read, is_whole, save, saved_summary
+from PhaseFlowCore.results.saving import check_destination, is_whole, save, saved_summary
 from PhaseFlowCore.storage import files
 from Testing.results.known_results import known_result, without_drawing
 
@@ -93,8 +93,8 @@ def test_a_result_never_replaces_its_own_input(tmp_path, name):
     known_result("complete").save(folder := tmp_path / "out", exports="dicom")
     (tmp_path / "link.nii.gz").symlink_to(folder / "cine.nii.gz")
     image, before = read_stack(folder / name), contents(tmp_path)
-    inputs = files_read(folder / name, image)
-    known = {"dicom_sources": {"input": image.dicom_source}} if image.dicom_source else {"input_files": inputs}
+    inputs = list(map(Path, image.files))
+    known = {"dicom_sources": {"input": image.dicom_source}} if image.dicom_source else {"input_files": image.files}
     for attempt in (
         lambda: check_destination(folder, "measure", "another", (), False, inputs),
         lambda: save(known_result("measure"), folder, overwrite=True, inputs=inputs),
@@ -109,7 +109,7 @@ def test_a_result_may_be_replaced_within_the_folder_of_its_input(tmp_path):
     known_result("complete").save(tmp_path / "first", exports="dicom")
     image = read_stack(study := (tmp_path / "first" / "dicom").rename(tmp_path / "study"))
     for result in (known_result(), other_result()):
-        save(result, study, overwrite=True, exports=["dicom"], inputs=files_read(study, image))
+        save(result, study, overwrite=True, exports=["dicom"], inputs=map(Path, image.files))
     assert saved_summary(study)["options"]["ef"] == 30 and len(list(study.glob("*.dcm"))) == 25
 
 

@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.imaging.stack import same_image
 from PhaseFlowCore.notices import Notice
+from PhaseFlowCore.pipeline.inputs import Inputs
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.harness.dicom import MultiVolume
 from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine
@@ -54,7 +54,7 @@ def test_what_a_file_stated_reaches_the_engine_also_from_a_reopened_scene(app, t
     Protocol.send(tmp_path / "message.npz", {"image": readSource(app.logic.choices().input).image})
     image = Protocol.receive(tmp_path / "message.npz")["image"]
     np.testing.assert_allclose(image.affine, given.affine, atol=1e-3)
-    assert same_image(replace(image, affine=given.affine), given)
+    assert Inputs(replace(image, affine=given.affine)).digests == Inputs(given).digests
 
 
 @pytest.mark.parametrize("chosen", ["proxy", "sequence", "sequence without a browser"])

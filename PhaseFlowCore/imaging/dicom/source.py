@@ -60,6 +60,11 @@ class DicomSource:
     weight_kg: float | None = None
     chosen_frame: int | None = None
 
+    @property
+    def files(self) -> list[Path]:
+        """Return the files that hold the images."""
+        return sorted({plane.file.path.absolute() for planes, _ in self.rows for plane in planes})
+
     def frame(self, index: int) -> "DicomSource":
         """Return the source of one frame of the cine."""
         return replace(self, chosen_frame=index)

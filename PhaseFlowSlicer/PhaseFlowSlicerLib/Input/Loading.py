@@ -8,7 +8,7 @@ import numpy as np
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, Origin, SceneFormat
 
-_KEPT_ELSEWHERE = ("voxels", "affine", "dicom_source", "synthetic", "acquired", "interpolated")
+_KEPT_ELSEWHERE = ("voxels", "affine", "dicom_source", "synthetic", "acquired", "interpolated", "files")
 
 
 def addImage(image: Stack | Cine, name: str) -> Any:
