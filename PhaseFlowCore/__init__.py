@@ -10,9 +10,9 @@ from PhaseFlowCore.waiting import let_threads_sleep
 let_threads_sleep()
 
 if TYPE_CHECKING:
-    from PhaseFlowCore.pipeline.api import complete, measure, synthesize
     from PhaseFlowCore.imaging.reading import read_stack
     from PhaseFlowCore.imaging.stack import Cine, Stack
+    from PhaseFlowCore.pipeline.api import complete, measure, synthesize
     from PhaseFlowCore.results.result import Completion, Measurement, Synthesis
 
 __all__ = [

@@ -56,7 +56,7 @@ class Pose:
         return max(1, round(9 * self.radius_mm / USUAL_RADIUS_MM / gap_mm - 0.15))
 
     def view(self, spacing_mm: float, size: int) -> Grid:
-        """Return a square grid around the heart with the RV on the left, so that the networks need not learn every turn."""
+        """Return a square grid around the heart with the RV on the left, as the networks are trained to see it."""
         return Grid.square(self.centre, spacing_mm, size, self.angle)
 
 

@@ -83,7 +83,10 @@ def gradients(field: Tensor, ends: Tensor | None = None) -> tuple[Tensor, Tensor
 
 
 def determinant(displacement: Tensor, ends: Tensor | None = None) -> Tensor:
-    """Return the Jacobian determinant det(I + grad u), (slices, rows, columns). It is 0 or less where the field folds."""
+    """Return the Jacobian determinant det(I + grad u), (slices, rows, columns).
+
+    It is 0 or less where the field folds.
+    """
     (xx, yx, zx), (xy, yy, zy), (xz, yz, zz) = (along.unbind(1) for along in gradients(displacement, ends))
     xx, yy, zz = xx + 1, yy + 1, zz + 1
     return xx * (yy * zz - yz * zy) - xy * (yx * zz - yz * zx) + xz * (yx * zy - yy * zx)
@@ -221,7 +224,10 @@ class Field:
         return replace(self._pull(vectors), folded_fraction=fraction)
 
     def in_patient(self, affine: np.ndarray) -> DisplacementSequence:
-        """Return pull-backs as they are saved. `affine` leads from (column, row, slice) of the grid to RAS millimetres."""
+        """Return pull-backs as they are saved.
+
+        `affine` leads from (column, row, slice) of the grid to RAS millimetres.
+        """
         vectors = self.in_unit(Unit.VOXELS).vectors.movedim(2, -1) @ few(affine[:3, :3].T, self.vectors)
         return DisplacementSequence(vectors.cpu().numpy().transpose(3, 2, 1, 0, 4), affine)
 

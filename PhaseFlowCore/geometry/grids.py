@@ -101,7 +101,10 @@ def resample(planes: Tensor, source: Grid, target: Grid) -> Tensor:
 
 
 def resample_vectors(vectors: Tensor, source: Grid, target: Grid) -> Tensor:
-    """Resample (n, 2, rows, columns) vectors from pixels of `source` to pixels of `target`. They are zero outside it."""
+    """Resample (n, 2, rows, columns) vectors from pixels of `source` to pixels of `target`.
+
+    They are zero outside it.
+    """
     change = few(np.linalg.inv(target.axes) @ source.axes, vectors)
     return resample((change @ vectors.flatten(2)).view_as(vectors), source, target)
 
@@ -138,7 +141,10 @@ def _gaussian(length: int, sigma: float, device: torch.device) -> Tensor:
 
 
 def blurred(planes: Tensor, sigma: float) -> Tensor:
-    """Blur (..., rows, columns) by a Gaussian of `sigma` pixels. Two matrix products beat a convolution at this size."""
+    """Blur (..., rows, columns) by a Gaussian of `sigma` pixels.
+
+    Two matrix products beat a convolution at this size.
+    """
     down, across = (_gaussian(length, sigma, planes.device) for length in planes.shape[-2:])
     return down @ (planes @ across.T)
 

@@ -29,7 +29,10 @@ def smoothed_masks(masks: Tensor) -> Tensor:
 
 
 def to_labels(masks: Tensor) -> Tensor:
-    """Convert (n, 3, rows, columns) soft masks to (n, rows, columns) uint8 labels. The background has what they leave."""
+    """Convert (n, 3, rows, columns) soft masks to (n, rows, columns) uint8 labels.
+
+    The background has what they leave.
+    """
     # Plain arithmetic, which a CPU runs several times quicker than comparisons or an argmax over a leading axis.
     best = torch.maximum(masks.amax(1, keepdim=True), 1 - masks.sum(1, keepdim=True))
     is_best = (masks - best).sign_().add_(1)

@@ -28,7 +28,7 @@ def vectors_at(field: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def destinations(field: np.ndarray, points: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    """Return where the tissue at `points` has gone: the x with x + field(x) = point, by Newton's method from `guess`."""
+    """Return where the tissue at `points` has gone. Newton's method solves x + field(x) = point from `guess`."""
     found, active = guess.astype(float), np.arange(len(points))
     field = np.ascontiguousarray(field)
     for rounds in range(_MOST_ROUNDS):

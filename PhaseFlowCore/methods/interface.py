@@ -85,7 +85,7 @@ class Priors(ABC):
     def emptying(
         self, seen_at: np.ndarray, emptied: np.ndarray, times: np.ndarray, heart_rate: float | None, ef: float
     ) -> np.ndarray:
-        """Return the fraction of the LV's ED volume that has left at `times`, on a curve that agrees with what was seen.
+        """Return the fraction of the LV's ED volume that has left at `times`, on a curve through what was seen.
 
         All times are fractions of the cycle after ED. `ef`, in percent, is what was expected before anything was seen.
         """

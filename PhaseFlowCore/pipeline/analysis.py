@@ -72,7 +72,10 @@ class Analysis:
     expected_ef_errors: Mapping[str, float]
     has_mask: bool
     shows_rv: bool
-    """It is false for a mask without an RV. The study keeps the model's, which the motion needs, and results show none."""
+    """It is false for a mask without an RV.
+
+    The study keeps the model's, which the motion needs, and results show none.
+    """
     cine: "Analysis | None" = None
     """The cine from which `synthesize` took this ED frame. Its values are reported, and never reach the model."""
 
@@ -132,7 +135,8 @@ def _brightest_frame(study: Study, pose: Pose) -> int:
 def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks | None, options: Options) -> Analysis:
     """Apply the user's masks and decisions to a segmented study, choose its key frames, and run every check."""
     study, shape = segmented.study, segmented.study.record.shape
-    notices, pins = [*image.notices], (None, None)
+    notices = [*image.notices]
+    pins: Pins = None, None
     if masks:
         study, pins, found = _with_user_masks(segmented, masks, options)
         notices += [*masks.notices, *found]
@@ -144,10 +148,10 @@ def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks
         study = replace(study, times=study.times * (options.covers or image.covers or 1))
 
     stack = LabelledStack.of(study, ed := choose_ed(study, pins))
-    order_notices = sequence_notices(stack.planes, stack.anatomy, study.layout, study.record.has_image.any(1))
+    order_notices = sequence_notices(stack.planes, stack.anatomy, study.layout, study.record.has_slice)
     if not order_notices:  # among slices that are out of order, one with little LV is no gap
         study = with_gaps_bridged(study)
-    near_heart = ndimage.binary_dilation(between(study.areas[1:].any((0, 2))))
+    near_heart = ndimage.binary_dilation(between(study.areas.sum((0, 2)) > 0))
     study = replace(study, record=study.record.updated(near_heart=near_heart[:, None]))
     stack = LabelledStack.of(study, ed)
     heart_rate = _heart_rate(image, study, inspection, options)
@@ -236,7 +240,7 @@ def _heart_rate(image: Image, study: Study, inspection: Inspection, options: Opt
 
 def _stack_notices(study: Study, stack: LabelledStack, order_notices: list[Notice]) -> list[Notice]:
     heart, has_image = HeartCrop.of(stack), study.record.has_image
-    ends = open_ends(heart, has_image.any(1))
+    ends = open_ends(heart, study.record.has_slice)
     notices = [*scale_notices(heart, has_ends=not any(ends)), *order_notices]
     if len(has_image) == 1:
         notices.append(_SINGLE_SLICE)
@@ -250,7 +254,10 @@ def _stack_notices(study: Study, stack: LabelledStack, order_notices: list[Notic
 
 
 def _beat_notices(study: Study, stack: LabelledStack, options: Options) -> list[Notice]:
-    """Warn of faults that show only between frames. Raises InputError for two stacks that are not ED and ES of one heart."""
+    """Warn of faults that show only between frames.
+
+    Raises InputError for two stacks that are not ED and ES of one heart.
+    """
     if study.frame_count == 1:
         return []
     notices = [*image_notices(study.record), *key_frame_notices(study, options), *beat_notices(study)]

@@ -22,7 +22,10 @@ from PhaseFlowCore.vocabulary import LV, Progress
 def animate(
     job: Job, analysis: Analysis, plan: BeatPlan | None, options: Options, progress: Progress
 ) -> tuple[Study, Motion]:
-    """Return the beat with labels in every cell, and its motion. Only `synthesize` has a `plan`, and `measure` draws no images."""
+    """Return the beat with labels in every cell, and its motion.
+
+    Only `synthesize` has a `plan`. `measure` draws no images.
+    """
     study, predictor = analysis.study, analysis.predictor
     count = frame_count(job, analysis, options)
     check_size((*study.layout.shape, count))

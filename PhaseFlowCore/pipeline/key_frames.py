@@ -135,7 +135,10 @@ def key_frame_notices(study: Study, options: Options) -> list[Notice]:
         notices.append(Notice("es_frame_not_smallest", sentence, frames=(keys.es,)))
     if not (keys.shows_ed and keys.shows_es):
         phase = "end-systole" if keys.shows_ed else "end-diastole"
-        sentence = f"The cine does not seem to reach {phase}, so the values that need it are not measured; give the whole beat."
+        sentence = (
+            f"The cine does not seem to reach {phase}, "
+            "so the values that need it are not measured; give the whole beat."
+        )
         notices.append(Notice("beat_not_whole", sentence))
     elif is_cut_short(study) and study.times[-1] + 1.5 * study.times[1] > 1:
         sentence = "The cine ends long before the LV has filled again, so its timing is unknown; give its --covers."
@@ -144,6 +147,9 @@ def key_frame_notices(study: Study, options: Options) -> list[Notice]:
     lacking = ~record.is_given & record["near_heart"] & np.isin(np.arange(study.frame_count), keys[:4])
     if lacking.any() and study.frame_count > 1:
         slices, frames = record.located(lacking)
-        sentence = f"ED or ES lacks acquired images in {numbered('slice', slices)}, so the values that need them are not measured."
+        sentence = (
+            f"ED or ES lacks acquired images in {numbered('slice', slices)}, "
+            "so the values that need them are not measured."
+        )
         notices.append(Notice("figures_rest_on_filled_images", sentence, slices, frames))
     return notices

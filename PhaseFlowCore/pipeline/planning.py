@@ -54,7 +54,10 @@ def plan_beat(analysis: Analysis, options: Options) -> tuple[BeatPlan, list[Noti
     is_lone = not (is_pair or analysis.cine)
     if is_lone and options.phase is None and model.method.tracks and _ED_TIMES[0] < times[0] < _ED_TIMES[1]:
         asked = replace(asked, phase=float(times[0]))
-        sentence = f"The stack's trigger time puts it {times[0]:.0%} into the cycle, so ED is predicted; --phase 0 takes it as ED."
+        sentence = (
+            f"The stack's trigger time puts it {times[0]:.0%} into the cycle, "
+            "so ED is predicted; --phase 0 takes it as ED."
+        )
         notices.append(Notice("phase_from_trigger_time", sentence))
     if asked.phase in (None, 0, 1):
         notices += _ed_stack_notices(analysis, is_lone) if not is_pair else []
@@ -79,7 +82,10 @@ def plan_beat(analysis: Analysis, options: Options) -> tuple[BeatPlan, list[Noti
 
 
 def blood_fraction(analysis: Analysis, options: Options) -> float:
-    """Return the fraction of the LV's cavity at ED that counts as cavity. Priors and motion include the papillary muscles."""
+    """Return the fraction of the LV's cavity at ED that counts as cavity.
+
+    Priors and motion include the papillary muscles.
+    """
     if options.papillary == "cavity":
         return 1.0
     study = analysis.study

@@ -80,8 +80,11 @@ class Preparation:
     def _with_true_axes(self) -> Image:
         return with_slice_axis(checked_axes(self.inputs.image), self.model.segmenter)
 
+    def _masks_on(self, stack: Stack) -> FittedMasks | None:
+        return fitted_masks(self.inputs.mask, stack) if self.inputs.mask else None
+
     def _of_cine(self, image: Cine) -> Analysis:
-        masks = self.inputs.mask and fitted_masks(self.inputs.mask, image.frame(0))
+        masks = self._masks_on(image.frame(0))
 
         def segmented() -> Segmented:
             return segment(read_study({"input": image}, self.options.discard), self.model, masks, self.progress)
@@ -90,7 +93,7 @@ class Preparation:
 
     def _of_stacks(self, stack: Stack, cine: Analysis | None = None) -> Analysis:
         """Analyse a stack with any ES stack. The ED frame of a `cine` is analysed as if it had come alone."""
-        masks = _ed_mask_of(cine) if cine else self.inputs.mask and fitted_masks(self.inputs.mask, stack)
+        masks = _ed_mask_of(cine) if cine else self._masks_on(stack)
         options = Options(heart_rate=self.options.heart_rate) if cine else self.options
         es = self.inputs.es and _es_beside(stack, self.inputs.es)
         images = {"input": stack, **({"es": es} if es else {})}
@@ -114,7 +117,7 @@ def _ed_frame_of(cine: Analysis) -> Stack:
     """Return a cine's ED frame as a stack. Where it lacks an image, the slice's nearest one takes its place."""
     assert isinstance(cine.image, Cine)
     study = cine.study
-    present = study.record.has_image.any(1)
+    present = study.record.has_slice
     images = np.where(
         present[:, None, None], study.images[study.nearest_images(study.keys.ed)], study.images[:, study.keys.ed]
     )
@@ -138,7 +141,7 @@ def _with_origins_in(study: Study, cine: Analysis | None) -> Study:
     if cine is None:
         return study
     whole, cells = cine.study, study.record.cells.copy()
-    frames = np.where(whole.record.has_image.any(1), whole.nearest_images(whole.keys.ed)[1], whole.keys.ed)
+    frames = np.where(whole.record.has_slice, whole.nearest_images(whole.keys.ed)[1], whole.keys.ed)
     column = whole.record.selected((np.arange(len(frames))[:, None], frames[:, None]))
     column = column.updated(frames[:, None] != whole.keys.ed, origin="repaired").updated(labels="")
     cells[:, 0] = study.layout.in_file_order(whole.layout.in_file_order(column.cells[:, 0]))

@@ -168,7 +168,10 @@ def _measurements(study: Study, curves: Curves, heart_rate: float | None) -> dic
 
 
 def _with_expected_es(values: Mapping[str, float], expected: BeatPlan) -> dict[str, float]:
-    """Return the values of a cine that ends before ES. Each ventricle empties as expected, and at least as far as seen."""
+    """Return the values of a cine that ends before ES.
+
+    Each ventricle empties as expected, and at least as far as seen.
+    """
     at_ed = values.get("edv_ml") or values["ed_area_cm2"], values.get("rv_edv_ml", 0.0)
     efs = max(values["ef_percent"], expected.lv_ef), max(values.get("rv_ef_percent", 0), expected.rv_ef)
     lv, rv = ((size, size * (1 - ef / 100)) for size, ef in zip(at_ed, efs, strict=True))

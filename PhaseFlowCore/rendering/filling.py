@@ -77,7 +77,10 @@ class Bridges:
         return Bridge(fractions, pulls, torch.lerp(shading, late_shading, fractions))
 
     def _guides(self, index: int, frames: np.ndarray) -> dict[int, float]:
-        """Return the nearest slice on either side that has all these frames, and its weight. Far ones count for less."""
+        """Return the nearest slice on either side that has all these frames, and its weight.
+
+        Far ones count for less.
+        """
         whole = np.flatnonzero(self._study.record.has_image[:, frames].all(1))
         sides = np.concatenate([whole[whole < index][-1:], whole[whole > index][:1]])
         weights = 1 / np.abs(sides - index)
@@ -86,7 +89,10 @@ class Bridges:
     def _moved(
         self, index: int, source: int, frames: np.ndarray, strength: float, guides: dict[int, float]
     ) -> tuple[Tensor, Tensor]:
-        """Return the pull-backs from `source`, and the shading. A guide adds what the beat's motion misses in its slice."""
+        """Return the pull-backs from `source`, and the shading.
+
+        A guide adds what the beat's motion misses in its slice.
+        """
         pulls = self._pulls(index, source, frames, strength)
         borrowed, shading = torch.zeros_like(pulls), torch.zeros_like(pulls[:, :1])
         for guide, weight in guides.items():
@@ -170,7 +176,7 @@ def with_lost_slices(study: Study, device: torch.device, *, draws_images: bool) 
 
     At an end of the stack such a slice repeats its neighbour, and has no labels.
     """
-    is_lost = ~study.record.has_image.any(1)
+    is_lost = ~study.record.has_slice
     if not is_lost.any():
         return study
     present, box = np.flatnonzero(~is_lost), box_around(study.labels.max((0, 1)) > 0, _LOST_SLICE_MARGIN_PIXELS)

@@ -59,13 +59,13 @@ def filled_with_fresh_noise(study: Study, fill: Callable[[Study], Study], seed: 
     """Return what `fill` makes of the study, drawn from its images without their noise and then given new noise."""
     clean, frames = (
         replace(study, images=study.images.astype(np.float32)),
-        np.flatnonzero(study.record.has_image.any(0)),
+        np.flatnonzero(study.record.has_image.any(0)).tolist(),
     )
     noises = [Noise(study.planes(frame)) for frame in frames]
     for frame, noise in zip(frames, noises, strict=True):
         clean.images[:, frame] = noise.clean[:, 0].numpy()
     is_new = (beat := fill(clean)).record["origin"] == "filled"
-    for frame in np.flatnonzero(is_new.any(0)):
+    for frame in np.flatnonzero(is_new.any(0)).tolist():
         noisy = as_type(noises[0].added(to_planes(beat.images[:, frame]), seed, frame)[:, 0], study.images.dtype)
         study.images[is_new[:, frame], frame] = noisy[is_new[:, frame]]
     return replace(beat, images=study.images)

@@ -23,7 +23,7 @@ def warped_beat(study: Study, predictor: Predictor, motion: Motion, progress: Pr
     beat, labels = study.spread(np.array([own]), count), predictor.stack.anatomy.labels
     images, is_shown = beat.images.swapaxes(0, 1), study.record.has_image[:, 0]
     images[...], box = study.images[:, 0], predictor.warper.box
-    heart = box_around(labels.any(0))
+    heart = box_around(labels.max(0) > 0)
     beat.labels[..., *heart] = labels[:, None, *heart]  # a user's mask may reach beyond the box that moves
     still = as_type(predictor.stack.planes[:, 0, *box], images.dtype)
     is_exact = np.array_equal(still, images[0, :, *box])  # else float32 has rounded it, or replaced what is missing
@@ -51,7 +51,7 @@ def renew_noise(beat: Study, predictor: Predictor, motion: Motion, seed: int | N
     assert motion.from_input is not None
     noise, is_new = Noise(predictor.stack.planes), beat.record["origin"] == "predicted"
     warper, planes = predictor.warper_of(noise.clean), noise.clean.clone()
-    for frame in np.flatnonzero(is_new.any(0)):
+    for frame in np.flatnonzero(is_new.any(0)).tolist():
         planes[:, 0, *warper.box] = warper.warp(motion.from_input[frame : frame + 1])[0][0].cpu()
         images = as_type(noise.added(planes, seed, frame)[:, 0], beat.images.dtype)
         beat.images[is_new[:, frame], frame] = images[is_new[:, frame]]

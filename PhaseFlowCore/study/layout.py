@@ -35,7 +35,7 @@ class Layout:
 
     @classmethod
     def of(cls, stack: Stack) -> "Layout":
-        """Choose the layout from where the brightness lies, so that a mirrored or transposed copy gives the same slices."""
+        """Choose the layout from where the brightness lies, so that a mirrored or transposed copy looks the same."""
         voxels = finite(stack.voxels)
         weights = apply_window(torch.from_numpy(voxels), intensity_window(voxels)).numpy()
         offsets = []

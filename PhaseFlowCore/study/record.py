@@ -125,6 +125,11 @@ class Record:
         return np.isin(self["origin"], (*_REAL, "repaired", "interpolated"))
 
     @property
+    def has_slice(self) -> np.ndarray:
+        """Return the (slices,) that have an image in any frame."""
+        return np.asarray(self.has_image.any(1))
+
+    @property
     def is_given(self) -> np.ndarray:
         """Return the (slices, t) cells whose image is one of the input's own, unaltered."""
         return np.isin(self["origin"], _REAL)

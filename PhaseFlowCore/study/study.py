@@ -34,7 +34,10 @@ class KeyFrames(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Every step of the pipeline takes one and returns another. None changes the arrays of the one that it was given."""
+    """Every step of the pipeline takes one and returns another.
+
+    None changes the arrays of the one that it was given.
+    """
 
     layout: Layout
     images: np.ndarray
@@ -107,7 +110,7 @@ class Study:
         """
         if self.record.has_image[:, frame].all():
             return to_planes(self.images[:, frame, *box])
-        planes, present = to_planes(self.images[*self.nearest_images(frame), *box]), self.record.has_image.any(1)
+        planes, present = to_planes(self.images[*self.nearest_images(frame), *box]), self.record.has_slice
         for index in np.flatnonzero(between(present) & ~present):
             before, after = np.flatnonzero(present[:index])[-1], index + np.flatnonzero(present[index:])[0]
             planes[index] = torch.lerp(planes[before], planes[after], (index - before) / (after - before))
@@ -115,7 +118,7 @@ class Study:
 
     def frame_labels(self, frame: int) -> np.ndarray:
         """Return the (slices, rows, columns) labels that go with `planes`. A slice with no image is interpolated."""
-        lost = ~self.record.has_image.any(1)
+        lost = ~self.record.has_slice
         labels = self.labels[self.nearest_images(frame)]
         labels[lost] = self.labels[lost, frame]
         return bridged(labels, lost & ~labels.any((1, 2)))
@@ -129,7 +132,7 @@ class Study:
     def rearranged(self, frames: np.ndarray, shifts: np.ndarray | None = None) -> "Study":
         """Return the study in which each cell shows the frame `frames`, (slices, t), of its slice. Nothing is blended.
 
-        `shifts`, (slices, t, 2), moves images by whole rows and columns. The edge that it bares repeats the last pixels.
+        `shifts`, (slices, t, 2), moves images by whole rows and columns. The exposed edge repeats the last pixels.
         """
         cells, count = (np.arange(len(frames))[:, None], frames), frames.shape[1]
         images, labels = self.images[cells], self.labels[cells]
@@ -148,7 +151,7 @@ class Study:
             images[:, place], labels[:, place, *self.box] = self.images[:, frame], self.labels[:, frame, *self.box]
         cells = Record.empty(self.layout.numbers, count).updated(near_heart=self.record["near_heart"][:, :1]).cells
         cells[:, places] = self.record.cells
-        keys = KeyFrames(*places[list(self.keys[:4])].tolist(), *self.keys[4:])  # type: ignore[misc]
+        keys = KeyFrames(*places[list(self.keys[:4])].tolist(), *self.keys[4:])  # type: ignore[call-arg]
         return Study(self.layout, images, labels, replace(self.record, cells=cells), np.arange(count) / count, keys)
 
 

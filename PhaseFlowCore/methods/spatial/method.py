@@ -50,7 +50,8 @@ class SpatialMethod(Method):
     @classmethod
     def load(cls, folder: ModelFolder, device: str) -> "SpatialMethod":
         """Load the network and the priors of a model folder."""
-        assert isinstance(config := folder.config, SpatialConfig)
+        config = folder.config
+        assert isinstance(config, SpatialConfig)
         flow = load_weights(SpatialFlow(config.spatial), folder.file("motion")).to(device)
         return cls(flow, PooledPriors.load(folder), config.ef_control)
 
@@ -131,7 +132,7 @@ class SpatialPredictor(Predictor):
         return Motion(pulls.unfolded(), velocities, emptied)
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
-        """Return the flow's expectation of a frame of which nothing is known but each cavity's size over its size here."""
+        """Return the flow's expectation of a frame, given only each cavity's size there over its size here."""
         conditions = self._source.new_tensor(self._view.conditions(lv_ratio, rv_ratio))
         return self._flow.expect(scene(self._source), conditions, self._ends, self._gate)
 
@@ -150,7 +151,7 @@ class SpatialPredictor(Predictor):
         return self._placed(self._flow.departure(expected, drawn)[None])
 
     def _velocity(self, ratios: np.ndarray, plan: BeatPlan) -> Field:
-        """Return the velocity towards the frame in which the LV and the RV have these `ratios` of their present sizes."""
+        """Return the velocity to the frame in which both cavities have these `ratios` of their present sizes."""
         expected = self.expect(*ratios)
         velocity = self.likeliest(expected)
         if plan.seed is not None:

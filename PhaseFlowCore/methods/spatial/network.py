@@ -69,7 +69,10 @@ class SpatialFlow(nn.Module):
         return Expectation(output * gate * (_OUTPUT_SCALE * output.shape[-1]), features, gate, ends)
 
     def refine(self, expected: Expectation, point: Tensor, tau: Tensor) -> Tensor:
-        """Return E[x1 | x_tau] at `point`, with `tau` (slices, 1, 1, 1). At tau = 0 noise tells nothing, and it is E[x1]."""
+        """Return E[x1 | x_tau] at `point`, with `tau` (slices, 1, 1, 1).
+
+        At tau = 0 noise tells nothing, and it is E[x1].
+        """
         if self.refiner is None or self.context is None:
             return expected.field
         scale, variance = _NOISE_SCALE * point.shape[-1], tau**2 + (1 - tau) ** 2

@@ -45,7 +45,7 @@ class Trajectory:
         return cls(velocity, joined([quarter.scaled(0), quarter, half, later]).unfolded())
 
     def at(self, amplitudes: np.ndarray | Tensor) -> Field:
-        """Return the pull-backs for (t,) amplitudes from 0 to 1, or (t, slices, 1, rows, columns) for regional timing."""
+        """Return the pull-backs for (t,) amplitudes from 0 to 1, or (t, slices, 1, rows, columns) regional ones."""
         keys = self.keys.vectors
         places = torch.as_tensor(amplitudes, dtype=keys.dtype, device=keys.device) * (len(keys) - 1)
         weights = (1 - (places[..., None] - torch.arange(len(keys), device=keys.device)).abs()).clamp_min(0)
