@@ -31,6 +31,8 @@ _ONE_PLACE = 0.62
 _PIXELS = 48
 _RADII_ACROSS = 3.0
 _STRONGEST_DETAIL = 1.5
+# As a multiple of the heart's own range of intensities.
+_BRIGHTEST = 1.5
 _MOST_SHIFT = 2
 
 # Real neighbours are 0.2 to 0.8 alike, and never under 0.31 times as unlike as the stack's usual ones.
@@ -91,7 +93,12 @@ def sequence_notices(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: np
 
 def _outlines(planes: Tensor, anatomy: Anatomy) -> np.ndarray:
     """Return (slices, n, n) edges around the heart in pixels of about 4 mm, clipped so that fat does not dominate."""
-    small = functional.interpolate(planes[..., *_box(anatomy)], (_PIXELS,) * 2, mode="area")[:, 0].numpy()
+    planes = planes[..., *_box(anatomy)]
+    heart = planes[:, 0].numpy()[anatomy.labels[:, *_box(anatomy)] > 0]
+    # One very bright band through all slices would make them all alike.
+    dark, bright = np.percentile(heart, (1, 99)).tolist()
+    planes = planes.clamp(max=dark + _BRIGHTEST * (bright - dark)) if bright > dark else planes
+    small = functional.interpolate(planes, (_PIXELS,) * 2, mode="area")[:, 0].numpy()
     small = small - small.min((1, 2), keepdims=True)
     detail = ndimage.gaussian_filter(small, (0, 0.6, 0.6)) - ndimage.uniform_filter(small, (1, 5, 5))
     usual = np.abs(detail).mean((1, 2), keepdims=True)

@@ -131,6 +131,12 @@ def test_copies_of_one_slice_never_make_a_volume(engine, ed):
     assert summary.get("edv_ml") is None
 
 
+def test_a_bright_band_through_every_slice_does_not_make_them_one_place(engine):
+    stack = make_phantom(size=(112, 100, 9), spacing=(1.9, 1.8, 10)).stack
+    stack.voxels[:6] = 10 * stack.voxels.max()
+    assert not {"slice_twice", "slices_out_of_order"} & set(codes_for(engine, stack))
+
+
 def test_clean_hearts_stay_quiet(engine, patients):
     """Testing/benchmarks/checks.py counts them all."""
     chosen = list(patients.values())[1::30]
