@@ -143,7 +143,7 @@ def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks
     inspection = inspect_cine(study, is_gated=image.triggers_ms is not None)
     study = _with_decisions(inspection, options, shape)
     is_resorted = bool((inspection.study.record["origin"] == "resorted").any())
-    pins = _pins((None, None) if is_resorted else pins, options, study.frame_count)
+    pins = _pins((None, None) if is_resorted else pins, options, shape[1], inspection)
     if isinstance(image, Cine) and not is_resorted:
         study = replace(study, times=study.times * (options.covers or image.covers or 1))
 
@@ -217,12 +217,21 @@ def _with_decisions(inspection: Inspection, options: Options, shape: tuple[int, 
     return repaired(study, inspection, accepted) if accepted.any() else study
 
 
-def _pins(drawn: Pins, options: Options, count: int) -> Pins:
-    for frame in (options.ed_frame, options.es_frame):
+def _pins(drawn: Pins, options: Options, count: int, inspection: Inspection) -> Pins:
+    """Return the key frames that the options or else the masks settle. `count` is the input's number of frames."""
+    own, length = inspection.study.frame_count, inspection.beat_length or count
+
+    def in_study(frame: int | None) -> int | None:
         if frame is not None and frame >= count:
             raise InputError(f"There is no frame {frame} in an input of {count}; frames count from 0.")
-    ed, es = (None if frame in (options.ed_frame, options.es_frame) else frame for frame in drawn)
-    return ed if options.ed_frame is None else options.ed_frame, es if options.es_frame is None else options.es_frame
+        # Of several beats one is kept, and a frame of another stands for the same phase.
+        return None if frame is None else round(frame % length * own / length) % own
+
+    if count == 1 and options.es_frame is not None:
+        raise InputError("One stack has no ES frame to choose; if it is the ES stack, give --phase es.")
+    asked = in_study(options.ed_frame), in_study(options.es_frame)
+    ed, es = (None if frame in asked else frame for frame in drawn)
+    return ed if asked[0] is None else asked[0], es if asked[1] is None else asked[1]
 
 
 def _heart_rate(image: Image, study: Study, inspection: Inspection, options: Options) -> float | None:

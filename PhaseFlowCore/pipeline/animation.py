@@ -38,7 +38,8 @@ def animate(
         # A given ES stack wins a tie.
         sizes = beat.sizes[LV] - 0.5 * (np.arange(count) == motion.input_frame)
         es = motion.input_frame if options.phase == "es" else 1 + int(sizes[1:].argmin())
-        return replace(beat, keys=KeyFrames.at(0, es)), motion
+        shows_ed = (analysis.cine or analysis).study.keys.shows_ed
+        return replace(beat, keys=KeyFrames.at(0, es)._replace(shows_ed=shows_ed)), motion
 
     phases = plan.schedule(count)[0] if plan else None
     if plan and phases is not None:
@@ -51,6 +52,9 @@ def animate(
         emptied = emptied_fractions(
             beat, emptying_of(analysis.model, analysis.stack, options.heart_rate or analysis.heart_rate)
         )
+        if not beat.keys.shows_es and emptied.argmax() > places[-1]:  # ES lies in the part of the cycle that is added
+            es = int(emptied.argmax())
+            beat = replace(beat, keys=beat.keys._replace(es=es, rv_es=es, shows_es=True))
     motion = replace(predictor.track(beat, emptied, progress), phases=phases)
     if beat.record.has_image.all():
         return beat, motion

@@ -116,6 +116,11 @@ def test_a_stack_of_another_phase_is_opened_to_ed(engine, weak, phase, contracti
     assert unexplained(result, own) < 0.25 and least_jacobian(result) > 0, "the field still starts from ED"
 
 
+def test_one_stack_has_no_es_frame_to_choose(beat_with):
+    with pytest.raises(InputError, match="give --phase es"):
+        beat_with(es_frame=0)
+
+
 def test_a_trigger_time_states_the_phase_unless_the_user_does(engine):
     inputs = Inputs(replace(make_phantom(contraction=0.55, **SMALL).stack, trigger_ms=160, heart_rate=75))
     cache = Cache()

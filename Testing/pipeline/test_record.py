@@ -159,6 +159,26 @@ def test_a_cine_that_ends_before_es_has_no_measured_ef(engine, phantom, whole, f
     assert summary["heart_rate_source"] == "assumed", "the frames' span is no cycle"
 
 
+def test_a_cine_that_covers_only_early_systole_is_completed_through_a_predicted_es(engine, phantom):
+    cine = replace(phantom.cine, voxels=phantom.cine.voxels[..., :3])
+    result = engine.run("complete", Inputs(cine), Options(covers=3 / FRAMES))
+    summary, lv = result.summary, result.curves.lv
+    assert summary["es_frame"] > 2 and summary["sources"]["ef_percent"] == "predicted"
+    assert summary["esv_ml"] == pytest.approx(lv.min(), abs=0.01) and lv.min() < 0.9 * lv[2]
+
+
+@pytest.mark.parametrize("job", ["measure", "synthesize"])
+def test_a_cine_whose_ed_is_blank_has_no_measured_edv(engine, phantom, job):
+    summary = engine.run(job, Inputs(blanked(phantom.cine, np.s_[:, [10, 11, 0, 1]])), Options()).summary
+    assert summary["sources"]["edv_ml"] == "partly predicted" and "beat_not_whole" in summary["warning_codes"]
+
+
+def test_a_frame_of_a_later_beat_names_the_same_phase_of_the_one_that_is_kept(engine, phantom):
+    twice = replace(phantom.cine, voxels=np.tile(phantom.cine.voxels, 2))
+    summary = engine.run("measure", Inputs(twice), Options(es_frame=FRAMES + 4)).summary
+    assert (summary["frames"], summary["es_frame"]) == (FRAMES, 4)
+
+
 def test_nothing_that_rests_on_an_assumed_heart_rate_is_measured(whole):
     assumed, known = whole(), whole(heart_rate=70)
     assert assumed.summary["cardiac_output_l_min"] is None and assumed.timing_source == "predicted"
