@@ -148,7 +148,7 @@ class HeartSegmenter:
         """Return the (slices, t, size, size) images as the network sees them. A missing one is black."""
         grid, has_image = study.layout.grid, study.record.has_image
         images, window = torch.zeros(*has_image.shape, *view.shape), window_within(study.planes(reference), grid, view)
-        for frame in np.flatnonzero(has_image.any(0)):
+        for frame in np.flatnonzero(has_image.any(0)).tolist():
             if study.frame_count == 2 and frame != reference:  # two stacks may have been scaled apart
                 planes = study.planes(frame)
                 images[:, frame] = look(planes, grid, view, window_within(planes, grid, view))[:, 0]
@@ -298,9 +298,9 @@ def with_gradual_base(study: Study, pose: Pose) -> Study:
     labels, grid, gap_mm = study.labels[..., *study.box], study.layout.grid.window(*study.box), study.layout.gap_mm
     anatomy = Anatomy(labels[:, study.areas[LV].sum(0).argmax()], grid, gap_mm)
     is_basal, has_image = anatomy.depth_mm < _BASAL_FRACTION * anatomy.length_mm, study.record.has_image
-    body = sum(_over_all_frames(study.areas[LV, index], has_image[index]) for index in np.flatnonzero(~is_basal))
+    body = ~is_basal @ np.array(list(map(_over_all_frames, study.areas[LV], has_image)))
     # Where the whole LV jumps, the frames are no smooth beat, and smoothing would hide that.
-    if not np.ndim(body) or np.sort(np.abs(body - np.roll(body, 1)))[-2] > _SEAM * np.ptp(body):
+    if np.sort(np.abs(body - np.roll(body, 1)))[-2] > _SEAM * np.ptp(body):
         return study
     lateral = grid.to_mm(np.indices(grid.shape)[::-1].transpose(1, 2, 0)) @ [np.cos(pose.angle), np.sin(pose.angle)]
     for index in np.flatnonzero(is_basal & (has_image.mean(1) > 0.5)):

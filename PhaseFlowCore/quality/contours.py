@@ -26,7 +26,7 @@ _MOST_NAMED_SLICES = 3
 _PLAIN_ARTEFACT = 0.5
 # Each limit lies beyond nearly all plain cines of the training cohorts. Greys are fractions of the LV's blood.
 _MOST_BAND, _MOST_NOISE = 0.2, 0.15
-_DARKEST_WALL, _BRIGHTEST_WALL, _BRIGHTEST_RV = 0.06, 1.08, 2.0
+_DARKEST_WALL, _BRIGHTEST_WALL, _BRIGHTEST_RV = 0.06, 0.97, 2.0
 _ARTEFACT_WORDS = {
     # A device's outer rings are such bands, and the two are not told apart reliably.
     **dict.fromkeys(("signal_void", "dark_band"), "a dark band or a signal void (from off-resonance or a device)"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 from torch import Tensor
 
 from PhaseFlowCore.anatomy.anatomy import Anatomy, LabelledStack
@@ -35,6 +36,8 @@ _MOST_CAVITY_ML = 600
 _SLENDERNESS = (0.65, 1.9)
 # The epicardium's width along one image axis over that along the other.
 _MOST_STRETCH = 1.28
+# Linear resizing leaves a `ripple` of about 0.3, and the training cohorts have 0.06 at most.
+_MOST_RIPPLE, _FEWEST_RIPPLE_PIXELS = 0.15, 48
 # An image that was resampled to 1 mm has as many pixels as a chest has millimetres; a scanner's has fewer, or 512.
 _CHEST_MM = (321, 420)
 _THINNEST_SLICES_MM = 20
@@ -54,6 +57,8 @@ class HeartCrop:
     anatomy: Anatomy
     image: np.ndarray
     labels: np.ndarray
+    whole: np.ndarray
+    """The uncropped stack, with all its pixels."""
 
     @classmethod
     def of(cls, stack: LabelledStack) -> "HeartCrop":
@@ -62,7 +67,8 @@ class HeartCrop:
         box = anatomy.grid.covering(Grid.square(pose.centre, _RADII_ACROSS * pose.radius_mm / 64, 64))
         step = 1 + max(side.stop - side.start for side in box) // _MOST_PIXELS
         rows, columns = (slice(side.start, side.stop, step) for side in box)
-        return cls(anatomy, image[anatomy.lv_slices, rows, columns], anatomy.labels[anatomy.lv_slices, rows, columns])
+        crop = anatomy.lv_slices, rows, columns
+        return cls(anatomy, image[crop], anatomy.labels[crop], image)
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -95,6 +101,22 @@ class HeartCrop:
         spreads = [np.argwhere(labels >= MYOCARDIUM).std(0) + 0.3 for labels in self.labels[self.middle]]
         rows, columns = np.median(spreads, 0) * self.anatomy.grid.spacing[::-1]
         return float(max(rows / columns, columns / rows))
+
+    @property
+    def ripple(self) -> float:
+        """Return the amplitude of a periodic change in log sharpness that one image axis has and the other lacks.
+
+        Interpolation blurs most where a new pixel falls between old ones, so its period tells the factor of a resizing.
+        """
+        slices = self.anatomy.lv_slices[self.middle]
+        image, spectra = self.whole[slices[:: 1 + len(slices) // 4]], []
+        if min(image.shape[1:]) < _FEWEST_RIPPLE_PIXELS or not (spread := image.std()):
+            return 0.0
+        for axis in (1, 2):
+            sharpness = np.log(np.abs(np.diff(image, 2, axis)).mean((0, 3 - axis)) + 1e-3 * spread)
+            changes = (sharpness - ndimage.median_filter(sharpness, 15)).clip(-0.5, 0.5)
+            spectra.append(2 * np.abs(np.fft.rfft(changes, 512))[30:] / len(changes))
+        return float((spectra - 2 * ndimage.maximum_filter1d(spectra[::-1], 15)).max())
 
     @cached_property
     def ring(self) -> tuple[float, float]:
@@ -220,6 +242,12 @@ def scale_notices(heart: HeartCrop, *, has_ends: bool) -> list[Notice]:
     is_long = not is_slice and (length > _MOST_LENGTH_MM or heart.areas[LV].sum() * gap / 1000 > _MOST_CAVITY_ML)
     if is_long or width > _WIDTHS_MM[1]:
         return [Notice("heart_too_large", f"The LV is {size}, so its volumes are probably too large; {advice}.")]
+    if np.ptp(np.log(heart.anatomy.grid.spacing)) < 0.02 and heart.ripple > _MOST_RIPPLE:
+        sentence = (
+            "The image shows signs of resizing by two different factors, yet its pixels are square, so the "
+            "measurements may be wrong; check the voxel spacing."
+        )
+        return [Notice("scale_doubtful", sentence)]
     is_flat = has_ends and length < _SLENDERNESS[0] * width
     is_slender = not is_slice and length > _SLENDERNESS[1] * width
     is_stretched = heart.stretch > _MOST_STRETCH

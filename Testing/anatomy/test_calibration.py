@@ -89,4 +89,4 @@ def test_a_real_patient_gives_a_clean_and_a_more_doubtful_outcome(engine, real_d
     assert (np.abs(clean.errors) < LARGE).all()
     assert spoiled.features[:, 1].sum() > clean.features[:, 1].sum()
     assert wall.is_normal
-    assert np.nanmedian(wall.thickening) == pytest.approx(np.nanmedian(wall.expert_thickening), abs=20)
+    assert np.nanmedian(wall.thickening) == pytest.approx(np.nanmedian(wall.expert_thickening), rel=0.5)

@@ -79,9 +79,16 @@ def test_late_enhancement_is_named(analysed, real_pair):
     assert "not_cine_contrast" in codes(analysed(late_enhancement(real_pair).stacks[0]))
 
 
-def test_a_heart_that_was_stretched_by_resizing_is_noticed(analysed, real_pair):
-    notices = {notice.code: notice for notice in analysed(resized(real_pair).stacks[0]).notices}
-    assert "resizing" in notices["scale_doubtful"].message
+def test_a_stretched_heart_is_noticed_by_its_shape_unless_the_header_follows(analysed, real_pair):
+    stack = real_pair.stack
+    stack = replace(stack, voxels=ndimage.zoom(stack.voxels.astype(float), (1.5, 1, 1), order=3))
+    assert "oval" in " ".join(notice.message for notice in analysed(stack).notices)
+    assert codes(analysed(replace(resized(real_pair, 1.5).stacks[0], affine=stack.affine / [1.5, 1, 1, 1]))) == set()
+
+
+def test_resizing_is_noticed_even_where_it_makes_a_flattened_lv_round(analysed, real_data):
+    pair = Pair.of(read_patient(real_data / "acdc" / "patient090"))
+    assert "scale_doubtful" in codes(analysed(resized(pair).stacks[0]))
 
 
 @pytest.mark.parametrize("kept", [slice(0, 5), slice(3, 6), slice(6, 10)])

@@ -115,7 +115,16 @@ def reviews(title, cases):
 
 
 def artefacts(engine, cases):
-    table("Artefact", "LV EDV within 10%", "All four volumes", "Of the rest: named", "Named in all", "Refused")
+    table(
+        "Artefact",
+        "Within 10%: LV EDV",
+        "LV EDV and ESV",
+        "Both EDVs",
+        "All four",
+        "Of the rest: named",
+        "Named in all",
+        "Refused",
+    )
     for form in ARTEFACTS:
         changes, is_named, refusals = [], [], Counter()
         for pair, clean in cases:
@@ -127,6 +136,8 @@ def artefacts(engine, cases):
         row(
             form.__name__,
             rate(holds[:, 0]),
+            rate(holds[:, :2].all(1)),
+            rate(holds[:, ::2].all(1)),
             rate(holds.all(1)),
             rate(is_named[~holds.all(1)]),
             rate(is_named),
