@@ -80,7 +80,10 @@ class Runner:
         case.check()
         options, mask, es, series = parse_settings(case.settings)
         inputs = Inputs(
-            read_stack(case.path, series=series), read_mask(mask) if mask else None, read_stack(es) if es else None
+            read_stack(case.path, series=series),
+            read_mask(mask) if mask else None,
+            read_stack(es) if es else None,
+            is_disposable=True,
         )
         return self.begin(inputs, options, folder, source=case.path)
 

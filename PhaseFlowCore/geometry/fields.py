@@ -5,6 +5,7 @@ with two components moves each slice within its plane. Several stacks may lie en
 holds the first and the last slice of each slice's own stack. `Field` gives a bare field its grid, unit and kind.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -20,7 +21,7 @@ from PhaseFlowCore.imaging.stack import DisplacementSequence
 LEAST_DETERMINANT = 0.03
 _SMOOTHING_ROUNDS = 30
 _BACK_OFF = 0.85
-_VALUES_AT_ONCE = 400_000
+_VALUES_AT_ONCE, _FRAMES_AT_ONCE = 400_000, 32
 
 
 def ends_of(slices: int, stacks: int, device: torch.device) -> Tensor:
@@ -228,8 +229,9 @@ class Field:
 
         `affine` leads from (column, row, slice) of the grid to RAS millimetres.
         """
-        vectors = self.in_unit(Unit.VOXELS).vectors.movedim(2, -1) @ few(affine[:3, :3].T, self.vectors)
-        return DisplacementSequence(vectors.cpu().numpy().transpose(3, 2, 1, 0, 4), affine)
+        own = self.in_unit(Unit.VOXELS).vectors
+        vectors = (few(affine[:3, :3], own) @ own.flatten(3)).view(own.shape)
+        return DisplacementSequence(vectors.cpu().numpy().transpose(4, 3, 1, 0, 2), affine)
 
     def _end_to_end(self, kind: Kind) -> tuple[Tensor, Tensor]:
         if self.kind is not kind:
@@ -244,3 +246,15 @@ class Field:
 def joined(fields: list[Field]) -> Field:
     """Join fields of one grid, unit and kind in time."""
     return fields[0].holding(torch.cat([field.vectors for field in fields]))
+
+
+def in_chunks(make: Callable[[slice], Field], count: int) -> Field:
+    """Return a field of `count` frames, of which `make` gives a few at a time, so that only one whole copy is held."""
+    whole, folded = None, []
+    for start in range(0, count, _FRAMES_AT_ONCE):
+        part = make(frames := slice(start, start + _FRAMES_AT_ONCE))
+        whole = whole or part.holding(part.vectors.new_empty(count, *part.vectors.shape[1:]))
+        whole.vectors[frames] = part.vectors
+        folded.append(part.folded_fraction and part.folded_fraction * len(part) / count)
+    assert whole is not None
+    return replace(whole, folded_fraction=None if None in folded else sum(filter(None, folded), 0.0))

@@ -67,6 +67,12 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
         )
 
 
+def release_freed_memory() -> None:
+    """Give back to the system the freed memory that Linux's allocator keeps, which can be hundreds of megabytes."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
+
+
 def free_bytes() -> float:
     """Return how many more bytes this process may allocate, including swap, or infinity if the system does not say."""
     with suppress(OSError, ValueError, KeyError):

@@ -20,19 +20,21 @@ from PhaseFlowCore.vocabulary import LV, Progress
 
 
 def animate(
-    job: Job, analysis: Analysis, plan: BeatPlan | None, options: Options, progress: Progress
+    job: Job, analysis: Analysis, plan: BeatPlan | None, options: Options, progress: Progress, *, may_overwrite: bool
 ) -> tuple[Study, Motion]:
     """Return the beat with labels in every cell, and its motion.
 
-    Only `synthesize` has a `plan`. `measure` draws no images.
+    Only `synthesize` has a `plan`. `measure` draws no images. With `may_overwrite`, the images may take the
+    place of the input's, which halves the memory that a large cine needs.
     """
     study, predictor = analysis.study, analysis.predictor
     count = frame_count(job, analysis, options)
     check_size((*study.layout.shape, count))
+    table = _spare_table(analysis, count, options) if may_overwrite else None
     progress("Predicting the motion", 0.5)
     if plan and study.frame_count == 1:
         motion = predictor.predict(plan, count)
-        beat = warped_beat(study, predictor, motion, progress)
+        beat = warped_beat(study, predictor, motion, progress, table)
         if options.noise == "fresh":
             renew_noise(beat, predictor, motion, options.seed)
         # A given ES stack wins a tie.
@@ -47,7 +49,7 @@ def animate(
         emptied = contraction(phases) * study.ejection_fraction(LV) / 100
     else:
         places = np.rint(study.times * count).astype(int) if count > study.frame_count else np.arange(count)
-        beat = study.spread(places, count) if job == "complete" else replace(study, labels=study.copied_labels())
+        beat = study.spread(places, count, table) if job == "complete" else replace(study, labels=study.copied_labels())
         beat = replace(beat, times=study.times) if count == study.frame_count else beat
         emptied = emptied_fractions(
             beat, emptying_of(analysis.model, analysis.stack, options.heart_rate or analysis.heart_rate)
@@ -65,6 +67,15 @@ def animate(
         is_new = (beat.record["origin"] == "filled") & (beat.record["input"] == "")
         beat = replace(beat, record=beat.record.updated(is_new, origin="predicted"))
     return beat, motion
+
+
+def _spare_table(analysis: Analysis, count: int, options: Options) -> np.ndarray | None:
+    """Return the input cine's own images as a table of the study, if a result of `count` frames fits in them."""
+    cine = (analysis.cine or analysis).study
+    is_read_again = analysis.cine and options.papillary == "wall"
+    if is_read_again or cine.frame_count != count or not cine.images.flags.writeable:
+        return None
+    return analysis.study.layout.to_table(cine.layout.to_voxels(cine.images))
 
 
 def frame_count(job: Job, analysis: Analysis, options: Options) -> int:

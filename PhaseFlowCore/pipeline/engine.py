@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from PhaseFlowCore.errors import is_out_of_memory
-from PhaseFlowCore.imaging.limits import check_size, require_memory
+from PhaseFlowCore.imaging.limits import check_size, release_freed_memory, require_memory
 from PhaseFlowCore.imaging.stack import Cine
 from PhaseFlowCore.methods.folder import ModelPath
 from PhaseFlowCore.methods.model import Model
@@ -56,10 +56,20 @@ class Engine:
         """Return a Synthesis, a Completion or a Measurement. Raises InputError."""
         check_job(job, inputs, options)
 
+        # On a GPU the job may have to begin again, and a cache goes on using the input.
+        may_overwrite = inputs.is_disposable and cache is None and self.device == "cpu"
+        fingerprint = inputs.fingerprint(job, options, self.model.fingerprint)
+
+        def release() -> None:
+            if inputs.image.voxels.nbytes > _WORKING_BYTES / 2:  # a small job would only lose time
+                release_freed_memory()
+
         def attempt() -> Result:
             analysis = Preparation(self.model, inputs, options, progress, cache or Cache()).analysis_for(job)
             plan, notices = plan_beat(analysis, options) if job == "synthesize" else (None, [])
-            beat, motion = animate(job, analysis, plan, options, progress)
+            release()
+            beat, motion = animate(job, analysis, plan, options, progress, may_overwrite=may_overwrite)
+            release()
             progress("Measuring", 0.95)
             return quantify(job, analysis, beat, motion, plan, options, notices)
 
@@ -70,10 +80,11 @@ class Engine:
             device=self.device,
             device_reason=self.device_reason,
         )
+        release()
         return replace(
             result,
             summary={**result.summary, **provenance},
-            fingerprint=inputs.fingerprint(job, options, self.model.fingerprint),
+            fingerprint=fingerprint,
             dicom_sources=inputs.dicom_sources,
             input_files=inputs.files,
         )

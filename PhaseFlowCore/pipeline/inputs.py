@@ -20,11 +20,13 @@ class Inputs:
     image: Image
     mask: Image | None = None
     es: Image | None = None
+    is_disposable: bool = False
+    """The caller has no more use for the voxels, so that a job may write its result over them."""
 
     @cached_property
     def digests(self) -> dict[str, str | None]:
         """Return a hash of each image, with all that its file states, by the name of its field."""
-        return {item.name: (image := getattr(self, item.name)) and _digest(image) for item in fields(self)}
+        return {name: (image := getattr(self, name)) and _digest(image) for name in ("image", "mask", "es")}
 
     @property
     def dicom_sources(self) -> dict[str, Any]:

@@ -13,14 +13,19 @@ from PhaseFlowCore.study.layout import as_type
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import Progress
 
-_VOXELS_AT_ONCE = 8_000_000
+_VOXELS_AT_ONCE = 3_000_000
 
 
-def warped_beat(study: Study, predictor: Predictor, motion: Motion, progress: Progress) -> Study:
-    """Return the beat that `motion` makes of a study's one frame. That frame is kept bit for bit, at its own phase."""
+def warped_beat(
+    study: Study, predictor: Predictor, motion: Motion, progress: Progress, table: np.ndarray | None = None
+) -> Study:
+    """Return the beat that `motion` makes of a study's one frame. That frame is kept bit for bit, at its own phase.
+
+    The images are written into `table`, if one is given.
+    """
     assert motion.from_input is not None
     pulls, own, count = motion.from_input, motion.input_frame, len(motion.from_input)
-    beat, labels = study.spread(np.array([own]), count), predictor.stack.anatomy.labels
+    beat, labels = study.spread(np.array([own]), count, table), predictor.stack.anatomy.labels
     images, is_shown = beat.images.swapaxes(0, 1), study.record.has_image[:, 0]
     images[...], box = study.images[:, 0], predictor.warper.box
     heart = box_around(labels.max(0) > 0)

@@ -144,9 +144,13 @@ class Study:
         evidence = None if self.evidence is None else self.evidence[cells]
         return Study(self.layout, images, labels, self.record.selected(cells), times, self.keys, evidence)
 
-    def spread(self, places: np.ndarray, count: int) -> "Study":
-        """Return a copy with `count` evenly timed frames, of which those at the (t,) `places` are these."""
-        images, labels = (self.layout.empty_table(count, dtype) for dtype in (self.images.dtype, np.uint8))
+    def spread(self, places: np.ndarray, count: int, images: np.ndarray | None = None) -> "Study":
+        """Return a copy with `count` evenly timed frames, of which those at the (t,) `places` are these.
+
+        Its images are written into the table `images`, if one is given.
+        """
+        images = self.layout.empty_table(count, self.images.dtype) if images is None else images
+        labels = self.layout.empty_table(count, np.uint8)
         for frame, place in enumerate(places):
             images[:, place], labels[:, place, *self.box] = self.images[:, frame], self.labels[:, frame, *self.box]
         cells = Record.empty(self.layout.numbers, count).updated(near_heart=self.record["near_heart"][:, :1]).cells

@@ -157,9 +157,19 @@ def main(folder, repeats):
     verdict("Peak GB of synthesize", peak, 1.5)
     verdict("Peak GB of measure", commands.run("measure", cine)[1], 1.5)
     verdict("Peak GB of complete", commands.run("complete", cine, "--discard", "3,4:1-29")[1], 1.5)
+    long = commands.file("long", beat.cine.repeat(10, 3), stack.affine)
+    wide = commands.file(
+        "wide",
+        np.stack([finer(replace(stack, voxels=one)).voxels for one in np.moveaxis(beat.cine, 3, 0)], 3),
+        large.affine,
+    )
     for name, larger_peak in (
-        ("frames", commands.run(*one, "--frames", 10 * FRAMES)[1]),
-        ("voxels", commands.run("synthesize", commands.file("large", large.voxels, large.affine))[1]),
+        ("frames, synthesize", commands.run(*one, "--frames", 10 * FRAMES)[1]),
+        ("voxels, synthesize", commands.run("synthesize", commands.file("large", large.voxels, large.affine))[1]),
+        ("frames, measure", commands.run("measure", long)[1]),
+        ("voxels, measure", commands.run("measure", wide)[1]),
+        ("frames, complete", commands.run("complete", long, "--discard", "3:40-120")[1]),
+        ("voxels, complete", commands.run("complete", wide, "--discard", "3:4-12;6")[1]),
         ("cases", cohort_peak),
     ):
         verdict(f"Ten times the {name}: peak GB", larger_peak, 1.5)

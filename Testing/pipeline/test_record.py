@@ -236,6 +236,17 @@ def test_no_job_writes_to_its_input_or_lets_its_result_do_so(engine, phantom, wh
     assert np.array_equal(phantom.cine.voxels, before) and not whole().cine.flags.writeable
 
 
+@pytest.mark.parametrize(("job", "options"), [("complete", {"discard": "2:3-5;4"}), ("synthesize", {"noise": "fresh"})])
+def test_an_input_that_is_given_up_holds_the_same_result(engine, phantom, job, options):
+    own = replace(phantom.cine, voxels=np.roll(phantom.cine.voxels, 2, 3))
+    apart, over = (engine.run(job, Inputs(own, is_disposable=flag), Options(**options)) for flag in (False, True))
+    assert np.shares_memory(over.cine, own.voxels) and not np.shares_memory(apart.cine, own.voxels)
+    assert np.array_equal(over.cine, apart.cine) and (over.summary, over.fingerprint) == (
+        apart.summary,
+        apart.fingerprint,
+    )
+
+
 def test_a_result_is_never_saved_over_the_file_that_it_was_read_from(engine, phantom, tmp_path):
     engine.run("complete", Inputs(phantom.cine), Options()).save(tmp_path)
     result = engine.run("measure", Inputs(read_stack(tmp_path / "cine.nii.gz")), Options())

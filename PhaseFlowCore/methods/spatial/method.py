@@ -9,7 +9,7 @@ from torch import Tensor
 
 from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
-from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, ends_of, joined
+from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, ends_of, in_chunks, joined
 from PhaseFlowCore.geometry.grids import Grid, few, resample
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.methods.folder import ModelFolder
@@ -29,7 +29,7 @@ from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, RV, Progress
 
 _DRAW_STEPS = 5
-_STACKS_AT_ONCE, _FRAMES_AT_ONCE = 2, 32
+_STACKS_AT_ONCE = 2
 # A frame is tracked if the slices that it has held this fraction of the LV at ED.
 _LEAST_KNOWN = 0.2
 # Frames that reach less of the stroke than this say too little of how the heart will go on.
@@ -108,11 +108,13 @@ class SpatialPredictor(Predictor):
         at_ed = self.stack.anatomy.areas[[LV, RV], :, None] / self.stack.anatomy.grid.spacing.prod() * has_image
         ratios = ((study.areas[[LV, RV]] * has_image).sum(1) + 1) / (at_ed.sum(1) + 1)
         is_known = at_ed[0].sum(0) >= _LEAST_KNOWN * at_ed[0].sum(0).max()
-        frames, parts = np.flatnonzero(is_known | (np.arange(study.frame_count) == ed)), []
-        for chunk in np.array_split(frames, -(-len(frames) // _FRAMES_AT_ONCE)):
-            progress("Tracking the motion", 0.5 + 0.2 * chunk[0] / study.frame_count)
-            parts.append(self._tracked(study, chunk, ratios))
-        velocities, seen = joined(parts), emptied[frames]
+        frames = np.flatnonzero(is_known | (np.arange(study.frame_count) == ed))
+
+        def tracked(part: slice) -> Field:
+            progress("Tracking the motion", 0.5 + 0.2 * part.start / len(frames))
+            return self._tracked(study, frames[part], ratios)
+
+        velocities, seen = in_chunks(tracked, len(frames)), emptied[frames]
         velocities.vectors[np.flatnonzero(frames == ed)] = 0
         if len(frames) < study.frame_count:
             vectors, times = velocities.vectors.flatten(1), (study.times - study.times[ed]) % 1
@@ -124,12 +126,11 @@ class SpatialPredictor(Predictor):
             # A frame between is the interpolation of its neighbours, plus the emptying that this leaves unexplained.
             weights = np.array([np.interp(times, times[frames], unit, period=1) for unit in np.eye(len(frames))]).T
             unexplained = vectors.new_tensor(emptied - weights @ seen)[:, None] * per_stroke
-            vectors = vectors.new_tensor(weights) @ vectors + unexplained
+            vectors = unexplained.addmm_(vectors.new_tensor(weights), vectors)
             velocities = velocities.holding(vectors.unflatten(1, velocities.vectors.shape[1:]))
         _bridge_short_gaps(velocities, has_image | (np.arange(study.frame_count) == ed), study.times)
-        starts = range(0, len(velocities), _FRAMES_AT_ONCE)
-        pulls = joined([velocities[start : start + _FRAMES_AT_ONCE].integrated() for start in starts])
-        return Motion(pulls.unfolded(), velocities, emptied)
+        pulls = in_chunks(lambda part: velocities[part].integrated().unfolded(), len(velocities))
+        return Motion(pulls, velocities, emptied)
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
         """Return the flow's expectation of a frame, given only each cavity's size there over its size here."""
