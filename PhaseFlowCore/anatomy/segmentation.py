@@ -155,7 +155,7 @@ class HeartSegmenter:
             else:
                 planes = to_planes(study.images[:, frame, *box][has_image[:, frame]])
                 images[has_image[:, frame], frame] = look(planes, grid.window(*box), view, window)[:, 0]
-        return images * torch.from_numpy(has_image)[..., None, None]
+        return images.mul_(torch.from_numpy(has_image)[..., None, None])
 
     def _rough_pose(self, planes: Tensor, layout: Layout, zoom: float) -> Pose:
         grid, spacing = layout.grid, self._locator_config.spacing_mm / zoom
@@ -247,10 +247,12 @@ def _tidy(labels: np.ndarray, has_image: np.ndarray) -> np.ndarray:
     for frame, slices in enumerate(has_image.T):  # a missing image cuts nothing off
         if slices.any():
             planes[slices, frame] = main_parts(labels[slices, frame])
-    planes = in_one_piece(planes.reshape(-1, *planes.shape[2:])).reshape(planes.shape)
-    changes = [np.count_nonzero((planes == cavity) != (labels == cavity), axis=(2, 3)) for cavity in (LV, RV)]
-    labels[...] = planes
-    return np.stack(changes, 2)
+    changes = np.zeros((*has_image.shape, 2), int)
+    for index, own in enumerate(map(in_one_piece, planes)):  # slice by slice, as it needs many times their memory
+        for place, cavity in enumerate((LV, RV)):
+            changes[index, :, place] = np.count_nonzero((own == cavity) != (labels[index] == cavity), axis=(1, 2))
+        labels[index] = own
+    return changes
 
 
 def in_one_piece(labels: np.ndarray) -> np.ndarray:

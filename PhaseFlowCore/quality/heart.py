@@ -22,9 +22,12 @@ from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 _RADII_ACROSS = 3.2
 _MOST_PIXELS = 170
 
-_LEAST_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.875
+# Small and malformed hearts have a confidence from 0.86, and a stomach in its wall may have 0.87.
+_LEAST_CONFIDENCE, _SURE_CONFIDENCE, _LEAST_WITHOUT_RV = 0.75, 0.845, 0.875
 _LEAST_CAVITY_MM2, _LEAST_FAINT_CAVITY_MM2 = 100, 250
 _LEAST_RV_FRACTION, _LEAST_RV_CONTRAST = 0.2, 0.15
+# A field of fewer LV widths than this may have lost the RV.
+_TIGHT_CROP = 2.5
 _LEAST_ENCLOSURE = 0.8
 _MOST_ELONGATION, _MOST_FAINT_ELONGATION = 1.9, 1.7
 _PROBED_GAP_MM = 12
@@ -36,6 +39,8 @@ _MOST_CAVITY_ML = 600
 _SLENDERNESS = (0.65, 1.9)
 # The epicardium's width along one image axis over that along the other.
 _MOST_STRETCH = 1.28
+# An RV this many times as large as the LV flattens the septum, which makes the LV oval too.
+_OVERLOADED_RV, _MOST_FLATTENED = 1.4, 1.5
 # Linear resizing leaves a `ripple` of about 0.3, and the training cohorts have 0.06 at most.
 _MOST_RIPPLE, _FEWEST_RIPPLE_PIXELS = 0.15, 48
 # An image that was resampled to 1 mm has as many pixels as a chest has millimetres; a scanner's has fewer, or 512.
@@ -153,9 +158,10 @@ def require_heart(stack: LabelledStack, confidence: float) -> None:
     """
     heart = HeartCrop.of(stack)
     is_faint, largest = confidence < _SURE_CONFIDENCE, heart.areas[LV].max()
-    lacks_rv = heart.areas[RV].sum() < _LEAST_RV_FRACTION * heart.areas[LV].sum()
+    has_room = (heart.anatomy.grid.extent * heart.anatomy.grid.spacing).max() > _TIGHT_CROP * heart.width_mm
+    lacks_rv = has_room and heart.areas[RV].sum() < _LEAST_RV_FRACTION * heart.areas[LV].sum()
     is_speck = largest < _LEAST_CAVITY_MM2 or (is_faint and largest < _LEAST_FAINT_CAVITY_MM2)
-    if confidence < _LEAST_CONFIDENCE or is_speck or (is_faint and lacks_rv) or _rv_is_dark(heart):
+    if confidence < (_LEAST_WITHOUT_RV if lacks_rv else _LEAST_CONFIDENCE) or is_speck or _rv_is_dark(heart):
         raise NoHeartError(NO_HEART)
     enclosure, elongation = heart.ring
     if enclosure < _LEAST_ENCLOSURE or elongation > (_MOST_FAINT_ELONGATION if is_faint else _MOST_ELONGATION):
@@ -250,7 +256,8 @@ def scale_notices(heart: HeartCrop, *, has_ends: bool) -> list[Notice]:
         return [Notice("scale_doubtful", sentence)]
     is_flat = has_ends and length < _SLENDERNESS[0] * width
     is_slender = not is_slice and length > _SLENDERNESS[1] * width
-    is_stretched = heart.stretch > _MOST_STRETCH
+    is_overloaded = heart.areas[RV].sum() > _OVERLOADED_RV * heart.areas[LV].sum()
+    is_stretched = heart.stretch > (_MOST_FLATTENED if is_overloaded else _MOST_STRETCH)
     if is_flat or is_slender or is_stretched or width < _WIDTHS_MM[0]:
         shape = "oval along an image axis, as after resizing" if is_stretched else f"{size}, as hardly any is"
         return [Notice("scale_doubtful", f"The LV is {shape}, so the measurements may be wrong; {advice}.")]

@@ -10,6 +10,7 @@ from PhaseFlowCore import InputError, NoHeartError, Stack
 from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.cohorts.layouts import read_patient
 from PhaseFlowCore.imaging.phantom import make_phantom
+from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.study.labels import dice
@@ -75,6 +76,17 @@ def test_children_and_ge_hearts_are_labelled_and_count_as_plain_cines(analysed, 
     assert np.mean(scores) > 0.89
 
 
+def test_a_small_child_s_heart_is_found_even_at_end_systole(analysed, real_data):
+    pair = Pair.of(read_patient(real_data / "children" / "child39"))
+    study = analysed(pair.stacks[1]).study
+    assert dice(study.layout.to_voxels(study.labels)[..., 0] == LV, pair.labels[..., 1] == LV) > 0.6
+
+
+def test_a_crop_that_cuts_off_the_rv_is_still_a_heart(analysed, real_data):
+    cine = read_stack(real_data / "acdc" / "patient038" / "patient038_4d.nii.gz")
+    assert analysed(cine.frame(0)).study.sizes[LV, 0] > 0
+
+
 def test_late_enhancement_is_named(analysed, real_pair):
     assert "not_cine_contrast" in codes(analysed(late_enhancement(real_pair).stacks[0]))
 
@@ -89,6 +101,10 @@ def test_a_stretched_heart_is_noticed_by_its_shape_unless_the_header_follows(ana
 def test_resizing_is_noticed_even_where_it_makes_a_flattened_lv_round(analysed, real_data):
     pair = Pair.of(read_patient(real_data / "acdc" / "patient090"))
     assert "scale_doubtful" in codes(analysed(resized(pair).stacks[0]))
+
+
+def test_an_lv_that_a_large_rv_flattens_is_not_taken_for_resized(analysed, real_data):
+    assert "scale_doubtful" not in codes(analysed(Pair.of(read_patient(real_data / "acdc" / "patient093")).stacks[0]))
 
 
 @pytest.mark.parametrize("kept", [slice(0, 5), slice(3, 6), slice(6, 10)])
