@@ -3,6 +3,7 @@
 Pictures are indices into one palette, so that nothing flickers in a GIF.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,7 +49,9 @@ _ENTRIES = [
 _PALETTE = bytes(channel for entry in _ENTRIES for channel in entry)
 
 _LEVELS = {"Base": 0.19, "Middle": 0.5, "Apex": 0.75}
-_CONTOURS = (((RV,), RV_COLOUR), ((MYOCARDIUM, LV), MYOCARDIUM_COLOUR), ((LV,), LV_COLOUR))
+CONTOURS = (((RV,), RV_COLOUR), ((MYOCARDIUM, LV), MYOCARDIUM_COLOUR), ((LV,), LV_COLOUR))
+"""The labels that each contour encloses, and its colour."""
+_WALLS_RADIUS = 0.44
 _FIELD_PER_HEART, _WHITE_PER_BLOOD = 1.4, 1.2
 # The first two are in the picture's pixels. A blurred mask crosses half its height on the contour.
 _BLUR, _HALF_WIDTH, _LEAST_BLUR_VOXELS = 3.2, 0.85, 1.0
@@ -79,14 +82,20 @@ class Film:
             self.frames = sorted({*self.frames, frame} - {spare})
 
     @cached_property
+    def views(self) -> "SliceViews":
+        """Return the source of every slice's pictures."""
+        return SliceViews(self.result, SIDE)
+
+    @cached_property
     def reels(self) -> list[Reel]:
         """Return the slices from base to apex."""
-        views, reels = SliceViews(self.result, SIDE), []
-        for caption, index in views.slices.items():
-            pictures, tags = views.pictures(index, self.frames), self.result.record.tags[index, self.frames]
-            pictures[tags == ABSENT] = 0  # a placeholder is not this slice at this time
-            reels.append(Reel(caption, pictures, tags.tolist()))
-        return reels
+        return [self.reel(caption, index, self.frames) for caption, index in self.views.slices.items()]
+
+    def reel(self, caption: str, slice_index: int, frames: list[int]) -> Reel:
+        """Return any frames of any slice."""
+        pictures, tags = self.views.pictures(slice_index, frames), self.result.record.tags[slice_index, frames]
+        pictures[tags == ABSENT] = 0  # a placeholder is not this slice at this time
+        return Reel(caption, pictures, tags.tolist())
 
 
 class SliceViews:
@@ -94,7 +103,7 @@ class SliceViews:
 
     def __init__(self, result: Result, side: int) -> None:
         self._side = side
-        self._cine, self._labels, spacing = _upright(result)
+        self._cine, self._labels, spacing, directions = _upright(result)
         record, ed = result.record, ed_index(result.summary)
         at_ed, is_missing = self._labels[..., ed], record["origin"] == "missing"
         # The slices to look at are those with doubtful or filled images, and not those with nothing to show.
@@ -108,6 +117,12 @@ class SliceViews:
         self._corner = np.floor((first + last) / 2 - half).astype(int)
         self._size = np.round(2 * half).astype(int)
         self._rows, self._columns = map(slice, np.maximum(self._corner, 0), self._corner + self._size)
+        self.shape: list[int] = self._size.tolist()
+        """The rows and columns of voxels that a picture shows."""
+        lv = np.argwhere(at_ed == LV)[:, :2]
+        centre = (lv.mean(0) + 0.5 - self._corner) / self._size if len(lv) else np.full(2, 0.5)
+        self.walls = {} if result.wall is None else _wall_places(centre, *directions)
+        """Where to name each of the LV's walls, as fractions of a picture's width and height."""
 
         frame = min(range(record.shape[1]), key=lambda frame: (is_missing[:, frame].sum(), frame != ed))
         shown = self._cine[self._rows, self._columns, :, frame].astype(np.float32)
@@ -119,14 +134,22 @@ class SliceViews:
 
     def pictures(self, slice_index: int, frames: list[int]) -> np.ndarray:
         """Return one slice as (frames, side, side) indices into the palette."""
-        greys = (self._within(self._cine, slice_index, frames).astype(np.float32) - self._black) * self._gain
-        greys = self._padded(np.nan_to_num(greys).clip(0, 255).astype(np.uint8))
-        pictures = _resized(greys, (self._side, self._side), Image.Resampling.BICUBIC)
-        pictures //= GREY_STEP
-        labels = self._padded(self._within(self._labels, slice_index, frames))
-        for members, colour in _CONTOURS:
+        pictures = self.greys(slice_index, frames, (self._side, self._side)) // GREY_STEP
+        labels = self.labels(slice_index, frames, self.shape)
+        for members, colour in CONTOURS:
             self._outline(pictures, np.isin(np.arange(256), members)[labels], _overlays(colour))
         return pictures
+
+    def greys(self, slice_index: int, frames: list[int], shape: Sequence[int]) -> np.ndarray:
+        """Return one slice without contours, as (frames, *shape) uint8."""
+        greys = (self._within(self._cine, slice_index, frames).astype(np.float32) - self._black) * self._gain
+        greys = self._padded(np.nan_to_num(greys).clip(0, 255).astype(np.uint8))
+        return _resized(greys, tuple(shape[::-1]), Image.Resampling.BICUBIC)
+
+    def labels(self, slice_index: int, frames: list[int], shape: Sequence[int]) -> np.ndarray:
+        """Return the labels of the same field, as (frames, *shape) uint8."""
+        labels = self._padded(self._within(self._labels, slice_index, frames))
+        return _resized(labels, tuple(shape[::-1]), Image.Resampling.NEAREST)
 
     def _within(self, array: np.ndarray, slice_index: int, frames: list[int]) -> np.ndarray:
         return np.moveaxis(array[self._rows, self._columns, slice_index], 2, 0)[frames]
@@ -165,8 +188,11 @@ def _resized(planes: np.ndarray, *how: Any) -> np.ndarray:
     return np.stack([np.asarray(Image.fromarray(plane).resize(*how)) for plane in planes])
 
 
-def _upright(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the cine, the labels and their spacing, as (row, column, slice, t) with the RV left and inferior down."""
+def _upright(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the cine, the labels and their spacing, as (row, column, slice, t) with the RV left and inferior down.
+
+    Last come the lateral and the inferior direction, each as (row, column).
+    """
     slice_axis, spacing = result.ed.slice_axis, result.ed.spacing
     across, down = (axis for axis in range(3) if axis != slice_axis)
     lateral, inferior = _directions(result)
@@ -180,7 +206,18 @@ def _upright(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         array.transpose(down, across, slice_axis, 3)[::down_step, ::across_step]
         for array in (result.cine, result.labels)
     )
-    return cine, labels, spacing[[down, across]]
+    directions = np.array([lateral, inferior])[:, [down, across]] * [down_step, across_step]
+    return cine, labels, spacing[[down, across]], directions
+
+
+def _wall_places(centre: np.ndarray, lateral: np.ndarray, inferior: np.ndarray) -> dict[str, list[float]]:
+    """Return the (x, y) at which each wall's direction from the LV's `centre` meets a circle within the picture."""
+    places, offset = {}, centre - 0.5
+    for name, direction in {"Ant": -inferior, "Sep": -lateral, "Inf": inferior, "Lat": lateral}.items():
+        along = offset @ direction
+        reach = np.sqrt(max(along**2 + _WALLS_RADIUS**2 - offset @ offset, 0)) - along
+        places[name] = (centre + reach * direction)[::-1].round(3).tolist()
+    return places
 
 
 def _directions(result: Result) -> tuple[np.ndarray, np.ndarray]:

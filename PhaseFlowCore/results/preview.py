@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from PhaseFlowCore.results.chart import Chart, Inks
 from PhaseFlowCore.results.film import GREY_STEP, SIDE, TRANSPARENT, Film, indices_of, picture_of
 from PhaseFlowCore.results.headlines import Headline, headlines, remarks
-from PhaseFlowCore.results.origins import ACQUIRED, origin_of
+from PhaseFlowCore.results.origins import ACQUIRED, key_frames, origin_of
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.style import (
     DASH,
@@ -87,6 +87,14 @@ def write_mp4(path: Path, film: Film) -> None:
     path.write_bytes(content.getvalue())
 
 
+def still_pictures(film: Film, slice_index: int) -> list[Image.Image]:
+    """Return a slice at ED and at ES in RGB, each with its tag in its lower left corner."""
+    _, pictures, tags = film.reel("", slice_index, list(key_frames(film.result).values()))
+    for picture, tag in zip(pictures, map(_tag, tags), strict=True):
+        picture[-_LABEL_HEIGHT:, : tag.shape[1]] = tag
+    return [picture_of(picture).convert("RGB") for picture in pictures]
+
+
 class _Sheet:
     """A chart's Canvas. It draws larger and then reduces, since Pillow's lines are jagged and its small type uneven."""
 
@@ -134,7 +142,7 @@ def pages(film: Film) -> Iterator[np.ndarray]:
             tile = page[_HEADER : _HEADER + SIDE, left : left + SIDE]
             tile[:] = pictures[place]
             name = _label(caption, NIGHT_INK, NIGHT)
-            tag = _label(tags[place], *((NIGHT_INK, NIGHT) if tags[place] == ACQUIRED else (NIGHT, MARK_COLOUR)))
+            tag = _tag(tags[place])
             tile[_INSET : _INSET + _LABEL_HEIGHT, _INSET : _INSET + name.shape[1]] = name
             tile[-_INSET - _LABEL_HEIGHT : -_INSET, _INSET : _INSET + tag.shape[1]] = tag
             left += SIDE + _GAP
@@ -174,6 +182,10 @@ def _draw_headline(sheet: _Sheet, headline: Headline, baseline: float) -> None:
     sheet.text((left, baseline), headline.name, NIGHT_FAINT, 12, "ls")
     sheet.text((left + 158, baseline), headline.value, MARK_COLOUR if is_predicted else NIGHT_INK, 16, "rs")
     sheet.text((left + 168, baseline), headline.note, NIGHT_FAINT, 11, "ls")
+
+
+def _tag(text: str) -> np.ndarray:
+    return _label(text, *((NIGHT_INK, NIGHT) if text == ACQUIRED else (NIGHT, MARK_COLOUR)))
 
 
 @cache

@@ -1,5 +1,8 @@
+import io
+import json
 import re
-from base64 import b64encode
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import replace
 from hashlib import sha256
 from html.parser import HTMLParser
@@ -7,10 +10,13 @@ from xml.etree.ElementTree import TreeBuilder
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.results.film import Film
 from PhaseFlowCore.results.report.page import write_report
+from PhaseFlowCore.results.style import MARK_COLOUR
+from PhaseFlowCore.vocabulary import LV
 from Testing.results.known_results import gap, known_result, small_beat
 
 
@@ -86,7 +92,7 @@ def test_measured_and_predicted_values_never_share_a_column(report):
             ("R", heading): f"{summary['rv_' + key]:.{digits}f}",
         }
     assert (table["GCS"], table["GRS"]) == ({("L", "predicted"): "\N{MINUS SIGN}15.0"}, {("L", "predicted"): "40.0"})
-    assert texts(page, "figcaption/span") == ["● measured", *["○ predicted"] * 3]
+    assert texts(page, "figcaption/span") == ["● measured", *["○ predicted"] * 4]
     assert texts(page, "div[@class='stills']/figure/span") == ["ACQUIRED", "PREDICTED"] * 3
     assert {section.get("class") for section in page.iter("section")} == {
         "slices",
@@ -94,6 +100,8 @@ def test_measured_and_predicted_values_never_share_a_column(report):
         "curves",
         "wall",
         "about wide",
+        "strain",
+        "mosaic",
     }
 
 
@@ -148,7 +156,7 @@ def test_measure_marks_each_segment_on_the_plot_in_which_it_falls_short(report):
     marks = [
         figure.findall(".//text[@class='value marked']") for figure in page.iterfind(".//div[@class='plots']/figure")
     ]
-    assert list(map(len, marks)) == [0, 1, 1, 0] and len(page.findall(".//circle[@class='mark']")) == 2
+    assert list(map(len, marks)) == [0, 1, 1, 0, 0] and len(page.findall(".//circle[@class='mark']")) == 2
     places = [(float(mark.get("x")), float(mark.get("y"))) for [mark] in marks[1:3]]
     (basal_x, basal_y), (apical_x, apical_y) = np.subtract(places, (104, 105.5))
     assert basal_x < -50 and basal_y < -30 and 20 < apical_x < 30 and abs(apical_y) < 1  # anteroseptal, then lateral
@@ -177,10 +185,88 @@ def test_a_single_slice_has_areas(report):
 
 def test_times_are_given_only_where_they_are_known(report):
     for options, units in (({"heart_rate": 70}, ["ms"]), ({}, ["% of cycle"]), ({"beat": small_beat(2)}, [])):
-        assert texts(report(known_result("measure", **options)), "figcaption/small")[3:] == units
+        assert texts(report(known_result("measure", **options)), "figcaption/small")[4:] == units
 
 
 def test_many_warnings_shrink_the_printed_page(report):
     pages = [report(known_result(notices=[Notice("other", "Mind the base. " * 12)] * count)) for count in (0, 12)]
     scales = [float(page.find(".//main").get("style").rpartition("--fit:")[2]) for page in pages]
     assert scales == [1, pytest.approx(0.8, abs=0.05)]
+
+
+def viewer_of(page):
+    return json.loads(page.find(".//div[@class='viewer']").get("data-images"))
+
+
+def test_the_viewer_holds_every_image_with_its_tag_and_labels_and_the_mosaic_every_slice(report):
+    result = known_result("measure", [((1, 3), gap("measure")), (np.s_[4, :], {"suspect": "ghosted"})])
+    data = viewer_of(page := report(result))
+    tags, remarks = np.array(data["kinds"])[data["kind"]].T.reshape(2, 5, 5)
+    assert (tags == result.record.tags).all() and remarks[4, 2] == "Suspect: ghosts, stripes or blur."
+    assert [index for index, picture in enumerate(data["pictures"]) if not picture] == [1 * 5 + 3]
+    labels = np.frombuffer(zlib.decompress(b64decode(data["labels"])), np.uint8).reshape(5, 5, -1)
+    assert ((labels == LV).sum(2) == (result.labels == LV).sum((0, 1))).all()
+    captions = texts(page, "section[@class='mosaic']//figcaption")
+    assert captions == [f"{phase}: slice {index}" for index in range(5) for phase in ("ED", "ES")]
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d", texts(page, "time")[0])
+
+
+def test_a_still_that_is_copied_out_keeps_its_mark(report):
+    marks = []
+    for image in report(known_result()).findall(".//section[@class='mosaic']//img")[:2]:
+        corner = np.asarray(Image.open(io.BytesIO(b64decode(image.get("src").partition(",")[2]))), int)[-3:, :40]
+        marks.append(np.abs(corner - MARK_COLOUR).mean() < 20)
+    assert marks == [False, True]
+
+
+@pytest.mark.parametrize("turn", [0, 90, 180, 210, 300])
+@pytest.mark.parametrize("hand", [1, -1])
+def test_the_walls_are_named_where_they_lie_in_the_picture(turn, hand):
+    result, angle = known_result(), np.radians(turn)
+    wall = replace(
+        result.wall, septum=result.wall.directions(angle), inferior=hand * result.wall.directions(angle + np.pi / 2)
+    )
+    centre = np.argwhere(result.labels[..., 0] == LV).mean(0)
+    for name, direction in (("Sep", wall.septum), ("Inf", wall.inferior)):
+        x, y, _ = np.rint(centre + np.linalg.solve(result.ed.affine[:3, :3], 30 * direction)).astype(int)
+        (cine := np.zeros(result.cine.shape))[x - 2 : x + 3, y - 2 : y + 3] = 1
+        views = Film(replace(result, wall=wall, cine=cine)).views
+        grey, labels = (draw(2, [0], (200, 200))[0] for draw in (views.greys, views.labels))
+        middle = np.argwhere(labels == LV).mean(0)
+        seen, named = np.argwhere(grey > 127).mean(0) - middle, 200 * np.array(views.walls[name][::-1]) - middle
+        assert seen @ named > 0.98 * np.linalg.norm(seen) * np.linalg.norm(named)
+
+
+def test_a_warning_leads_to_the_images_that_it_names_as_the_input_counts_them(report):
+    # As with --frames, the input's frames 0-2 lie at 0, 2 and 4.
+    cells = [(np.s_[:], {"input_frame": [0, -1, 1, -1, 2]}), ((1, 4), {"suspect": "ghosted"})]
+    places = [((1, 3), (1, 2)), ((2,), ()), ((), (1,)), ((), ()), ((2,), (9,))]
+    notices = [Notice("other", f"Warning {index}.", *place) for index, place in enumerate(places)]
+    items = report(known_result("complete", cells, notices=notices)).iterfind(".//section[@class='reviews']//li")
+    assert [texts(item, "button") for item in items] == [
+        *(["Slice 1, frame 4", "Slice 3, frame 2"], ["Slice 2, frame 0"], ["Frame 2"], [], [])
+    ]
+
+
+def test_a_simulated_wall_is_named_and_outlined_and_segments_are_numbered(report):
+    page = report(known_result(weaken="7,8:0.5;3:0", delay="12:120"))
+    phrase = "Simulated wall: 50% less motion in segments 7-8; a delay of 120 ms in segment 12."
+    assert phrase in texts(page, "header//p") and "8 mid anteroseptal" in texts(page, "section[@class='wall']/p/span")
+    plots = page.findall(".//div[@class='plots']/figure")
+    assert [len(plot.findall(".//path[@class='simulated']")) for plot in plots] == [0, 3, 3, 3, 3]
+    names = {path.get("d"): text(path) for path in plots[1].iterfind(".//path[@class='segment']")}
+    assert [names[path.get("d")][:2] for path in plots[1].iterfind(".//path[@class='simulated']")] == ["7:", "8:", "12"]
+    assert texts(plots[0], "text[@class='number']") == [str(number) for number in range(1, 17)]
+
+
+def test_strain_curves_are_dashed_where_they_are_not_measured(report):
+    page = report(known_result("complete", [((2, 4), gap("complete"))]))
+    for section in (sections := page.findall(".//section[@class='strain']")):
+        lines = section.findall(".//polyline[@stroke-width='2.4']")
+        assert [(len(line.get("points").split()), "stroke-dasharray" in line.attrib) for line in lines] == [
+            (4, False),
+            (2, True),
+        ]
+    assert len(sections) == 2 and not texts(
+        report(known_result("measure", beat=small_beat(2))), "section[@class='strain']"
+    )

@@ -1,8 +1,8 @@
 """Gather what the report says, and fill its template."""
 
-import io
 from base64 import b64encode
 from collections.abc import Mapping
+from datetime import datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from PhaseFlowCore.notices import counted, spans
 from PhaseFlowCore.options import OPTIONS, Options, flag_of
-from PhaseFlowCore.results.film import SIDE, Film, picture_of
+from PhaseFlowCore.results.film import Film
 from PhaseFlowCore.results.headlines import (
     RESEARCH_AID,
     SET_BY_USER,
@@ -25,10 +25,19 @@ from PhaseFlowCore.results.headlines import (
     warning_messages,
 )
 from PhaseFlowCore.results.origins import ACQUIRED, key_frames, origin_of
-from PhaseFlowCore.results.report.plots import bullseyes, curves_drawing, image_map, ranges_drawing
+from PhaseFlowCore.results.report.plots import (
+    bullseyes,
+    curves_drawing,
+    image_map,
+    ranges_drawing,
+    simulated_walls,
+    strain_drawings,
+)
+from PhaseFlowCore.results.report.viewer import links, mosaic_columns, stills, viewer_data
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.style import GLYPHS, LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR, hexadecimal, number
 from PhaseFlowCore.results.summary import measurements_by_source
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 
 class _Row(NamedTuple):
@@ -87,7 +96,7 @@ _ORIENTATIONS = {
 # In millimetres on paper, with the widest of the fonts: what Letter holds, and what the parts of the page take.
 _SHEET_MM, _FIXED_MM, _FUNCTION_MM, _TABLE_ROW_MM, _PANEL_MM, _LINE_MM, _LETTERS_A_LINE = (
     256,
-    130,
+    137,
     66,
     4.9,
     52,
@@ -99,8 +108,7 @@ _SHEET_MM, _FIXED_MM, _FUNCTION_MM, _TABLE_ROW_MM, _PANEL_MM, _LINE_MM, _LETTERS
 def write_report(path: Path, film: Film, fingerprint: str) -> None:
     """Write the report of the film's result as one HTML file."""
     result, summary = film.result, film.result.summary
-    style, script = ((files(__package__) / name).read_text("utf-8") for name in ("report.css", "player.js"))
-    names = {frame: f" ({name})" for name, frame in key_frames(result).items()}
+    style, script = ((files(__package__) / name).read_text("utf-8") for name in ("report.css", "viewer.js"))
     content: dict[str, Any] = {
         "summary": summary,
         "label": result.label,
@@ -108,9 +116,14 @@ def write_report(path: Path, film: Film, fingerprint: str) -> None:
         "origin": origin_of(result.job, result.record),
         "reviews": warning_messages(summary, "review"),
         "notes": warning_messages(summary, "note"),
-        "film": film,
-        "frame_names": [f"Frame {frame}{names.get(frame, '')}" for frame in film.frames],
-        "stills": {name: film.frames.index(frame) for name, frame in key_frames(result).items()},
+        "links": {detail["message"]: links(result, detail) for detail in summary["warning_details"]},
+        "date": datetime.now().astimezone().date().isoformat(),
+        "simulated": list(simulated_walls(result)),
+        "viewer": viewer_data(film),
+        "stills": stills(film),
+        "chosen": film.views.slices,
+        "columns": mosaic_columns(result.record.shape[0]),
+        "strains": strain_drawings(result),
         "contours": {name: ink for name, ink in _CONTOURS.items() if ink != RV_COLOUR or result.curves.rv.any()},
         "table": _function_table(summary),
         "curves": curves_drawing(result),
@@ -136,16 +149,9 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(jpeg=_jpeg_address, hexadecimal=hexadecimal, spans=spans)
-    environment.globals.update(ACQUIRED=ACQUIRED, GLYPHS=GLYPHS, RESEARCH_AID=RESEARCH_AID)
+    environment.filters.update(hexadecimal=hexadecimal, spans=spans)
+    environment.globals.update(ACQUIRED=ACQUIRED, GLYPHS=GLYPHS, RESEARCH_AID=RESEARCH_AID, SEGMENT_NAMES=SEGMENT_NAMES)
     return environment.get_template("report.html.jinja")
-
-
-def _jpeg_address(indices: np.ndarray) -> str:
-    """Return (..., SIDE, SIDE) pictures, one below the other, as a data URL."""
-    # Chroma subsampling would grey the thin contours.
-    picture_of(indices.reshape(-1, SIDE)).convert("RGB").save(file := io.BytesIO(), "JPEG", quality=82, subsampling=0)
-    return f"data:image/jpeg;base64,{b64encode(file.getvalue()).decode()}"
 
 
 def _function_table(summary: Mapping[str, Any]) -> _Table:
@@ -249,7 +255,7 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
 
 
 def _print_scale(content: Mapping[str, Any]) -> float:
-    """Estimate the scale at which the report fits on one sheet."""
+    """Estimate the scale at which the summary fits on one sheet."""
 
     def lines(texts: Any, width: float = 1) -> float:
         return sum(ceil(len(text) / (width * _LETTERS_A_LINE)) for text in texts)
@@ -263,4 +269,5 @@ def _print_scale(content: Mapping[str, Any]) -> float:
     bottom = max(panel, facts) if len(panels) == 1 else panel * bool(panels) + facts * 0.65
     listed = sum(lines(content[name]) + 2.5 for name in ("reviews", "notes") if content[name])
     listed += 1.4 * lines([content["label"] or ""], 0.4) + lines([content["summary"]["model"]["name"]]) - 1
+    listed += lines(content["simulated"], 0.45)
     return min(1.0, _SHEET_MM / (_FIXED_MM + function + bottom + _LINE_MM * listed))

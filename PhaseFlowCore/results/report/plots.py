@@ -1,12 +1,14 @@
 """The report's SVG drawings: the curves, the bull's-eye plots, the normal ranges and the map of images."""
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from PhaseFlowCore.metrics.segments import Segments
 from PhaseFlowCore.notices import counted, numbered
+from PhaseFlowCore.options import delayed, weakened
 from PhaseFlowCore.results.chart import Chart, Inks
 from PhaseFlowCore.results.origins import image_states, key_frames
 from PhaseFlowCore.results.result import Result
@@ -18,6 +20,7 @@ from PhaseFlowCore.results.style import (
     PAPER,
     PEAK_SCALE_MS,
     PEAK_SCALE_OF_CYCLE,
+    PREDICTED_INK,
     STRAIN_SCALE,
     THICKENING_SCALE,
     THICKNESS_SCALE_MM,
@@ -39,6 +42,8 @@ _BULLSEYE_SIZE, _CENTRE, _SCALE_STEPS = (208, 222), (104.0, 102.0), 20
 # From base to apex, each ring's inner radius, outer radius and number of segments.
 _RINGS = ((64, 88, 6), (40, 64, 6), (12, 40, 4))
 _LEVELS = {"basal": (0, 6), "mid": (6, 12), "apical": (12, 16)}
+
+_STRAIN_HEIGHT = 190
 
 _MAP_TOP, _MAP_HEIGHT, _TALLEST_CELL, _LEAST_CELL_FOR_LETTERS, _LONGEST_LIST = 14, 130, 24, 7, 30
 
@@ -87,13 +92,57 @@ def _listed(points: Iterable[Point]) -> str:
 
 
 def curves_drawing(result: Result) -> Drawing:
-    """Draw the ventricles' curves, with a cursor that the style sheet sweeps over them."""
+    """Draw the ventricles' curves, with a cursor that the viewer moves."""
     size = _WIDTH, _CHART_HEIGHT
     chart, drawing = Chart(result, size), Drawing(size, "The size of the ventricles over the beat")
     chart.draw(drawing, _CHART_INKS)
     (x, top), (_, bottom) = chart.cursor(0)
-    sweep = (chart.cursor(1)[0][0] - x) * len(chart.fractions)
-    drawing.add("line", "cursor", x1=x, x2=x, y1=top, y2=bottom, style=f"--sweep:{sweep:.1f}px")
+    drawing.add("line", "cursor", x1=x, x2=x, y1=top, y2=bottom, data_step=float(chart.cursor(1)[0][0] - x))
+    return drawing
+
+
+def simulated_walls(result: Result) -> dict[str, tuple[int, ...]]:
+    """Return the segments that --weaken or --delay changed, by a phrase that says how."""
+    weaken, delay = (result.summary["options"].get(name) for name in ("weaken", "delay"))
+    changes = [
+        *((one, f"{one.amount:.0%} less motion") for one in (weakened(weaken) if weaken else ())),
+        *((one, f"a delay of {one.amount:g} ms") for one in (delayed(delay) if delay else ())),
+    ]
+    return {f"{how} in {numbered('segment', one.segments)}": one.segments for one, how in changes if one.amount}
+
+
+def strain_drawings(result: Result) -> dict[str, Drawing]:
+    """Draw global and segmental strain over the frames, by heading. ED and ES alone have no curves."""
+    if result.strain is None or not result.curves.is_timed or result.record.shape[1] < 3:
+        return {}
+    kinds = {"Circumferential strain": (result.strain.circumferential, 5), "Radial strain": (result.strain.radial, 20)}
+    return {title: _strain_drawing(result, title, *kind) for title, kind in kinds.items() if np.isfinite(kind[0]).any()}
+
+
+def _strain_drawing(result: Result, title: str, values: np.ndarray, tick_step: float) -> Drawing:
+    drawing, ticks = Drawing((_WIDTH, _STRAIN_HEIGHT), f"{title} over the beat"), _ticks_around(values, tick_step)
+    xs, limits = np.linspace(_LEFT, _WIDTH - 8, len(values)), (ticks[[0, -1]], [_STRAIN_HEIGHT - 20, 16])
+    (bottom, top), keys = limits[1], key_frames(result)
+    for tick, y in zip(ticks, np.interp(ticks, *limits), strict=True):
+        drawing.line([(xs[0], y), (xs[-1], y)], GRID, 1)
+        drawing.text((_LEFT - 5, y), f"{number(tick)}%", FAINT, 10, "rm")
+    for frame in range(0, len(xs), int(np.ceil(len(xs) / 10))):
+        drawing.text((xs[frame], bottom + 15), str(frame), FAINT, 10, "ms")
+    drawing.text((_LEFT - 8, bottom + 15), "frame", FAINT, 10, "rs")
+    for name, frame in keys.items():
+        drawing.line([(xs[frame], top), (xs[frame], bottom)], GRID, 1)
+        drawing.text((xs[frame], top - 5), name, INK, 10, "ms")
+
+    is_measured = np.array([result.record.source([keys["ED"], frame]) == "measured" for frame in range(len(xs))])
+    is_solid, ys = is_measured[1:] & is_measured[:-1], np.interp(values, *limits)
+    singled_out = set(result.summary.get("marked_segments") or ()).union(*simulated_walls(result).values())
+    pens = dict.fromkeys(range(1, values.shape[1]), (blend(PAPER, FAINT, 0.45), 0.7))
+    pens |= dict.fromkeys(singled_out, (PREDICTED_INK, 1.1)) | {0: (INK, 2.4)}
+    for column in filter(np.isfinite(values).all(0).__getitem__, pens):
+        for solid, run in groupby(range(len(is_solid)), is_solid.__getitem__):
+            frames = [*(steps := list(run)), steps[-1] + 1]
+            drawing.line(zip(xs[frames], ys[frames, column], strict=True), *pens[column], dashed=not solid)
+    drawing.add("line", "cursor", x1=xs[0], x2=xs[0], y1=top, y2=bottom, data_step=xs[1] - xs[0])
     return drawing
 
 
@@ -106,7 +155,8 @@ def bullseyes(result: Result) -> list[tuple[SegmentPlot, Drawing]]:
     plots = [
         SegmentPlot("Thickness at ED", "mm", segments.ed_thickness_mm, THICKNESS_SCALE_MM, result.thickness_source, 1),
         SegmentPlot("Thickening", "%", segments.thickening_percent, THICKENING_SCALE, motion, marked=thickens_little),
-        SegmentPlot("Peak circumferential strain", "%", strain, STRAIN_SCALE, motion, marked=shortens_little),
+        SegmentPlot("Peak circ. strain", "%", strain, STRAIN_SCALE, motion, marked=shortens_little),
+        SegmentPlot("Peak radial strain", "%", segments.radial_strain_percent, THICKENING_SCALE, motion),
     ]
     if result.curves.is_timed and result.summary["heart_rate_source"] != "assumed":
         plots.append(SegmentPlot("Time to peak", "ms", peak_ms, PEAK_SCALE_MS, result.timing_source))
@@ -114,7 +164,8 @@ def bullseyes(result: Result) -> list[tuple[SegmentPlot, Drawing]]:
         # As a fraction of the cycle, it does not depend on the assumed rate.
         percent = peak_ms * result.summary["heart_rate_bpm"] / 600
         plots.append(SegmentPlot("Time to peak", "% of cycle", percent, PEAK_SCALE_OF_CYCLE, result.record.source()))
-    return [(plot, _bullseye(plot)) for plot in plots]
+    simulated = set[int]().union(*simulated_walls(result).values())
+    return [(plot, _bullseye(plot, set() if plot is plots[0] else simulated)) for plot in plots]
 
 
 def _below_normal(segments: Segments) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +178,7 @@ def _below_normal(segments: Segments) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _bullseye(plot: SegmentPlot) -> Drawing:
+def _bullseye(plot: SegmentPlot, simulated: set[int]) -> Drawing:
     drawing, marks = Drawing(_BULLSEYE_SIZE, f"{plot.title} by segment, {plot.source}"), []
     sectors = [(inner, outer, count, place) for inner, outer, count in _RINGS for place in range(count)]
     for segment, (inner, outer, count, place) in enumerate(sectors, 1):
@@ -139,10 +190,12 @@ def _bullseye(plot: SegmentPlot) -> Drawing:
         name = f"{segment}: {SEGMENT_NAMES[segment - 1]}"
         drawing.add("path", "segment" if is_known else "segment unknown", tooltip=name, d=outline, fill=fill)
         text, centre = plot.text(segment) + "*" * is_marked, _point((inner + outer) / 2, middle)
-        drawing.text(centre, text, plot.text_colour(segment), 10, "mm", "value marked" if is_marked else "value")
-        marks += [outline] * is_marked
-    for outline in marks:
-        drawing.add("path", "mark", d=outline)
+        drawing.text(centre, text, plot.text_colour(segment), 11, "mm", "value marked" if is_marked else "value")
+        corner = _point(outer - 6, start + 7.5 / (2 * np.pi * (outer - 6)))
+        drawing.text(corner, str(segment), plot.text_colour(segment), 7, "mm", "number")
+        marks += [("mark", outline)] * is_marked + [("simulated", outline)] * (segment in simulated)
+    for classes, outline in marks:
+        drawing.add("path", classes, d=outline)
     drawing.add("circle", "rim", cx=_CENTRE[0], cy=_CENTRE[1], r=_RINGS[0][1] + 2)
     for turn, wall in zip((0, 0.25, 0.5, 0.75), "ASIL", strict=True):
         drawing.text(_point(_RINGS[0][1] + 9.5, turn), wall, FAINT, 9, "mm")
