@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from PhaseFlowCore.cli.flags import BAD_INPUT, DONE, FAILED, loading
 from PhaseFlowCore.cli.terminal import print_case, with_progress, without_names
 from PhaseFlowCore.cohorts.cases import Case, case_names, parse_settings
+from PhaseFlowCore.cohorts.index_page import index_path
 from PhaseFlowCore.cohorts.results_table import CohortTable, case_row, update_tables
 from PhaseFlowCore.errors import InputError, is_disk_full
 from PhaseFlowCore.imaging.assembly import naming
@@ -170,16 +171,23 @@ def run_cohort(runner: Runner, cases: Sequence[Case], folder: Path, shard: tuple
             notices[summary["notice"]] = None
             tally["skipped" if is_kept else "made"] += 1
             tally["review"] += summary["needs_review"]
-        table.write()
+        table.write(is_last=False)
 
     try:
         with closing(with_progress(named)) as each:
             _run_all(runner, each, folder, close)
+    except BaseException:
+        if table.own_rows:
+            with suppress(OSError):
+                table.write()  # so that the page has every case that was finished
+        raise
     finally:
         update_tables(folder, table.own_rows, but=table.path)
     table.write(refresh=True)
     where = table.fault or f"The measurements are in {table.path}."
     print(f"{tally['made']} made, {tally['skipped']} skipped, {tally['failed']} failed. {where}")
+    if table.has_page and not table.fault:
+        print(f"Open {index_path(table.path)} to see the cases.")
     if doubtful := tally["review"]:
         print(f"{counted(doubtful, 'result')} need{'s' * (doubtful == 1)} review; see the column needs_review.")
     for notice in notices:

@@ -16,6 +16,7 @@ SETTINGS = INPUT_OPTIONS | OPTIONS
 """Each is a flag and a manifest's column."""
 FILE_SETTINGS = tuple(name for name, declaration in INPUT_OPTIONS.items() if declaration.placeholder == "FILE")
 TABLE_NAME = re.compile(r"cohort(-\d+-of-\d+)?\.csv", re.IGNORECASE)
+_PAGE_NAME = re.compile(r"index(-\d+-of-\d+)?\.html", re.IGNORECASE)
 
 # Three decimals could be a thousands separator, except in the settings that take fractions, which stay below 1000.
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,20})(?:[.,]00?)?")
@@ -144,4 +145,5 @@ def case_names(cases: Sequence[Case]) -> list[str]:
 
 
 def _safe(name: str) -> str:
-    return name.replace(".", "_") if TABLE_NAME.fullmatch(name) else _UNSAFE.sub("_", name) or "_"
+    is_taken = TABLE_NAME.fullmatch(name) or _PAGE_NAME.fullmatch(name)
+    return name.replace(".", "_") if is_taken else _UNSAFE.sub("_", name) or "_"

@@ -11,14 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.cohorts.cases import TABLE_NAME, Case
+from PhaseFlowCore.cohorts.index_page import index_path, write_index
 from PhaseFlowCore.errors import InputError, is_disk_full
 from PhaseFlowCore.metrics.ventricles import MEASUREMENTS
+from PhaseFlowCore.results.headlines import warning_messages
 from PhaseFlowCore.results.migration import is_readable
 from PhaseFlowCore.results.saving import SUMMARY, saved_summary
 from PhaseFlowCore.results.summary import Summary, measurements_by_source
 from PhaseFlowCore.storage.files import LOCK, cell, locked, table_bytes, write_whole
 from PhaseFlowCore.storage.folders import check_writable
 from PhaseFlowCore.version import __version__
+from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 # Every release has written these, so a table that has them all is ours.
 _COMMON = (
@@ -26,16 +29,21 @@ _COMMON = (
     *("measured_ef_percent", "ed_area_cm2", "es_area_cm2", "es_frame", "frames", "heart_rate_bpm", "heart_rate_source"),
     *("pathology", "pathology_source", "pathology_probability", "folded_fraction", "warnings", "error", "input"),
 )
-_FURTHER = (
-    *("job", "body_surface_m2", "filled_images", "discarded_images", "marked_segments", "warning_codes"),
-    *("needs_review", "suspect_images", "labels_source", "version"),
+_LEADING = (
+    *("case", "status", "needs_review", "job", "synthetic", "ef_percent", "ef_source", "edv_ml", "esv_ml"),
+    *("rv_ef_percent", "lv_mass_g", "global_circumferential_strain_percent", "global_radial_strain_percent"),
+    *("ed_frame", "es_frame", "frames", "heart_rate_bpm", "heart_rate_source", "marked_segment_names"),
+    *("review_reasons", "error", "warnings", "warning_codes", "filled_images", "discarded_images", "suspect_images"),
+    *("marked_segments", "labels_source", "body_surface_m2"),
     *(f"{source}_{name}" for source in ("measured", "predicted") for name in MEASUREMENTS),
 )
-COLUMNS = tuple(dict.fromkeys((*_COMMON, *_FURTHER, "fingerprint")))
+COLUMNS = tuple(dict.fromkeys((*_LEADING, *_COMMON, "version", "fingerprint")))
 """Most are keys of the summary. A new one goes before `fingerprint`, which ends ours: the user's follow it."""
 
 _OF_THE_RUN = ("case", "input", "error")
 _DAMAGED = {"status": "failed", "error": "Its summary.json has been damaged; run this case again."}
+# During a run, the page waits until this fraction of its rows is new, so that its cost for each case stays constant.
+_PAGE_LAG = 0.1
 
 Row = dict[str, Any]
 
@@ -54,6 +62,9 @@ def _cells(summary: Summary) -> Row:
     values = {**summary, "ef_low": low, "ef_high": high, "status": "done"}
     values |= {key: str(summary[key]).lower() for key in ("synthetic", "needs_review")}
     values["warnings"] = " ".join(summary["warnings"])
+    values["review_reasons"] = " ".join(warning_messages(summary, "review"))
+    marked = summary.get("marked_segments") or ()
+    values["marked_segment_names"] = ", ".join(name for each, name in enumerate(SEGMENT_NAMES, 1) if each in marked)
     values["warning_codes"] = " ".join(dict.fromkeys(summary["warning_codes"]))
     for column, key in (("filled_images", "filled"), ("marked_segments", "marked_segments")):
         values[column] = None if summary.get(key) is None else len(summary[key])
@@ -105,7 +116,7 @@ def _migrated_header(header: Sequence[str]) -> list[str] | None:
 
 
 class CohortTable:
-    """One table on disk, to which this run adds its rows."""
+    """One table on disk with its page, to which this run adds its rows."""
 
     def __init__(self, path: Path) -> None:
         check_writable(path.parent)
@@ -114,6 +125,9 @@ class CohortTable:
         """The rows that this run has added, by case."""
         self.fault: str | None = None
         """Why the file is not up to date."""
+        self.has_page = True
+        """It turns false if the page cannot be written."""
+        self._not_on_page = 0
         self._rows: dict[str, Row] = {}
         self._unwritten: dict[str, Row] = {}
         self._stamp: tuple[int, int] | None = None
@@ -126,13 +140,19 @@ class CohortTable:
     def add(self, row: Row) -> None:
         """Add or replace a case's row. It reaches the file with the next `write`."""
         self.own_rows[row["case"]] = self._unwritten[row["case"]] = row
+        self._not_on_page += 1
 
-    def write(self, *, refresh: bool = False) -> None:
-        """Replace the file, or set `fault` if the system refuses. `refresh` reads every result's summary again."""
+    def write(self, *, refresh: bool = False, is_last: bool = True) -> None:
+        """Replace the file, or set `fault` if the system refuses. `refresh` reads every result's summary again.
+
+        The page may lag behind until a write `is_last`.
+        """
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with locked(self.path.with_name(f"{LOCK}-{self.path.name}")):
                 self._write(refresh or self._stamp is None)
+                if is_last or self._not_on_page >= _PAGE_LAG * len(self._rows):
+                    self._write_page()
         except (OSError, InputError) as error:
             if is_disk_full(error):
                 raise
@@ -166,6 +186,18 @@ class CohortTable:
                     del self._rows[case]
         write_whole(self.path, table_bytes(list(self._rows.values()), COLUMNS), keep_on_refusal=False)
         self._stamp, self._unwritten, self._gone = self._stamp_now(), {}, set()
+
+    def _write_page(self) -> None:
+        """The table holds all that the page does, so a page that cannot be written fails nothing."""
+        self._not_on_page, had_page = 0, self.has_page
+        try:
+            write_index(self.path, self._rows.values(), self._folders())
+            self.has_page = True
+        except OSError as error:
+            self.has_page = False
+            if had_page:
+                cause = error.strerror.lower() if error.strerror else error
+                print(f"Warning: {index_path(self.path)} is not written: {cause}.", file=sys.stderr)
 
     def _read(self) -> dict[str, Row]:
         if not self.path.exists():

@@ -110,6 +110,7 @@ class SliceViews:
         is_filled = record.is_synthetic & (result.job == "complete")
         self.slices = _chosen_slices(at_ed, ((record["suspect"] != "") | is_filled).sum(1) - is_missing.sum(1))
         """The index of each slice to show, by its caption."""
+        self.middle = [*self.slices.values(), 0][len(self.slices) // 2]
 
         rows, columns = np.nonzero(at_ed.any(axis=2))
         first, last = np.array([[rows.min(), columns.min()], [rows.max() + 1, columns.max() + 1]])

@@ -87,6 +87,17 @@ def write_mp4(path: Path, film: Film) -> None:
     path.write_bytes(content.getvalue())
 
 
+def write_thumbnail(path: Path, film: Film) -> None:
+    """Write a middle slice at ED and at ES, side by side, as a JPEG."""
+    pair = Image.new("RGB", (2 * SIDE, SIDE))
+    for place, (name, picture) in enumerate(
+        zip(key_frames(film.result), still_pictures(film, film.views.middle), strict=True)
+    ):
+        picture.paste(picture_of(_label(f"{name}, slice {film.views.middle}", NIGHT_INK, NIGHT)))
+        pair.paste(picture, (place * SIDE, 0))
+    pair.save(path, "JPEG", quality=75, subsampling=0)
+
+
 def still_pictures(film: Film, slice_index: int) -> list[Image.Image]:
     """Return a slice at ED and at ES in RGB, each with its tag in its lower left corner."""
     _, pictures, tags = film.reel("", slice_index, list(key_frames(film.result).values()))

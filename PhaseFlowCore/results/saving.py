@@ -14,12 +14,12 @@ from PhaseFlowCore.results.summary import FORMAT_VERSION, Summary
 from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.storage.folders import FileSet, changed_files, check_writable, is_intact
 
-SUMMARY = "summary.json"
+SUMMARY, REPORT, THUMBNAIL = "summary.json", "report.html", "thumbnail.jpg"
 
 _EXPORTED = {"seq.nrrd": ("cine.seq.nrrd", "labels.seq.nrrd"), "mp4": ("preview.mp4",), "dicom": ("dicom",)}
 EXPORTS = tuple(_EXPORTED)
 _VOXELS = ("labels.nii.gz", "displacement.seq.nrrd")
-_OTHERS = ("volumes.csv", "segments.csv", "strain.csv", "images.csv", "preview.gif", "report.html")
+_OTHERS = ("volumes.csv", "segments.csv", "strain.csv", "images.csv", "preview.gif", REPORT, THUMBNAIL)
 
 
 def _is_ours(index: dict[str, Any]) -> bool:

@@ -12,7 +12,7 @@ from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_displacement_sequence, write_volume_sequence
 from PhaseFlowCore.results.film import Film
 from PhaseFlowCore.results.origins import origin_of
-from PhaseFlowCore.results.preview import write_gif, write_mp4
+from PhaseFlowCore.results.preview import write_gif, write_mp4, write_thumbnail
 from PhaseFlowCore.results.report.page import write_report
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.summary import ed_index
@@ -44,6 +44,7 @@ def write_files(folder: Path, result: Result, names: Collection[str], fingerprin
         "strain.csv": lambda path: _write_table(path, _strain(result)),
         "images.csv": lambda path: _write_table(path, _images(result)),
         "preview.gif": lambda path: write_gif(path, film),
+        "thumbnail.jpg": lambda path: write_thumbnail(path, film),
         "report.html": lambda path: write_report(path, film, fingerprint),
         "preview.mp4": lambda path: write_mp4(path, film),
         "dicom": lambda path: _write_dicom(path, result),

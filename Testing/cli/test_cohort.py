@@ -1,15 +1,19 @@
 import csv
 import errno
 import json
+import re
 import threading
 import weakref
 from dataclasses import replace
+from html import unescape
 from itertools import count
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
-from PhaseFlowCore.cohorts.cases import SETTINGS
+from PhaseFlowCore.cohorts import results_table
+from PhaseFlowCore.cohorts.cases import SETTINGS, Case
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import JOBS, OPTIONS, Options, flag_of, options_of
@@ -32,7 +36,7 @@ def test_a_bad_case_stops_only_itself_and_the_model_loads_once(cohort, engine):
     engine.notices.append(Notice("series_chosen", "Mind the base."))
     done, rows = cohort("--ef", "40"), table()
     assert done.status == 2 and "2 made, 0 skipped, 1 failed" in done.out and engine.loads == 1
-    assert sorted(path.name for path in Path("out").iterdir()) == ["a", "c", "cohort.csv"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["a", "c", "cohort.csv", "index.html"]
     assert [row["status"] for row in rows.values()] == ["done", "failed", "done"]
     assert (rows["a"]["ef_percent"], rows["a"]["warnings"], rows["a"]["synthetic"]) == ("40", "Mind the base.", "true")
     assert "b.nii.gz" in rows["b"]["error"] and rows["b"]["ef_percent"] == ""
@@ -253,9 +257,9 @@ def test_a_table_that_is_held_open_stops_no_case(cohort, monkeypatch, step):
 
 
 def test_a_case_may_be_named_like_a_table(phaseflow, engine, write_input):
-    inputs = [write_input(name) for name in ("cohort.csv.nii", "Cohort-1-of-2.CSV.nii")]
+    inputs = [write_input(name) for name in ("cohort.csv.nii", "Cohort-1-of-2.CSV.nii", "index.html.nii")]
     assert phaseflow("synthesize", *inputs, "-o", "out").status == 0
-    assert list(table()) == ["cohort_csv", "Cohort-1-of-2_CSV"]
+    assert list(table()) == ["cohort_csv", "Cohort-1-of-2_CSV", "index_html"]
 
 
 def test_two_runs_keep_each_others_rows(cohort, engine, phaseflow, write_input):
@@ -281,3 +285,56 @@ def test_a_manifests_other_columns_come_through_as_text_and_stay(phaseflow, engi
     assert (table()["a"]["status"], table()["gone"]["ID"]) == ("done", "1e5")
     phaseflow("synthesize", "a.nii", write_input("b.nii"), "-o", "out")
     assert table()["a"].items() >= expected.items() and list(table()) == ["a", "b"]
+
+
+def listed(path="out/index.html"):
+    """Return the text of each case on the page, in order."""
+    articles = re.findall(r"<article>(.*?)</article>", Path(path).read_text("utf-8"), re.DOTALL)
+    return [" ".join(unescape(re.sub(r"<[^>]*>", " ", article)).split()) for article in articles]
+
+
+def test_the_page_leads_with_calls_for_review_and_follows_a_replaced_result(cohort, phaseflow, engine):
+    Path("b.nii.gz").write_bytes(b"")
+    assert "index.html to see the cases" in cohort("--ef", "40").out
+    assert [case[0] for case in listed()] == ["b", "a", "c"] and "LV EF ○ 40.0 %" in listed()[1]
+    engine.notices += [Notice("artefact", "A <dark> band."), Notice("series_chosen", "Used series 5.")]
+    engine.changes["marked_segments"] = [2, 16]
+    phaseflow("measure", "c.nii.gz", "-o", "out/c", "--overwrite")
+    first, row = listed()[0], table()["c"]
+    assert first.startswith("c measure") and first.endswith("A <dark> band.") and "○" not in first
+    assert f"LV EF {float(row['ef_percent']):.1f} %" in first and list(row)[:3] == ["case", "status", "needs_review"]
+    assert (row["marked_segment_names"], row["marked_segments"]) == ("basal anteroseptal, apical lateral", "2")
+    assert row["ed_frame"] == "0" and float(row["global_circumferential_strain_percent"]) < 0
+
+
+def test_the_page_shows_only_names_and_labels_as_text_and_its_links_resolve(phaseflow, engine, write_input):
+    rows = f"{write_input('Doe.nii')},=a #1%20&心,<b>x</b>,Doe\nDoe/gone.nii,lost,,Doe\n"
+    Path("cases.csv").write_text(f"input,name,label,patient\n{rows}", "utf-8")
+    phaseflow("synthesize", "cases.csv", "-o", "out")
+    page = Path("out/index.html").read_text("utf-8")
+    assert "Doe" not in page and listed()[1].startswith("=a #1%20&心 <b>x</b> synthesize")
+    addresses = re.findall(r'(?:href|src)="([^#"]*)"', page)
+    assert len(addresses) == 3 and all(Path("out", unquote(address)).is_file() for address in addresses)
+
+
+def test_a_page_of_the_users_own_is_kept(cohort):
+    Path("out").mkdir()
+    Path("out/index.html").write_text("mine")
+    done = cohort()
+    assert done.status == 0 and done.err.count("did not write") == 1 and "index.html" not in done.out
+    assert Path("out/index.html").read_text() == "mine"
+
+
+def test_the_page_has_every_finished_case_after_an_interruption(cohort, engine, monkeypatch):
+    monkeypatch.setattr(results_table, "_PAGE_LAG", 2)
+    engine.faults[3] = KeyboardInterrupt()
+    assert cohort().status == 1 and len(listed()) == 2
+
+
+def test_the_pages_cost_grows_only_as_the_cohort_does(tmp_path, monkeypatch):
+    written, cohort_table = [], results_table.CohortTable(tmp_path / "cohort.csv")
+    monkeypatch.setattr(results_table, "write_index", lambda path, rows, folders: written.append(len(rows)))
+    for index in range(100):
+        cohort_table.add(results_table.case_row(str(index), Case(Path("a.nii"), {}), error="Bad."))
+        cohort_table.write(is_last=False)
+    assert written[-1] > 90 and sum(written) < 11 * 100

@@ -16,7 +16,7 @@ from PhaseFlowCore.cli import demo
 from PhaseFlowCore.imaging import phantom
 from PhaseFlowCore.imaging.nifti import write_nifti
 
-FILES = {"labels.nii.gz", "displacement.seq.nrrd", "preview.gif", "report.html"}
+FILES = {"labels.nii.gz", "displacement.seq.nrrd", "preview.gif", "report.html", "thumbnail.jpg"}
 FILES |= {"volumes.csv", "segments.csv", "strain.csv", "images.csv"}
 
 

@@ -98,5 +98,5 @@ def gap(job, excluded="absent"):
 
 def without_drawing(monkeypatch):
     """For tests of the folder: each picture's file only holds the result's fingerprint."""
-    for name in ("write_gif", "write_report"):
+    for name in ("write_gif", "write_report", "write_thumbnail"):
         monkeypatch.setattr(writers, name, lambda path, film, *_: path.write_text(film.result.fingerprint))

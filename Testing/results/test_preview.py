@@ -9,7 +9,7 @@ from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.results.chart import Chart, Inks
 from PhaseFlowCore.results.film import Film, SliceViews, picture_of
-from PhaseFlowCore.results.preview import pages, write_gif
+from PhaseFlowCore.results.preview import pages, write_gif, write_thumbnail
 from PhaseFlowCore.results.style import LV_COLOUR, MARK_COLOUR, RV_COLOUR
 from Testing.results.known_results import gap, known_result, small_beat
 
@@ -147,3 +147,9 @@ def test_the_chart_has_measured_points_and_predicted_lines():
 def test_no_measured_curve_goes_through_two_points():
     assert drawn(known_result("measure", beat=small_beat(2))) == ([], [True, True])
     assert drawn(known_result(beat=small_beat(2))) == ([True], [True])
+
+
+def test_the_thumbnail_marks_its_synthetic_half(tmp_path):
+    write_thumbnail(tmp_path / "thumbnail.jpg", Film(known_result()))
+    halves = np.split(np.asarray(Image.open(tmp_path / "thumbnail.jpg"), int), 2, axis=1)
+    assert [np.abs(half[-3:, :40] - MARK_COLOUR).mean() < 20 for half in halves] == [False, True]

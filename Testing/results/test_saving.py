@@ -15,7 +15,7 @@ from Testing.results.known_results import known_result, without_drawing
 
 RESULT_FILES = {
     *("cine.nii.gz", "labels.nii.gz", "displacement.seq.nrrd", "summary.json", "preview.gif", "report.html"),
-    *("volumes.csv", "segments.csv", "strain.csv", "images.csv"),
+    *("volumes.csv", "segments.csv", "strain.csv", "images.csv", "thumbnail.jpg"),
 }
 
 

@@ -60,7 +60,7 @@ def viewer_data(film: Film) -> dict[str, Any]:
     kinds: dict[tuple[str, str], int] = {}
     described = zip(tags.ravel().tolist(), map(_remark, result.record.cells.ravel()), strict=True)
     kind = [kinds.setdefault(pair, len(kinds)) for pair in described]
-    keys, shown = key_frames(result), list(views.slices.values())
+    keys = key_frames(result)
     names = {frame: f" ({name})" for name, frame in keys.items()}
     return {
         "pictures": pictures,
@@ -73,7 +73,7 @@ def viewer_data(film: Film) -> dict[str, Any]:
         "frames": [f"Frame {frame}{names.get(frame, '')}" for frame in every],
         "ed": keys["ED"],
         "es": keys["ES"],
-        "first": shown[len(shown) // 2] if shown else 0,
+        "first": views.middle,
         "cycleMs": 1000 * film.cycle_s,
     }
 
