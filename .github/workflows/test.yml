@@ -18,8 +18,7 @@ jobs:
         with:
           python-version: "3.11"
       - name: Install system packages
-        # Ubuntu's chromium is a snap, and the runner has Chrome already.
-        run: sudo apt-get update && grep -vx chromium Testing/apt-packages.txt | xargs sudo apt-get install -y --no-install-recommends
+        run: sudo apt-get update && xargs -a Testing/apt-packages.txt sudo apt-get install -y --no-install-recommends
       - run: make lint
       # The real MRI may not be redistributed, so the tests that need it skip here.
       - run: make test

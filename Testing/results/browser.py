@@ -68,7 +68,7 @@ class Page:
 def chromium(profile):
     """Yield a Page. The browser keeps its files in the folder `profile`, and can resolve no host."""
     program = shutil.which("google-chrome") or shutil.which("chromium")
-    assert program, "Install the packages in Testing/apt-packages.txt."
+    assert program, "Install Chromium or Chrome."
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--remote-debugging-pipe"]
     flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={profile}"]
     # It reads from descriptor 3, and writes to 4.

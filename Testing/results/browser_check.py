@@ -1,4 +1,4 @@
-"""The report as a reader meets it, in Chromium."""
+"""The report as a reader meets it, in Chromium. pytest runs this file only when it is named."""
 
 import re
 from base64 import b64decode
