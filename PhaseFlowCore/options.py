@@ -158,7 +158,7 @@ class Declaration:
             raise InputError(
                 f"{self.noun} must be one of {', '.join(dict.fromkeys(self.words.values()))}, not {value!r}."
             )
-        if len(text := " ".join(str(value).split())) > _LONGEST_LABEL:
+        if len(text := " ".join(re.sub(r"[\x00-\x1f]", " ", str(value)).split())) > _LONGEST_LABEL:
             raise InputError(f"{self.noun} is over {_LONGEST_LABEL} characters long; shorten it.")
         return text or None
 
