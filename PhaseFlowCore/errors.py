@@ -5,6 +5,7 @@ from pathlib import Path
 
 EXTRA_OF_MODULE = {
     "av": "mp4",
+    "highdicom": "dicom",
     "lightning_fabric": "train",
     "matplotlib": "train",
     "tensorboard": "train",

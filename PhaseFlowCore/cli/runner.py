@@ -24,7 +24,7 @@ from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.notices import counted
 from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.pipeline.inputs import Inputs
-from PhaseFlowCore.results.saving import SUMMARY, check_destination, checked_exports, is_whole, save
+from PhaseFlowCore.results.saving import DICOM_EXPORTS, SUMMARY, check_destination, checked_exports, is_whole, save
 from PhaseFlowCore.results.summary import Summary
 from PhaseFlowCore.version import __version__
 
@@ -120,7 +120,7 @@ class Runner:
             return Saved(summary, is_kept=False)
 
         # pydicom's settings are the whole process's, so its writing cannot go on beside the next case's reading.
-        is_dicom = "dicom" in (*self._exports, *(same["exports"] if same else ()))
+        is_dicom = DICOM_EXPORTS & {*self._exports, *(same["exports"] if same else ())}
         return partial(Saved, *finish()) if is_dicom else finish
 
     def _inputs_near(self, folder: Path) -> list[Path]:

@@ -30,7 +30,7 @@ class FittedMasks(NamedTuple):
 
 
 def read_mask(path: str | PathLike[str]) -> Stack | Cine:
-    """Read a NIfTI or NRRD label map, or a Slicer .seg.nrrd. `fitted_masks` gives its values their meaning."""
+    """Read a NIfTI or NRRD label map, a .seg.nrrd or a DICOM SEG. `fitted_masks` gives its values their meaning."""
     path = Path(path)
     with naming(path):
         check_present(path)
@@ -41,12 +41,23 @@ def read_mask(path: str | PathLike[str]) -> Stack | Cine:
             if "Segment0_ID" in header:
                 with decoding("a Slicer segmentation"):
                     mask = merge_segments(mask, header)
+        elif _is_dicom(path):
+            from PhaseFlowCore.imaging.dicom.segmentation import read_segmentation  # pydicom is slow to import.
+
+            mask = read_segmentation(path)
         else:
-            raise InputError("a mask must be a NIfTI or NRRD file; save it as .nii.gz or .seg.nrrd.")
+            raise InputError("a mask must be a NIfTI or NRRD file, or one DICOM SEG file; save it as one of these.")
         # A fault that needs no image to be seen is reported here, with the file's name.
         if len(_label_values(mask.voxels)) > 3 and isinstance(mask, Stack):
             fitted_masks(mask, mask)
     return replace(mask, files=(str(path.absolute()),))
+
+
+def _is_dicom(path: Path) -> bool:
+    if path.is_dir():
+        return False
+    with decoding("readable"), path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
 
 
 def fitted_masks(mask: Stack | Cine, image: Stack) -> FittedMasks:

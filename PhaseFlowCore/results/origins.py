@@ -12,6 +12,12 @@ from PhaseFlowCore.vocabulary import NOTICES, SYNTHETIC_MARK
 ACQUIRED, ABSENT = "ACQUIRED", "NO IMAGE"
 """Two of `Record.tags`."""
 MEASURED_MARK = "MEASURED - research only"
+SOURCE_MARKS = {
+    "measured": MEASURED_MARK,
+    "partly predicted": "PARTLY PREDICTED - research only",
+    "predicted": SYNTHETIC_MARK,
+}
+"""The mark on a file that holds one frame's outlines, by what they rest on."""
 
 _TITLES = {"synthesize": "Synthetic heartbeat", "complete": "Completed cine", "measure": "Measured heart"}
 _BETWEEN_NOTICE = "The frames between ED and ES are synthetic, and their timing is predicted. For research only."

@@ -82,9 +82,10 @@ class Result:
         return resampled_fields(self.displacement, self.cine.shape[:3], self.ed.affine, forward=direction == "forward")
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False, exports: Iterable[str] = ()) -> None:
-        """Write the result files into `folder`, all or none. `exports` adds any of "seq.nrrd", "mp4" and "dicom".
+        """Write the result files into `folder`, all or none. Other files are never touched.
 
-        A different result there is replaced only with `overwrite`. Other files are never touched.
+        `exports` adds any of "seq.nrrd", "mp4", "dicom", "seg" and "sr".
+        A different result there is replaced only with `overwrite`.
         """
         from PhaseFlowCore.results.saving import save  # the writers load only when a result is saved
 

@@ -16,8 +16,16 @@ from PhaseFlowCore.storage.folders import FileSet, changed_files, check_writable
 
 SUMMARY, REPORT, THUMBNAIL = "summary.json", "report.html", "thumbnail.jpg"
 
-_EXPORTED = {"seq.nrrd": ("cine.seq.nrrd", "labels.seq.nrrd"), "mp4": ("preview.mp4",), "dicom": ("dicom",)}
+_EXPORTED = {
+    "seq.nrrd": ("cine.seq.nrrd", "labels.seq.nrrd"),
+    "mp4": ("preview.mp4",),
+    "dicom": ("dicom",),
+    "seg": ("seg",),
+    "sr": ("sr.dcm",),
+}
 EXPORTS = tuple(_EXPORTED)
+DICOM_EXPORTS = frozenset(("dicom", "seg", "sr"))
+_MODULES = {"mp4": "av", "seg": "highdicom", "sr": "highdicom"}
 _VOXELS = ("labels.nii.gz", "displacement.seq.nrrd")
 _OTHERS = ("volumes.csv", "segments.csv", "strain.csv", "images.csv", "preview.gif", REPORT, THUMBNAIL)
 
@@ -35,8 +43,9 @@ def checked_exports(names: Iterable[str]) -> tuple[str, ...]:
     wanted = {name.strip().lstrip(".").lower() for name in ([names] if isinstance(names, str) else names)}
     if unknown := sorted(wanted - set(EXPORTS)):
         raise InputError(f"There is no export format {unknown[0]!r}; choose from {', '.join(EXPORTS)}.")
-    if "mp4" in wanted and find_spec("av") is None:
-        raise missing_extra("av")
+    for name, module in _MODULES.items():
+        if name in wanted and find_spec(module) is None:
+            raise missing_extra(module)
     return tuple(name for name in EXPORTS if name in wanted)
 
 
@@ -130,6 +139,10 @@ def save(
     with _FILES.guarded(folder):
         if same := check_destination(folder, result.job, fingerprint, exports, overwrite, inputs):
             exports = checked_exports([*exports, *same["exports"]])
+        if "seg" in exports or "sr" in exports:
+            from PhaseFlowCore.results.dicom import needs_cine  # pydicom is slow to import
+
+            exports = checked_exports([*exports, *["dicom"] * needs_cine(result, exports)])
         names = file_names(result.job, exports, is_resorted=bool((result.record["origin"] == "resorted").any()))
         _FILES.kind.check(folder, [*names, *more_files])
 

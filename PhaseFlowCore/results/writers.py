@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -47,13 +47,14 @@ def write_files(folder: Path, result: Result, names: Collection[str], fingerprin
         "thumbnail.jpg": lambda path: write_thumbnail(path, film),
         "report.html": lambda path: write_report(path, film, fingerprint),
         "preview.mp4": lambda path: write_mp4(path, film),
-        "dicom": lambda path: _write_dicom(path, result),
     }
     # Compression runs outside the GIL, and so beside the drawing.
     with ThreadPoolExecutor(max_workers=2) as pool:
         compressing = [pool.submit(write, folder / name) for name, write in compressed.items() if name in names]
         for name in filter(others.__contains__, names):
             others[name](folder / name)
+        if {"dicom", "seg", "sr.dcm"} & set(names):
+            _write_dicom(folder, result, names)
         for future in compressing:
             future.result()
 
@@ -76,28 +77,13 @@ def _without_missing_images(result: Result) -> np.ndarray:
     return cine
 
 
-def _write_dicom(folder: Path, result: Result) -> None:
-    from PhaseFlowCore.imaging.dicom.export import write_dicom_cine  # pydicom is slow to import
+def _write_dicom(folder: Path, result: Result, names: Collection[str]) -> None:
+    from PhaseFlowCore.results import dicom  # pydicom is slow to import
 
-    record, curves, rate = result.record, result.curves, _known_rate(result)
-    fractions = curves.time_s * result.summary["heart_rate_bpm"] / 60
-    sources = {
-        (index, frame): (
-            result.dicom_sources.get(record["input"][index, frame]),
-            int(record["input_frame"][index, frame]),
-        )
-        for index, frame in np.argwhere(record.has_image).tolist()
-    }
-    write_dicom_cine(
-        folder,
-        result.cine,
-        # A predicted ED is a synthetic stack, but the frame that it was predicted from is still acquired.
-        replace(result.ed, synthetic=record.synthetic_input),
-        heart_rate=rate,
-        kinds=record.dicom_kinds,
-        triggers_ms=record.trigger_times(fractions, rate if curves.is_timed else None),
-        sources=sources,
-    )
+    if "dicom" in names:
+        dicom.write_cine(folder / "dicom", result, _known_rate(result))
+    if "seg" in names or "sr.dcm" in names:
+        dicom.write_derived(folder, result, names)
 
 
 def _volumes(result: Result) -> Columns:

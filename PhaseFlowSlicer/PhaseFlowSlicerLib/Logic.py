@@ -141,7 +141,7 @@ class Logic(Subject, Engine):
         return self._useAsInput(addImage(image, name))
 
     def export(self, result: Result, parent: Path, formats: list[str]) -> Task[Path]:
-        """Writes a new folder inside `parent`. `formats` are from "seq.nrrd", "mp4" and "dicom"."""
+        """Writes a new folder inside `parent`. `formats` are named as for `--export`."""
         names = (_FOLDERS[result.job] + (f"-{number}" if number > 1 else "") for number in count(1))
         folder = next(parent / name for name in names if not (parent / name).exists())
         dicomFiles = {name: Application.dicomFiles(uids) for name, uids in result.sourceInstanceUIDs.items()}

@@ -57,14 +57,18 @@ def test_a_study_with_a_series_for_each_slice_is_offered_and_read_as_the_command
     kept = [result.browser.GetAttribute(name) for name in result.browser.GetAttributeNames()]
     assert not any("ID4711" in text for text in (*kept, *(node.GetName() for node in result.nodes())))
 
-    app.ui.dicomCheckBox.checked = True
-    exported = scenes.export(app, tmp_path) / "dicom"
-    app.ui.dicomCheckBox.checked = False
+    app.ui.segCheckBox.checked = app.ui.srCheckBox.checked = True
+    exported = scenes.export(app, tmp_path) / "dicom"  # The predicted ES needs it.
+    app.ui.segCheckBox.checked = app.ui.srCheckBox.checked = False
     sources = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, folder.iterdir())}
     for image in map(pydicom.dcmread, exported.iterdir()):
         source = sources[image.SourceImageSequence[0].ReferencedSOPInstanceUID]
         assert image.StudyInstanceUID == source.StudyInstanceUID and source.TriggerTime == 600
         np.testing.assert_allclose(image.ImagePositionPatient, source.ImagePositionPatient, atol=1e-3)
+    labels, report = (pydicom.dcmread(exported.parent / name) for name in ("seg/ed.dcm", "sr.dcm"))
+    labelled = [series.ReferencedInstanceSequence[0] for series in labels.ReferencedSeriesSequence]
+    assert [sources[item.ReferencedSOPInstanceUID].TriggerTime for item in labelled] == [600] * 10
+    assert report.PatientID == "ID4711"
 
     dicom.load(app, exported)
     assert scenes.is_marked(app.view("Red").picture()) and "9001" in app.ui.inputSelector.currentText

@@ -14,7 +14,7 @@ import pytest
 from packaging.version import Version
 from PhaseFlowSlicerLib.Setup import Installer, Requirements, TorchBuilds
 from PhaseFlowSlicerLib.Setup.PipFailure import PipFailure
-from PhaseFlowSlicerLib.Setup.Requirements import FOR_MP4, FOR_SYNTHESIS, TORCH, Plan
+from PhaseFlowSlicerLib.Setup.Requirements import FOR_EXPORT, FOR_SYNTHESIS, TORCH, Plan
 
 from Testing.slicer_extension import scenes
 
@@ -69,7 +69,8 @@ def test_the_requirements_are_the_packages(request):
     # rich serves the command line, and SimpleITK compressed DICOM, which Slicer reads itself.
     needed = [each for each in project["dependencies"] if not each.startswith(("rich", "Simple"))]
     assert set(FOR_SYNTHESIS) == {each for each in needed if ";" not in each} | {TORCH}
-    assert list(FOR_MP4) == project["optional-dependencies"]["mp4"]
+    for name, extra in {"mp4": "mp4", "seg": "dicom", "sr": "dicom"}.items():
+        assert list(FOR_EXPORT[name]) == project["optional-dependencies"][extra]
 
 
 def test_nothing_is_installed_without_consent(app, site, monkeypatch):

@@ -88,7 +88,7 @@ def write_dicom_cine(
     Path(folder).mkdir(parents=True, exist_ok=True)
 
     with lenient():
-        dataset, display = _new_series(geometry, heart_rate, frames, mark), _Display.of(images)
+        dataset, display = new_series(geometry, heart_rate, frames, mark), _Display.of(images)
         dataset.WindowCenter, dataset.WindowWidth = map(_exact_decimal, display.window)
         first_position, normal = _orient(dataset, affine, columns, rows)
         ink = burnt_in_mark(rows, columns) if is_synthetic.any() else None
@@ -117,7 +117,25 @@ def write_dicom_cine(
                 pixels = display.stored(values[frame], rescale, ink if kind == "synthetic" else None)
                 dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
                 dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = new_uid()
-                dataset.save_as(Path(folder, f"slice{index:03}_frame{frame:03}.dcm"), enforce_file_format=True)
+                dataset.save_as(Path(folder, image_name(index, frame)), enforce_file_format=True)
+
+
+def image_name(index: int, frame: int) -> str:
+    """Return the name of the file that holds one slice in one frame."""
+    return f"slice{index:03}_frame{frame:03}.dcm"
+
+
+def slice_headers(geometry: Stack) -> list[Dataset]:
+    """Return for each slice a header with only the size and place that `write_dicom_cine` gives it."""
+    axes = [*(axis for axis in range(3) if axis != geometry.slice_axis), geometry.slice_axis]
+    affine = (LPS_TO_RAS @ geometry.affine)[:3, [*axes, 3]]
+    columns, rows, slices = (geometry.voxels.shape[axis] for axis in axes)
+    headers = [Dataset() for _ in range(slices)]
+    for index, header in enumerate(headers):
+        first_position, _ = _orient(header, affine, columns, rows)
+        header.ImagePositionPatient = _decimals(*first_position + index * affine[:, 2])
+        header.Columns, header.Rows, header.SliceThickness = columns, rows, header.SpacingBetweenSlices
+    return headers
 
 
 def _set_rescale(dataset: Dataset, rescale: Rescale) -> None:
@@ -150,7 +168,8 @@ def _exact_decimal(number: float) -> str:
     return next(text for digits in range(15, 0, -1) if len(text := f"{number:.{digits}g}") <= _LONGEST_DECIMAL)
 
 
-def _new_series(geometry: Stack, heart_rate: float | None, frames: int, mark: str) -> Dataset:
+def new_series(geometry: Stack, heart_rate: float | None, frames: int, mark: str) -> Dataset:
+    """Return the header of a new MR series, in the study of the geometry's `dicom_source` or else in a new one."""
     source: DicomSource | None = geometry.dicom_source
     now = datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")

@@ -43,6 +43,12 @@ _HISTORY = (
     "DeidentificationMethod",
     "DeidentificationMethodCodeSequence",
 )
+OF_THE_PATIENT = tuple(
+    keyword
+    for keyword in (*_INHERITED, *_HISTORY, "PatientSize", "PatientWeight")
+    if not keyword.startswith(("FrameOfReference", "PatientPosition", "Lossy"))
+)
+"""The attributes that hold for any object in the study, even one that is no image."""
 _HEIGHTS_CM, _WEIGHTS_KG, _BODY_MASS_INDICES = (30, 250), (1.5, 400), (7, 90)
 _OWN_PLACE_MM = 2
 

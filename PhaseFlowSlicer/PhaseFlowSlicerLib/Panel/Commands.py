@@ -74,7 +74,8 @@ def loadPhantom(logic: Logic, asCine: bool) -> Task[str]:
 
 def export(logic: Logic, result: Result, parent: Path, formats: list[str]) -> Task[str]:
     """Write a result into a new folder inside `parent`."""
-    yield from _ensureInstalled(logic, Requirements.FOR_FILES + (Requirements.FOR_MP4 if "mp4" in formats else ()))
+    extras = {each for name in formats for each in Requirements.FOR_EXPORT.get(name, ())}
+    yield from _ensureInstalled(logic, (*Requirements.FOR_FILES, *sorted(extras)))
     folder = yield from logic.export(result, parent, formats)
     return str(_("Exported to {folder}").format(folder=folder))
 

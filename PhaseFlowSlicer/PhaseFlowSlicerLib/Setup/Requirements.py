@@ -22,7 +22,8 @@ FOR_FILES = (
     *("filelock>=3.29.5", "jinja2>=3.1"),
 )
 FOR_SYNTHESIS = (TORCH, *FOR_FILES)
-FOR_MP4 = ("av>=12.0",)
+FOR_EXPORT = {"mp4": ("av>=12.0",), **dict.fromkeys(("seg", "sr"), ("highdicom>=0.27",))}
+"""What a format needs beside FOR_FILES."""
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ class Actions:
     def export(self, beat: Result, folder: str, formats: list[str], dicomFiles: dict[str, list[str]]) -> None:
         """Save a result. `dicomFiles` are those of its inputs, by the names in the record's field `input`."""
         self._report("Writing the files", None)
-        if "dicom" in formats:
+        from PhaseFlowCore.results.saving import DICOM_EXPORTS
+
+        if DICOM_EXPORTS & set(formats):
             from PhaseFlowCore.imaging.dicom.source import source_of_files
 
             sources = {name: source_of_files(files) for name, files in dicomFiles.items()}
