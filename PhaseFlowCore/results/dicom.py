@@ -174,10 +174,10 @@ def _report(result: Result, evidence: Iterable[Reference], study: Dataset) -> Da
     )
     papillary = f"Papillary muscles and trabeculae count as {summary['options'].get('papillary') or 'cavity'}."
     comments = sr.ContainerContentItem(concept("C0034375", "UMLS", "Qualitative Evaluations"), False, None, "CONTAINS")
-    comments.ContentSequence = [
-        sr.TextContentItem(concept("121106", "DCM", "Comment"), text, "CONTAINS")
-        for text in (origin.notice, papillary, *summary["warnings"])
-    ]
+    texts = (origin.notice, papillary, *summary["warnings"])
+    comments.ContentSequence = sr.ContentSequence(
+        [sr.TextContentItem(concept("121106", "DCM", "Comment"), text, "CONTAINS") for text in texts]
+    )
     root.ContentSequence.append(comments)
     headers = [image.placeholder(study) for image in dict.fromkeys(image._replace(frame=None) for image in evidence)]
     instance = new_instance(_SERIES_NUMBERS["report"], f"{origin.mark}: PhaseFlow measurements")

@@ -84,7 +84,7 @@ class Result:
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False, exports: Iterable[str] = ()) -> None:
         """Write the result files into `folder`, all or none. Other files are never touched.
 
-        `exports` adds any of "seq.nrrd", "mp4", "dicom", "seg" and "sr".
+        `exports` adds any of "seq.nrrd", "mp4", "dicom", "seg", "sr" and "mesh".
         A different result there is replaced only with `overwrite`.
         """
         from PhaseFlowCore.results.saving import save  # the writers load only when a result is saved

@@ -22,6 +22,7 @@ _EXPORTED = {
     "dicom": ("dicom",),
     "seg": ("seg",),
     "sr": ("sr.dcm",),
+    "mesh": ("meshes",),
 }
 EXPORTS = tuple(_EXPORTED)
 DICOM_EXPORTS = frozenset(("dicom", "seg", "sr"))

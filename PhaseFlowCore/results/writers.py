@@ -11,6 +11,7 @@ import numpy as np
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.nrrd import write_displacement_sequence, write_volume_sequence
 from PhaseFlowCore.results.film import Film
+from PhaseFlowCore.results.meshes import write_meshes
 from PhaseFlowCore.results.origins import origin_of
 from PhaseFlowCore.results.preview import write_gif, write_mp4, write_thumbnail
 from PhaseFlowCore.results.report.page import write_report
@@ -47,6 +48,7 @@ def write_files(folder: Path, result: Result, names: Collection[str], fingerprin
         "thumbnail.jpg": lambda path: write_thumbnail(path, film),
         "report.html": lambda path: write_report(path, film, fingerprint),
         "preview.mp4": lambda path: write_mp4(path, film),
+        "meshes": lambda path: write_meshes(path, result, times),
     }
     # Compression runs outside the GIL, and so beside the drawing.
     with ThreadPoolExecutor(max_workers=2) as pool:

@@ -80,9 +80,9 @@ def test_the_export_is_what_is_shown_and_needs_no_input(app, tmp_path):
     volume = scenes.choose(app)
     result = scenes.synthesize(app)
     Nodes.removeNodes([volume])
-    app.ui.mp4CheckBox.checked = True
+    app.ui.mp4CheckBox.checked = app.ui.meshCheckBox.checked = True
     folder = export(app, tmp_path)
-    app.ui.mp4CheckBox.checked = False
+    app.ui.mp4CheckBox.checked = app.ui.meshCheckBox.checked = False
 
     assert (folder / "preview.mp4").stat().st_size > 0 and not (folder / "dicom").exists()
     assert result.summary.items() <= json.loads((folder / "summary.json").read_text()).items()
@@ -96,6 +96,10 @@ def test_the_export_is_what_is_shown_and_needs_no_input(app, tmp_path):
     first = result.node("cine").GetNthDataNode(0)
     ours, theirs = (resampled(first, each.GetNthDataNode(2)) for each in (result.node("displacement"), field))
     np.testing.assert_allclose(ours, theirs, atol=1)
+    meshes = slicer.modules.sequences.logic().AddSequence(str(folder / "meshes" / "lv_cavity.seq.mrb"))
+    assert meshes.GetNumberOfDataNodes() == FRAMES and "SYNTHETIC" in meshes.GetNthDataNode(1).GetName()
+    surfaces = (each.GetNthDataNode(0).GetPolyData() for each in (meshes, result.node("endocardium")))
+    np.testing.assert_allclose(*(surface.GetBounds() for surface in surfaces), atol=3)
     assert export(app, tmp_path).name == "synthetic-heartbeat-2"
 
 

@@ -67,7 +67,7 @@ def new_instance(series_number: int, description: str) -> dict[str, Any]:
 
 def save_in_study(dataset: Dataset, study: Dataset, path: Path) -> None:
     """Write an object under the patient and the study of the header `study`."""
-    dataset.update({study[keyword].tag: study[keyword] for keyword in OF_THE_PATIENT if keyword in study})
+    dataset.update(_part_of(study, OF_THE_PATIENT))
     path.parent.mkdir(parents=True, exist_ok=True)
     dataset.save_as(path, enforce_file_format=True)
 
@@ -113,7 +113,7 @@ def segmentation_of(
     headers = slice_headers(labels)
     for index, header in enumerate(headers):
         header.update(Reference("1", MRImageStorage, str(index)).placeholder(study))
-        header.update({keyword: study.get(keyword) for keyword in _OF_THE_IMAGES if keyword in study})
+        header.update(_part_of(study, _OF_THE_IMAGES))
     masks = np.stack([voxels == label for label in present], -1)
     dataset = hd.seg.Segmentation(headers, masks, "BINARY", segments, **instance)
     for groups in dataset.PerFrameFunctionalGroupsSequence:
@@ -136,8 +136,14 @@ def segmentation_of(
 
 
 def _item(**attributes: Any) -> Dataset:
-    (item := Dataset()).update(attributes)
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item
+
+
+def _part_of(dataset: Dataset, keywords: Iterable[str]) -> Dataset:
+    return _item(**{keyword: dataset.get(keyword) for keyword in keywords if keyword in dataset})
 
 
 def _instance(image: Reference) -> Dataset:
@@ -161,17 +167,14 @@ def read_segmentation(path: Path) -> Segmentation:
         pixels = dataset.pixel_array.reshape(len(planes), dataset.Rows, dataset.Columns)
         affine, slices = _grid_of(planes, dataset)
         check_size(shape := (*planes[0].size, max(slices) + 1, len(segments)))
-        numbers = [segment.SegmentNumber for segment in segments]
+        numbers, half = [segment.SegmentNumber for segment in segments], dataset.get("MaximumFractionalValue", 1) / 2
         layers, seen = np.zeros(shape, np.uint8, order="F"), set()
         for index, image, groups in zip(slices, pixels, dataset.PerFrameFunctionalGroupsSequence, strict=True):
             if dataset.SegmentationType == "LABELMAP":
                 number, masks = None, np.equal(image.T[..., None], numbers)
             else:
-                [which] = Header([groups, *dataset.SharedFunctionalGroupsSequence]).value(
-                    "SegmentIdentificationSequence"
-                )
-                number, inside = which.ReferencedSegmentNumber, image.T > dataset.get("MaximumFractionalValue", 1) / 2
-                masks = inside[..., None] & np.equal(numbers, number)
+                number = _group(dataset, groups, "SegmentIdentificationSequence").ReferencedSegmentNumber
+                masks = (image.T[..., None] > half) & np.equal(numbers, number)
             if (index, number) in seen:
                 raise InputError("it labels several frames of a cine; export one frame's Segmentation, such as ED's.")
             seen.add((index, number))
@@ -186,6 +189,11 @@ def read_segmentation(path: Path) -> Segmentation:
     return merge_segments(Cine(layers, affine, chosen_slice_axis=2), header)
 
 
+def _group(dataset: Dataset, groups: Dataset, keyword: str) -> Dataset:
+    """Return one of a frame's functional `groups`, or else the one that all frames share."""
+    return Header([groups, *dataset.get("SharedFunctionalGroupsSequence", [])]).value(keyword)[0]
+
+
 def _name_of(segment: Dataset) -> str:
     """Return a segment's label, with its coded type where the label names no structure."""
     name, types = Header([segment]).text("SegmentLabel"), segment.get("SegmentedPropertyTypeCodeSequence") or []
@@ -198,8 +206,8 @@ def _grid_of(planes: list[Plane], dataset: Dataset) -> tuple[np.ndarray, list[in
     offsets = np.array([plane.position - first.position for plane in planes])
     depths = offsets @ first.normal
     gaps = (gaps := np.diff(np.sort(depths)))[gaps > SAME_PLACE_MM]
-    groups = Header([dataset.PerFrameFunctionalGroupsSequence[0], *dataset.get("SharedFunctionalGroupsSequence", [])])
-    stated = abs(Header(list(groups.value("PixelMeasuresSequence"))).number("SpacingBetweenSlices") or 0)
+    measures = _group(dataset, dataset.PerFrameFunctionalGroupsSequence[0], "PixelMeasuresSequence")
+    stated = abs(Header([measures]).number("SpacingBetweenSlices") or 0)
     for spacing in filter(None, (stated, gaps.min() if gaps.size else first.thickness or 1)):
         slices = np.rint(depths / spacing).astype(int)
         step = offsets[slices.argmax()] / slices.max() if slices.any() else spacing * first.normal

@@ -44,7 +44,7 @@ class ResultWidgets:
         """Return the ticked formats."""
         ui = self._ui
         boxes = {"seq.nrrd": ui.sequenceCheckBox, "mp4": ui.mp4CheckBox, "dicom": ui.dicomCheckBox}
-        boxes |= {"seg": ui.segCheckBox, "sr": ui.srCheckBox}
+        boxes |= {"seg": ui.segCheckBox, "sr": ui.srCheckBox, "mesh": ui.meshCheckBox}
         return [name for name, box in boxes.items() if box.checked]
 
     def show(self, result: Result | None, busy: bool) -> None:
