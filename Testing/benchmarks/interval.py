@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from PhaseFlowCore.cohorts.data import read_data
+from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT
 from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.pooled import Strength
@@ -23,7 +23,7 @@ def main():
     strength = load_statistics(Strength, ModelFolder.whole(None).file("strength"))
     outcomes = defaultdict(list)
     for cohort in ("acdc", "mnms"):
-        for patient in read_data([Path(os.environ["PHASEFLOW_DATA"], cohort)], 0).patients(*DEVELOPMENT):
+        for patient in read_cohort(Path(os.environ["PHASEFLOW_DATA"], cohort), 0).patients(*DEVELOPMENT):
             ef = ejection_fraction(*(np.sum(patient.labels(frame).voxels == LV) for frame in (patient.ed, patient.es)))
             # The prior keeps no names, so a heart is recognised by its EF.
             is_own = np.arange(len(strength.efs)) == np.abs(strength.efs[:, 0] - ef).argmin()
