@@ -48,6 +48,8 @@ _LEAST_NEEDLESS = 0.04
 # No review is called for while the expected error is under this fraction of a large one.
 _LEAST_LIMIT = 0.3
 _LEAST_SHORTENING_PERCENT = 2.0
+# A wall that thickens this much is not hypokinetic, however much more most normal ones do.
+_AMPLE_THICKENING_PERCENT = 35.0
 _LARGE = np.array(list(LARGE_EF_ERRORS.values()))
 
 
@@ -215,7 +217,7 @@ def fit_normal_ranges(walls: Sequence[WallMotion], kept: NormalRanges) -> Normal
     def ranges(deviations: tuple[float, float]) -> NormalRanges:
         least_strain = np.minimum(usual_strain + deviations[0] * strain_spread, -_LEAST_SHORTENING_PERCENT)
         most_strain = np.minimum(usual_strain - 2 * strain_spread, least_strain)
-        least = np.maximum(usual - deviations[1] * spread, AKINETIC_PERCENT)
+        least = np.clip(usual - deviations[1] * spread, AKINETIC_PERCENT, _AMPLE_THICKENING_PERCENT)
         return NormalRanges(np.stack([most_strain, least_strain]).round(1), least.round(1))
 
     def cost(limits: NormalRanges) -> tuple[float, int, float]:

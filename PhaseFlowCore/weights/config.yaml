@@ -36,7 +36,7 @@ training:
   score_size: null
 groups: {cohort: acdc, all_five: true}
 sha256:
-  calibration.json: 7a5fbf2656e58cc51e45a80e7843ca9f72f82751c3eaf82241cc8c1358576502
+  calibration.json: 3afa389e6bfdf7b748981be7b80869ed6a31c18a0c3350867ac9769d5b8d5671
   locator.safetensors: 65eb7a1c396e121ebfd776912e652a595768c72bf992e4f4e0f40ecfb3d6a1a8
   motion.safetensors: 7a114430561240c1be61cb3699e42afe5e4fcebfb806f7f1be849fa20f5fbef7
   prior.json: 797da9b05221f54541cd184884ea0c3ae3c5f67a6245e3b71d9c621b04577477

@@ -29,7 +29,7 @@ def main():
             is_own = np.arange(len(strength.efs)) == np.abs(strength.efs[:, 0] - ef).argmin()
             others = replace(strength, measures=strength.measures[~is_own], efs=strength.efs[~is_own])
             low, high = others.forecast(strength.measures[is_own][0, 0]).interval(float(strength.interval_tail[0]))
-            for group in ("all", patient.group or "other"):
+            for group in ("all", patient.disease or "other"):
                 outcomes[cohort, group].append((low <= ef <= high, high - low))
     for (cohort, group), rows in sorted(outcomes.items()):
         covered, widths = np.array(rows).T
