@@ -30,7 +30,9 @@ NO_HEART = (
     "labels with --mask."
 )
 
-_BATCH_SLICES = 10
+_BATCH_SLICES, _RESAMPLED_AT_ONCE = 10, 32
+_CAVITIES = LV - 1, RV - 1
+"""The LV's and the RV's places among the masks."""
 # A pose further than this from the last guess is outside what the segmenter mostly saw, and earns another look.
 _POSE_TOLERANCE, _POSE_TOLERANCE_RADIANS, _SIZE_TOLERANCE = 0.2, 0.45, 0.18
 # Where no heart is found with confidence, a child's is looked for, magnified.
@@ -123,19 +125,20 @@ class HeartSegmenter:
                 continue
             cells = slices[rows], frames
             slabs = _slabs(images, neighbours[cells[0]], frames)
-            masks, artefacts = self._predict(self._segmenter, slabs, is_mirrored[frames] & is_cine)
-            others, is_alone = masks.clone(), np.ones(len(masks), bool)
-            if is_cine:
-                others, is_linked = _between_neighbours(masks, slabs[:, 0], frames, study.frame_count)
-                is_alone = ~is_linked & bool(masks.max() > 0.5)
-            if is_alone.any():
-                other_way = ~(is_mirrored[frames] & is_cine)[is_alone]
-                others[is_alone] = self._predict(self._segmenter, slabs[is_alone], other_way)[0]
-            cavities, apart = ((masks + others) / 2)[:, [LV - 1, RV - 1]], (masks - others)[:, [LV - 1, RV - 1]]
-            doubts = [torch.minimum(cavities, 1 - cavities).sum((2, 3)), apart.sum((2, 3)).abs()]
-            evidence[cells] = torch.cat([to_ml * torch.cat(doubts, 1), artefacts], 1).cpu().numpy()
-            found = to_labels(resample((masks + others) / 2, view, layout.grid.window(*box))).cpu().numpy()
-            labels[*cells, *box] = found
+            masks, apart, artefacts = self._two_passes(slabs, is_mirrored[frames] & is_cine, frames, study.frame_count)
+            uncertain = torch.stack([torch.minimum(masks[:, at], 1 - masks[:, at]).sum((1, 2)) for at in _CAVITIES], 1)
+            evidence[cells] = torch.cat([to_ml * uncertain, to_ml * apart, artefacts], 1).cpu().numpy()
+            labels[*cells, *box] = (
+                torch.cat(
+                    [
+                        to_labels(resample(part, view, layout.grid.window(*box)))
+                        for part in masks.split(_RESAMPLED_AT_ONCE)
+                    ]
+                )
+                .cpu()
+                .numpy()
+            )
+            del slabs, masks  # those of a long cine take hundreds of megabytes
         heart = box_around(labels[..., *box].max((0, 1)) > 0, 1)
         pixel_ml = layout.grid.spacing.prod() * layout.gap_mm / 1000
         evidence[..., Evidence.DISAGREEMENT] += pixel_ml * _tidy(labels[..., *box][..., *heart], has_image)
@@ -143,6 +146,24 @@ class HeartSegmenter:
             study, labels=labels, record=study.record.updated(has_image, labels="model"), evidence=evidence
         )
         return with_gradual_base(labelled, pose) if is_cine else labelled
+
+    def _two_passes(
+        self, slabs: Tensor, is_mirrored: np.ndarray, frames: np.ndarray, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the mean masks of two passes, the (n, 2) pixels of LV and RV by which they differ, and the artefacts.
+
+        The second pass is mirrored or, for the `frames` of one slice of a cine of `count`, is that of their neighbours.
+        """
+        masks, artefacts = self._predict(self._segmenter, slabs, is_mirrored)
+        if count >= _FEWEST_SMOOTHED:
+            others, is_linked = _between_neighbours(masks, slabs[:, 0], frames, count)
+            is_alone = ~is_linked & bool(masks.max() > 0.5)
+        else:
+            others, is_alone = masks.clone(), np.ones(len(masks), bool)
+        if is_alone.any():
+            others[is_alone] = self._predict(self._segmenter, slabs[is_alone], ~is_mirrored[is_alone])[0]
+        apart = masks.sum((2, 3)) - others.sum((2, 3))
+        return others.add_(masks).div_(2), torch.stack([apart[:, at] for at in _CAVITIES], 1).abs(), artefacts.clone()
 
     def _views(self, study: Study, view: Grid, box: tuple[slice, slice], reference: int) -> Tensor:
         """Return the (slices, t, size, size) images as the network sees them. A missing one is black."""
@@ -190,18 +211,18 @@ class HeartSegmenter:
     def _predict(self, network: Segmenter, slabs: Tensor, is_mirrored: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return the (n, 3, size, size) probabilities of the structures, and the (n, 6) of the artefacts."""
 
-        def mirrored(planes: Tensor) -> Tensor:
-            flags = few(is_mirrored, planes).bool().view(-1, 1, 1, 1)
-            return torch.where(flags, planes.flip(2), planes) if is_mirrored.any() else planes
+        def probabilities(batch: Tensor, flags: Tensor) -> Tensor:
+            def mirrored(planes: Tensor) -> Tensor:
+                return torch.where(flags, planes.flip(2), planes) if is_mirrored.any() else planes
 
-        def probabilities(batch: Tensor) -> Tensor:
-            logits, artefacts = network(batch[:, : network.inputs])
+            logits, artefacts = network(mirrored(batch[:, : network.inputs]))
             artefacts = functional.pad(artefacts.float().sigmoid(), (0, len(ARTEFACTS) - artefacts.shape[1]))
-            return torch.cat([logits.float().softmax(1)[:, 1:].flatten(1), artefacts], 1)
+            return torch.cat([mirrored(logits.float().softmax(1)[:, 1:]).flatten(1), artefacts], 1)
 
-        slabs = mirrored(slabs.to(next(network.parameters()).device))
-        flat = in_batches(probabilities, _BATCH_SLICES, slabs, bfloat16=True)
-        return mirrored(flat[:, : -len(ARTEFACTS)].unflatten(1, (3, *slabs.shape[2:]))), flat[:, -len(ARTEFACTS) :]
+        slabs = slabs.to(next(network.parameters()).device)
+        flags = few(is_mirrored, slabs).bool().view(-1, 1, 1, 1)
+        flat = in_batches(probabilities, _BATCH_SLICES, slabs, flags, bfloat16=True)
+        return flat[:, : -len(ARTEFACTS)].unflatten(1, (3, *slabs.shape[2:])), flat[:, -len(ARTEFACTS) :]
 
 
 def make_segmenter(config: SegmenterConfig) -> Segmenter:
@@ -222,7 +243,7 @@ def _neighbours(count: int, step: int) -> np.ndarray:
 
 def _slabs(images: Tensor, neighbours: np.ndarray, frames: np.ndarray) -> Tensor:
     """Gather (n, 3, size, size) from (slices, t, size, size) `images`, for (n, 3) `neighbours` and (n,) `frames`."""
-    return images[neighbours, frames[:, None]] * torch.from_numpy(neighbours >= 0)[..., None, None]
+    return images[neighbours, frames[:, None]].mul_(torch.from_numpy(neighbours >= 0)[..., None, None])
 
 
 def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count: int) -> tuple[Tensor, np.ndarray]:
@@ -235,7 +256,7 @@ def _between_neighbours(masks: Tensor, images: Tensor, frames: np.ndarray, count
     before, after = np.roll(own, 1), np.roll(own, -1)
     is_linked = ((frames[after] - frames) % count == 1) & (distances[own, after] <= 0.6 * distances.max(1))
     has_both = is_linked & is_linked[before]
-    return (masks[np.where(has_both, before, own)] + masks[np.where(has_both, after, own)]) / 2, has_both
+    return masks[np.where(has_both, before, own)].add_(masks[np.where(has_both, after, own)]).div_(2), has_both
 
 
 def _tidy(labels: np.ndarray, has_image: np.ndarray) -> np.ndarray:
