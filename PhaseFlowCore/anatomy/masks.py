@@ -112,7 +112,7 @@ def with_masks(study: Study, masks: Masks) -> Study:
     for channel in np.flatnonzero(is_drawn.any(1)):
         pulls[:, channel, is_drawn[channel]] = mask_weights(np.array(frames)[is_drawn[channel]], study.sizes[LV])
     pulls[..., np.array(frames)[is_drawn.all(0)]] = 0
-    for index in np.flatnonzero(has_image.any(1)) if pulls.any() else ():
+    for index in np.flatnonzero(study.record.has_slice) if pulls.any() else ():
         drawn_here = {frame: masks[frame][index] for frame in frames}
         labels[index] = spread_outlines(
             labels[index], drawn_here, pulls * has_image[index] * has_image[index, frames, None]

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Template
 
 from PhaseFlowCore.results.saving import REPORT, THUMBNAIL
 from PhaseFlowCore.results.style import number
+from PhaseFlowCore.results.templates import html_templates
 from PhaseFlowCore.storage.files import write_whole
 
 _SIGNATURE = '<meta name="generator" content="PhaseFlow cohort">'
@@ -83,8 +84,4 @@ def _case(row: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
 
 @cache
 def _template() -> Template:
-    loader = PackageLoader(__package__, ".")
-    environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.get_template("index.html.jinja")
+    return html_templates(__package__).get_template("index.html.jinja")

@@ -10,7 +10,7 @@ from typing import Any
 from PhaseFlowCore.cohorts.data import Data
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.experiment.rivals.designs import BASE_PRESETS, OURS, RIVALS_BASE, UNCALIBRATED, Design, build_design
-from PhaseFlowCore.methods.folder import RECORD_KEYS, ModelFolder, read_recipe
+from PhaseFlowCore.methods.folder import RECORD_KEYS, ModelFolder, checked_method, read_recipe
 from PhaseFlowCore.model.settings import merged, plain, read_yaml
 from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.training.recipes import changed_recipe, load_recipe, stored_recipe
@@ -182,9 +182,7 @@ def _recipe_changes(item: Settings) -> Settings:
 
 def _method_in(changes: Settings) -> str | None:
     method = changes["model"].get("method") if isinstance(changes.get("model"), dict) else None
-    if method is not None and method not in tuple(BASE_PRESETS):
-        raise InputError(f"The setting model.method must be one of {', '.join(BASE_PRESETS)}, not {method!r}.")
-    return method
+    return None if method is None else checked_method(method)
 
 
 def _check_keys(content: dict[str, Any], known: tuple[str, ...]) -> None:

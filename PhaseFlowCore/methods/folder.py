@@ -66,12 +66,17 @@ _UNSTATED: dict[str, dict[str, Any]] = {
 }
 
 
+def checked_method(name: Any) -> str:
+    """Return the setting model.method, or raise InputError if it names no method."""
+    if name not in tuple(_CONFIGS):
+        raise InputError(f"The setting model.method must be one of {', '.join(_CONFIGS)}, not {name!r}.")
+    return name
+
+
 def model_config(content: Any) -> ModelConfig:
     """Check the `model` section of a recipe against the settings of the method that it names."""
-    method = content.get("method") if isinstance(content, dict) else None
-    if isinstance(content, dict) and method not in tuple(_CONFIGS):
-        raise InputError(f"The setting model.method must be one of {', '.join(_CONFIGS)}, not {method!r}.")
-    return build(_CONFIGS.get(str(method), ModelConfig), content, "model")
+    kind = _CONFIGS[checked_method(content.get("method"))] if isinstance(content, dict) else ModelConfig
+    return build(kind, content, "model")
 
 
 def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:

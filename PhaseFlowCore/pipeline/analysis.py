@@ -149,11 +149,11 @@ def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks
 
     stack = LabelledStack.of(study, ed := choose_ed(study, pins))
     order_notices = sequence_notices(stack.planes, stack.anatomy, study.layout, study.record.has_slice)
-    if not order_notices:  # among slices that are out of order, one with little LV is no gap
-        study = with_gaps_bridged(study)
+    # Among slices that are out of order, one with little LV is no gap.
+    if not order_notices and (bridged := with_gaps_bridged(study)) is not study:
+        study, stack = bridged, LabelledStack.of(bridged, ed)
     near_heart = ndimage.binary_dilation(between(study.areas.sum((0, 2)) > 0))
     study = replace(study, record=study.record.updated(near_heart=near_heart[:, None]))
-    stack = LabelledStack.of(study, ed)
     heart_rate = _heart_rate(image, study, inspection, options)
     emptying = emptying_of(model, stack, options.heart_rate or heart_rate)
     study = with_key_frames(study, pins, emptying)
@@ -168,7 +168,7 @@ def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks
     for further in (
         _stack_notices(study, stack, order_notices),
         _beat_notices(study, stack, options),
-        [*artefact_notices(study), *doubts, *orientation.notices],
+        [*artefact_notices(study, stack), *doubts, *orientation.notices],
     ):
         notices += without_codes_of(further, notices)
     return Analysis(model, image, study, stack, orientation, heart_rate, tuple(notices), errors, bool(masks), shows_rv)

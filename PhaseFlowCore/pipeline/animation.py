@@ -44,7 +44,7 @@ def animate(
         return replace(beat, keys=KeyFrames.at(0, es)._replace(shows_ed=shows_ed)), motion
 
     phases = plan.schedule(count)[0] if plan else None
-    if plan and phases is not None:
+    if phases is not None:
         beat = study.spread(np.array([0, contraction(phases).argmax()]), count)
         emptied = contraction(phases) * study.ejection_fraction(LV) / 100
     else:

@@ -8,11 +8,9 @@ import numpy as np
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.notices import Notice, numbered
 from PhaseFlowCore.options import Options
-from PhaseFlowCore.study.study import KeyFrames, Study
+from PhaseFlowCore.study.study import AS_FULL_AS_ED, KeyFrames, Study, likeliest_ed
 from PhaseFlowCore.vocabulary import LV, RV
 
-# The R wave marks ED better than a volume that is hardly larger does.
-_FIRST_FRAME_FRACTION = 0.99
 _DRAWN_ED_FRACTION, _LEAST_ED_FRACTION = 0.9, 0.85
 # A frame is near ES if it holds less than this fraction of the stroke volume more.
 _NEAR_ES = 0.25
@@ -36,11 +34,13 @@ def seen_frames(study: Study) -> np.ndarray:
     return counts >= counts.max() / 2
 
 
+def _seen_sizes(study: Study) -> np.ndarray:
+    return np.where(seen_frames(study), study.sizes[LV], np.nan)
+
+
 def extreme_frames(study: Study) -> tuple[int, int]:
     """Return the fullest and the emptiest of the frames that are seen."""
-    sizes = np.where(seen_frames(study), study.sizes[LV], np.nan)
-    is_first = study.frame_count > 2 and sizes[0] >= _FIRST_FRAME_FRACTION * np.nanmax(sizes)
-    ed = 0 if is_first else int(np.nanargmax(sizes))
+    ed = likeliest_ed(_seen_sizes(study))
     return ed, _emptiest(study, ed)
 
 
@@ -85,7 +85,7 @@ def with_key_frames(study: Study, pins: Pins, emptying: Emptying) -> Study:
     # Each key frame of the RV has as many images as the LV's, so that it is measured whenever that is.
     counts = study.record.is_given.sum(0)
     is_near = (apart <= _RV_REACH) & (counts[:, None] >= counts[[ed, es]]) & (seen[:, None] | (apart == 0))
-    rv = study.sizes[RV, :, None] * [1, -1] + (1 - _FIRST_FRAME_FRACTION) * study.sizes[RV].max() * (apart == 0)
+    rv = study.sizes[RV, :, None] * [1, -1] + (1 - AS_FULL_AS_ED) * study.sizes[RV].max() * (apart == 0)
     own = np.where(is_near, rv, -np.inf).argmax(0).tolist()
     rv_ed, rv_es = (
         own[place] if pin is None and seen[key] else key
@@ -125,7 +125,7 @@ def emptied_fractions(study: Study, emptying: Emptying) -> np.ndarray:
 
 def key_frame_notices(study: Study, options: Options) -> list[Notice]:
     """Warn of key frames that the user chose badly, that the cine lacks, or that have images missing."""
-    sizes, keys, notices = np.where(seen_frames(study), study.sizes[LV], np.nan), study.keys, []
+    sizes, keys, notices = _seen_sizes(study), study.keys, []
     least, most = np.nanmin(sizes), np.nanmax(sizes)
     if options.ed_frame is not None and sizes[keys.ed] < _LEAST_ED_FRACTION * most:
         sentence = f"Frame {keys.ed} is far from end-diastole: the LV is largest in frame {np.nanargmax(sizes)}."

@@ -127,9 +127,9 @@ def contour_quality(study: Study, model: QualityModel, shows_rv: bool) -> tuple[
     return errors, notices
 
 
-def artefact_notices(study: Study) -> list[Notice]:
-    """Name the artefacts and the foreign contrasts that the segmenter recognised, or that the ED image's greys show."""
-    probabilities, stack = artefact_probabilities(study), LabelledStack.of(study, study.keys.ed)
+def artefact_notices(study: Study, stack: LabelledStack) -> list[Notice]:
+    """Name the artefacts and the foreign contrasts that the segmenter recognised, or that the ED `stack` shows."""
+    probabilities = artefact_probabilities(study)
     heart, numbers = HeartCrop.of(stack), study.record["slice"][:, 0]
     overall = dict(zip(ARTEFACTS, _overall(probabilities), strict=True))
     is_shown = {

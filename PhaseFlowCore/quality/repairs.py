@@ -11,14 +11,14 @@ from PhaseFlowCore.quality.images import degraded_images, with_slices_moved_back
 from PhaseFlowCore.quality.timing import mixed_slices, rv_keeps_time, still_slices, wrong_phases
 from PhaseFlowCore.quality.views import Views
 from PhaseFlowCore.study.record import Record
-from PhaseFlowCore.study.study import Study
+from PhaseFlowCore.study.study import Study, likeliest_ed
 from PhaseFlowCore.vocabulary import LV
 
 _MOST_DOUBTED = 1 / 3
 # The apical part of the LV begins this fraction of its length from the base.
 _APICAL_DEPTH = 0.4
-# Fractions of the largest LV that count as ED's: for the first frame of a beat, and for one slice's own image at ED.
-_FIRST_FRAME_FRACTION, _FULL_ENOUGH = 0.99, 0.96
+# The fraction of the largest LV at which one slice's own image counts as ED's.
+_FULL_ENOUGH = 0.96
 # An image cannot stand for ED if it has lost this fraction of the area that the slices around it lose in a beat.
 _MOST_EMPTIED = 0.35
 _FAULTS = {
@@ -155,8 +155,7 @@ def repaired(study: Study, inspection: Inspection, accepted: np.ndarray) -> Stud
 def _fullest_frame(study: Study, is_sound: np.ndarray) -> int:
     """Return the ED frame of the (slices,) that are sound. Frame 0 is preferred, since it follows the R wave."""
     known = study.record.updated(~is_sound[:, None] & is_sound.any(), labels="")
-    sizes = replace(study, record=known).sizes[LV]
-    return 0 if sizes[0] >= _FIRST_FRAME_FRACTION * sizes.max() else int(sizes.argmax())
+    return likeliest_ed(replace(study, record=known).sizes[LV])
 
 
 def _image_like_ed(study: Study, index: int, ed: int, among: np.ndarray, is_sound: np.ndarray) -> int | None:

@@ -13,6 +13,14 @@ from PhaseFlowCore.study.layout import Layout, to_planes
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.vocabulary import LABEL_COUNT, RV
 
+AS_FULL_AS_ED = 0.99
+"""The R wave marks ED better than a volume that is hardly larger does, so frame 0 need reach only this fraction."""
+
+
+def likeliest_ed(sizes: np.ndarray) -> int:
+    """Return the ED frame of the LV's (t,) sizes, which are NaN where unknown. Two frames follow no R wave."""
+    return 0 if len(sizes) > 2 and sizes[0] >= AS_FULL_AS_ED * np.nanmax(sizes) else int(np.nanargmax(sizes))
+
 
 class KeyFrames(NamedTuple):
     """The frames at which each ventricle is measured."""
@@ -97,7 +105,7 @@ class Study:
     def nearest_images(self, frame: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the (slices,) slice and frame of the image that best takes the place of each one of `frame`."""
         has_image = self.record.has_image
-        present = np.flatnonzero(has_image.any(1))
+        present = np.flatnonzero(self.record.has_slice)
         slices = present[np.abs(np.arange(len(has_image))[:, None] - present).argmin(1)]
         apart = np.abs(np.arange(self.frame_count) - frame)
         return slices, np.where(has_image[slices], np.minimum(apart, self.frame_count - apart), np.inf).argmin(1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.methods.folder import CONFIG_FILE, RECORD_KEYS, ModelFolder, read_recipe
+from PhaseFlowCore.methods.folder import CONFIG_FILE, RECORD_KEYS, ModelFolder, checked_method, read_recipe
 from PhaseFlowCore.model.settings import build, merged, plain, read_yaml
 from PhaseFlowCore.training.paper.settings import PaperRecipe
 from PhaseFlowCore.training.paper.stages import PAPER_STAGES
@@ -79,10 +79,7 @@ def changed_recipe(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
 
 
 def _method_in(content: Mapping[str, Any]) -> _Method:
-    name = _flattened(content).get("model.method", _DEFAULT_METHOD)
-    if name not in tuple(_METHODS):
-        raise InputError(f"The setting model.method must be one of {', '.join(_METHODS)}, not {name!r}.")
-    return _METHODS[name]
+    return _METHODS[checked_method(_flattened(content).get("model.method", _DEFAULT_METHOD))]
 
 
 def _check_preset(preset: str, stored: Recipe, folder: Path) -> None:

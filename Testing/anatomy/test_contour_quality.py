@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.anatomy.segmentation import Evidence
 from PhaseFlowCore.quality import contours
 from PhaseFlowCore.quality.contours import artefact_notices, contour_quality
@@ -35,6 +36,10 @@ def with_a_doubtful_slice(study, place, cavity):
     slice_ml = study.areas[cavity, index, 0] * study.layout.grid.spacing.prod() * study.layout.gap_mm / 1000
     evidence[index, -1, [Evidence.UNCERTAIN.start + place, Evidence.DISAGREEMENT.start + place]] += 2 * slice_ml
     return replace(study, evidence=evidence), int(study.layout.numbers[index])
+
+
+def artefacts_in(study):
+    return artefact_notices(study, LabelledStack.of(study, study.keys.ed))
 
 
 def test_a_clean_heart_expects_small_errors_and_gets_no_review(clean):
@@ -77,10 +82,10 @@ def test_an_artefact_is_named_and_the_ed_volume_holds(analysed, real_pair, clean
 
 def test_the_greys_alone_show_a_band_and_the_network_alone_a_void(analysed, real_pair, monkeypatch):
     banded, voided = (analysed(form(real_pair).stacks[0]).study for form in (dark_band, device_void))
-    assert "artefact" in [notice.code for notice in artefact_notices(replace(banded, evidence=0 * banded.evidence))]
+    assert "artefact" in [notice.code for notice in artefacts_in(replace(banded, evidence=0 * banded.evidence))]
     monkeypatch.setattr(contours, "_measured_artefacts", lambda *_: [])
-    assert "artefact" in [notice.code for notice in artefact_notices(voided)]
-    assert artefact_notices(replace(voided, evidence=0 * voided.evidence)) == []
+    assert "artefact" in [notice.code for notice in artefacts_in(voided)]
+    assert artefacts_in(replace(voided, evidence=0 * voided.evidence)) == []
 
 
 def test_stroke_volumes_that_disagree_raise_the_rv_s_expected_error(engine, clean):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import matplotlib
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation
@@ -21,6 +20,7 @@ from PhaseFlowCore.evaluation.report.tables import (
     timing_table,
     trial_tables,
 )
+from PhaseFlowCore.results.templates import html_templates
 
 _DOTS_PER_INCH = 120
 _PICTURES: dict[str, tuple[Callable[[Comparison], Figure | None], str]] = {
@@ -77,8 +77,7 @@ def report_page(evaluation: Evaluation) -> str:
         headlines = [replace(headline_table(one), title=f"Headlines: {one.part.cohort}") for one in comparisons]
         sections = [_Section("", headlines + timed)]
         sections += [_section(f"Cohort {one.part.cohort}", one, []) for one in comparisons]
-    loader = PackageLoader("PhaseFlowCore.evaluation.report", ".")
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates = html_templates(__package__)
     return templates.get_template("report.html.j2").render(summary=evaluation.summary, sections=sections).lstrip()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Template
 
 from PhaseFlowCore.notices import counted, spans
 from PhaseFlowCore.options import OPTIONS, Options, flag_of
@@ -37,6 +37,7 @@ from PhaseFlowCore.results.report.viewer import links, mosaic_columns, stills, v
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.style import GLYPHS, LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR, hexadecimal, number
 from PhaseFlowCore.results.summary import measurements_by_source
+from PhaseFlowCore.results.templates import html_templates
 from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 
@@ -142,13 +143,7 @@ def write_report(path: Path, film: Film, fingerprint: str) -> None:
 
 @cache
 def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = html_templates(__package__)
     environment.filters.update(hexadecimal=hexadecimal, spans=spans)
     environment.globals.update(ACQUIRED=ACQUIRED, GLYPHS=GLYPHS, RESEARCH_AID=RESEARCH_AID, SEGMENT_NAMES=SEGMENT_NAMES)
     return environment.get_template("report.html.jinja")
