@@ -50,7 +50,7 @@ def _bright_wall(slab: Slab, random: Generator) -> tuple[Tensor, float]:
     if wall[0].sum() < 1 or cavity.sum() < 1:
         return slab.images, 0.0
     blood = (slab.images * cavity).sum() / cavity.sum()
-    region = wall + cavity * random.random()  # the papillary muscles enhance too, or stay dark
+    region = wall + cavity * max(random.uniform(-0.7, 1), 0)  # the papillary muscles enhance too, or stay dark
     if random.random() < 0.3:
         region = region * torch.sigmoid((slab.along(random.uniform(0, 7)) - random.uniform(0, 25)) / 4)
     change = fraction * region
@@ -112,7 +112,7 @@ def _noise(slab: Slab, random: Generator) -> tuple[Tensor, float]:
 
 # In the order in which they arise in a scan, each with the fraction of samples that get it.
 _SIMULATIONS: dict[str, tuple[Callable[[Slab, Generator], tuple[Tensor, float]], float]] = {
-    "bright_wall": (_bright_wall, 0.1),
+    "bright_wall": (_bright_wall, 0.13),
     "other_contrast": (_other_contrast, 0.04),
     "signal_void": (_signal_void, 0.11),
     "dark_band": (_dark_band, 0.11),
