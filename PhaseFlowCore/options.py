@@ -237,11 +237,17 @@ class Options:
         f"Segments that contract late, by up to {MOST_DELAY_MS} ms, as in LCX:120.",
         selection=delayed,
     )
-    noise: str = _option(
+    appearance: str | None = _option(
+        JOBS[:2],
+        "generated|warp",
+        "The default, generated, repaints what the warp has damaged and renews the noise; warp is the pure warp.",
+        noun="The appearance",
+        words=_words("generated", "warp"),
+    )
+    noise: str | None = _option(
         _SYNTHESIZE,
         "frozen|fresh",
-        "The default, frozen, moves the input's noise with the tissue; fresh gives each frame its own.",
-        default="frozen",
+        "The noise of a warp, which this implies: frozen moves it with the tissue, and fresh gives each frame its own.",
         noun="The noise",
         words=_words("frozen", "fresh"),
     )
@@ -334,6 +340,13 @@ class Options:
             object.__setattr__(
                 self, option.name, option.default if value is None else OPTIONS[option.name].checked(value)
             )
+        if self.noise and self.appearance == "generated":
+            raise InputError("Generated images always have fresh noise; leave out --noise, or give --appearance warp.")
+
+    @property
+    def asks_for_warp(self) -> bool:
+        """Return whether the images are to be a pure warp."""
+        return self.appearance == "warp" or self.noise is not None
 
     @property
     def given(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,7 +17,7 @@ from PhaseFlowCore.geometry.fields import Field, Kind, Unit, plane_gradients
 from PhaseFlowCore.geometry.grids import Grid, blurred, few, lanczos, steps, tent
 from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.morphing import halfway
-from PhaseFlowCore.vocabulary import RV
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 # Less motion than this is none: in pixels, and in slices.
 _STILL_WITHIN, _STILL_THROUGH = 0.02, 0.01
@@ -27,6 +28,10 @@ _FINER = 3
 _SURE_LEAD = 0.5
 # The RV ends in a dome. Its middle descends the most, and would otherwise leave a slice first, as a hole.
 _RV_LEADS, _DOME_WIDTH = (0.3, 5.0), 0.07
+# The LV leaves a slice from the septum, where the outflow tract opens, while it moves between these fractions of a gap.
+_LEAVING = (0.3, 0.7)
+BEYOND_THE_STACK = 2.5
+"""A heart that the stack's end cuts off goes on beyond it, so the next slice there counts as this many gaps away."""
 # Only the heart and this fraction of its width around it move through the plane, and need the costly parts.
 _HEART_MARGIN = 0.1
 PARTS = 8
@@ -108,13 +113,15 @@ class Warper:
         for voxels, leaves_slice in self._groups(field):
             corners, weights, own = (part.index_select(0, voxels) for part in (self._corners, self._weights, self._own))
             x, y, *through = (
-                functional.embedding_bag(corners, table[axis], mode="sum", per_sample_weights=weights)
-                .add_(own[:, axis, None])
-                .clamp_(0, most)
-                for axis, most in enumerate((width - 1, height - 1, slices + 1)[: 2 + leaves_slice])
+                functional.embedding_bag(corners, table[axis], mode="sum", per_sample_weights=weights).add_(
+                    own[:, axis, None]
+                )
+                for axis in range(2 + leaves_slice)
             )
+            x, y = x.clamp_(0, width - 1), y.clamp_(0, height - 1)
             if through:
-                yield voxels, Places(x, y, before := through[0].floor(), through[0].sub_(before))
+                z = through[0].clamp(1, slices).lerp_(through[0], 1 / BEYOND_THE_STACK).clamp_(0, slices + 1)
+                yield voxels, Places(x, y, before := z.floor(), z.sub_(before))
             else:
                 yield voxels, Places(x, y, own[:, 2:], None)
 
@@ -165,7 +172,13 @@ class FineStack:
         depth = (2 * blurred(masks[:, 0], _DOME_WIDTH * max(masks.shape[2:])) - 1).clamp_min(0)
         dome = torch.where(self.labels[:, *heart] == RV, _RV_LEADS[0] + _RV_LEADS[1] * depth, 1)
         lead[1:-2, *heart] = blurred(own_lead.clamp(0.02, _SURE_LEAD) * dome, 0.7)
-        self._changeover = (lead[:-1] / (lead[:-1] + lead[1:])).clamp(0.1, 0.9).flatten()
+        changeover = (lead[:-1] / (lead[:-1] + lead[1:])).clamp(0.1, 0.9)
+        has_cavity = np.pad((labels == LV).any((1, 2)), 1)
+        for pair in np.flatnonzero(np.diff(has_cavity)).tolist():
+            begins = bool(has_cavity[pair + 1])
+            is_left, leaves_at = _leaving(labels, pair - 1 + begins)
+            changeover[pair, is_left] = changeover.new_tensor(1 - leaves_at if begins else leaves_at)
+        self._changeover = changeover.flatten()
 
     def image_at(self, places: Places) -> Tensor:
         row = 2 / (len(self._images) * self._fine_shape[0] - 1)
@@ -189,6 +202,14 @@ class FineStack:
         place = (x * _FINER).add_(0.5).int().add_((y * _FINER).add_(0.5).int(), alpha=self._fine_shape[1])
         place.add_(before, alpha=self._fine_shape[0] * self._fine_shape[1])
         return self._labels.flatten().index_select(0, place.flatten()).view(x.shape)
+
+
+def _leaving(labels: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pixels in and beside the LV of its last slice, and the fraction of a gap after which each has left."""
+    is_left = ndimage.binary_dilation(labels[index] >= MYOCARDIUM, iterations=2)
+    points, right = np.argwhere(is_left), np.argwhere((labels == RV).any(0))
+    from_septum = points @ (points.mean(0) - right.mean(0) if right.size else np.ones(2))
+    return is_left, np.interp(from_septum, (from_septum.min(), from_septum.max()), _LEAVING)
 
 
 def _looked_up(planes: Tensor, points: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ STAGE_FILES = {
     "rhythm": "rhythm.json",
     "vae": "vae.safetensors",
     "motion": "motion.safetensors",
+    "appearance": "appearance.safetensors",
     "calibration": "calibration.json",
 }
 """The file that each training stage leaves, in the order in which the stages run."""

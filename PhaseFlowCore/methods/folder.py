@@ -47,7 +47,10 @@ _OF_THE_OTHER_METHOD = {
 }
 # What those formats could leave out had these values.
 _UNSTATED: dict[str, dict[str, Any]] = {
-    "spatial": {"model": {"calibration": False}, "training": {"score_size": None}},
+    "spatial": {
+        "model": {"calibration": False, "appearance": None, "spatial": {"long_axis_prior": False}},
+        "training": {"score_size": None},
+    },
     "paper": {
         "model": {
             "view": {"edge_fade": True},
@@ -90,6 +93,8 @@ def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     model, training = (without(recipe.get(section, {}), unused[section]) for section in ("model", "training"))
     training["losses"] = without(training.get("losses", {}), unused["losses"])
     model["method"] = method
+    if method == "spatial":
+        training["appearance"] = training["motion"]  # it serves once the stage is switched on
     for stage in ("locator", "segmenter"):
         model[stage] = {"neighbours": False, "artefacts": False} | without(model[stage], ["any_size"])
     return merged(_UNSTATED[method], {**recipe, "model": model, "training": training})

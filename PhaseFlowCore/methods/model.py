@@ -10,9 +10,11 @@ from PhaseFlowCore.methods.config import STAGE_FILES, ModelConfig
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL, GroupSource, ModelFolder, ModelPath
 from PhaseFlowCore.methods.interface import Method
 from PhaseFlowCore.methods.paper.method import PaperMethod
+from PhaseFlowCore.methods.spatial.config import SpatialConfig
 from PhaseFlowCore.methods.spatial.method import SpatialMethod
 from PhaseFlowCore.metrics.segments import NormalRanges
-from PhaseFlowCore.model.weights import load_statistics
+from PhaseFlowCore.model.weights import load_statistics, load_weights
+from PhaseFlowCore.networks.appearance import AppearanceFlow
 from PhaseFlowCore.quality.contours import QualityModel
 
 _METHODS: dict[str, Callable[[ModelFolder, str], Method]] = {"spatial": SpatialMethod.load, "paper": PaperMethod.load}
@@ -51,6 +53,7 @@ class Model:
     groups: GroupSource
     segmenter: HeartSegmenter
     method: Method
+    appearance: AppearanceFlow | None
     calibration: Calibration
 
     @classmethod
@@ -73,5 +76,12 @@ class Model:
             groups=folder.groups,
             segmenter=HeartSegmenter.load(folder.path, config.locator, config.segmenter, device),
             method=method or _METHODS[config.method](folder, device),
+            appearance=_appearance(folder, device) if "appearance" in own else None,
             calibration=load_statistics(Calibration, calibration),
         )
+
+
+def _appearance(folder: ModelFolder, device: str) -> AppearanceFlow:
+    config = folder.config
+    assert isinstance(config, SpatialConfig) and config.appearance
+    return load_weights(AppearanceFlow(config.appearance.widths), folder.file("appearance")).to(device)

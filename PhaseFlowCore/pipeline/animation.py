@@ -69,6 +69,11 @@ def animate(
     return beat, motion
 
 
+def appearance_of(job: Job, analysis: Analysis, options: Options) -> str:
+    """Return how a job draws its new images: "generated" or "warp"."""
+    return "warp" if job == "measure" or options.asks_for_warp or not analysis.model.appearance else "generated"
+
+
 def _spare_table(analysis: Analysis, count: int, options: Options) -> np.ndarray | None:
     """Return the input cine's own images as a table of the study, if a result of `count` frames fits in them."""
     cine = (analysis.cine or analysis).study

@@ -23,6 +23,7 @@ from PhaseFlowCore.metrics.ventricles import (
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import ASSUMED_HEART_RATE, Job, Options
 from PhaseFlowCore.pipeline.analysis import Analysis
+from PhaseFlowCore.pipeline.animation import appearance_of
 from PhaseFlowCore.pipeline.inputs import Image
 from PhaseFlowCore.pipeline.key_frames import is_cut_short
 from PhaseFlowCore.pipeline.planning import blood_fraction, outcome_notices
@@ -83,6 +84,9 @@ def quantify(
         "synthetic": origin.is_synthetic,
         "input_synthetic": record.synthetic_input,
         "notice": origin.notice,
+        "appearance": appearance_of(job, analysis, options)
+        if np.isin(record["origin"], ("predicted", "filled")).any()
+        else None,
         **dict.fromkeys(name for name in MEASUREMENTS if name not in _AREAS),
         **values,
         "sources": sources,

@@ -20,7 +20,7 @@ _TYPES: dict[str, Any] = {
     **{key: float | None for key in MEASUREMENTS if key not in _AREAS},
     **dict.fromkeys(("synthetic", "input_synthetic", "needs_review"), bool),
     **dict.fromkeys(("notice", "ef_source", "heart_rate_source"), str),
-    **dict.fromkeys(("pathology", "pathology_source", "pathology_note", "labels_source"), str | None),
+    **dict.fromkeys(("pathology", "pathology_source", "pathology_note", "labels_source", "appearance"), str | None),
     **dict.fromkeys(("frames", "es_frame"), int),
     **dict.fromkeys(("heart_rate_bpm", "folded_fraction"), float),
     **dict.fromkeys(("body_surface_m2", "pathology_probability"), float | None),
@@ -66,6 +66,7 @@ def _from_version_1(stored: Mapping[str, Any]) -> Summary:
         **({"format_version": FORMAT_VERSION} if "format_version" in stored else {}),
         **({"marked_segments": summary.get("marked_segments")} if summary["job"] == "measure" else {}),
         "suspect": [],
+        "appearance": None if summary["job"] == "measure" else "warp",
         # The RV was measured in the LV's frames.
         "rv_ed_frame": ed_index(summary),
         "rv_es_frame": summary["es_frame"],

@@ -19,7 +19,9 @@ model:
     widths: [32, 48, 64, 96]
     draw_widths: [24, 32, 48]
     through_plane: true
+    long_axis_prior: false
   method: spatial
+  appearance: null
   calibration: true
 training:
   seed: 42
@@ -33,6 +35,8 @@ training:
     steps: 10517, epochs: null, warmup: 0.03, augment: true, minutes: null}
   motion: {optimizer: muon, learning_rate: 0.003, weight_decay: 0.05, batch_size: 20,
     steps: 2100, epochs: null, warmup: 0.03, augment: true, minutes: null}
+  appearance: {optimizer: muon, learning_rate: 0.002, weight_decay: 0.05, batch_size: 24,
+    steps: 20000, epochs: null, warmup: 0.03, augment: true, minutes: null}
   score_size: null
 groups: {cohort: acdc, all_five: true}
 sha256:

@@ -29,6 +29,9 @@ _CONTEXT_CHANNELS = 8
 
 _VIEW_PER_RADIUS = 2.7
 _USUAL_GAP_MM = 9.0
+# At a normal EF, a velocity of this fraction of the distance to the apex shortens the LV by 14%, or 11 of 80 mm.
+_SHORTENING = 0.15
+_NORMAL_EF, _STRONGEST_EF = 0.62, 0.7
 
 
 class Expectation(NamedTuple):
@@ -51,6 +54,7 @@ class SpatialFlow(nn.Module):
         super().__init__()
         widths, draw_widths = config.widths, config.draw_widths
         self.size, self.through_plane = config.size, config.through_plane
+        self.has_long_axis_prior = config.long_axis_prior and config.through_plane
         self.trunk = StackUNet(SCENE_CHANNELS + 2, 3, CONDITIONS, widths, FIELD_STRIDE)
         self.context = nn.Conv2d(widths[1], _CONTEXT_CHANNELS, 1) if draw_widths else None
         self.refiner = StackUNet(3 + _CONTEXT_CHANNELS, 3, 2, draw_widths, 1) if draw_widths else None
@@ -63,10 +67,16 @@ class SpatialFlow(nn.Module):
         """
         line = torch.linspace(-2, 2, scene.shape[-1], device=scene.device)
         places = torch.stack(torch.meshgrid(line, line, indexing="xy")).expand(len(scene), -1, -1, -1)
-        output, features = self.trunk(torch.cat([scene, places], 1), conditions, ends)
+        output, features = self.trunk(torch.cat([scene, places], 1), conditions[:, :CONDITIONS], ends)
         with torch.autocast(scene.device.type, enabled=False):
             gate = self.gate(scene, ends) if gate is None else gate
-        return Expectation(output * gate * (_OUTPUT_SCALE * output.shape[-1]), features, gate, ends)
+            velocity = output * (_OUTPUT_SCALE * output.shape[-1])
+            if self.has_long_axis_prior:
+                # The prior sets how far the LV descends, and the network only how the RV and the rest differ.
+                left = ramp(blurred(_nearby(scene[:, 2:4], ends).amax(1), _SLIDING_REACH * output.shape[-1]), 0.1, 0.6)
+                descent = conditions[:, CONDITIONS].view(-1, 1, 1, 1) * output.shape[-1]
+                velocity = torch.cat([velocity[:, :2], velocity[:, 2:] * (1 - left) - descent], 1)
+        return Expectation(velocity * gate, features, gate, ends)
 
     def refine(self, expected: Expectation, point: Tensor, tau: Tensor) -> Tensor:
         """Return E[x1 | x_tau] at `point`, with `tau` (slices, 1, 1, 1).
@@ -101,15 +111,20 @@ class SpatialFlow(nn.Module):
 
     def gate(self, scene: Tensor, ends: Tensor) -> Tensor:
         """Return where the field may move anything: near the heart, and through the plane only up to its surface."""
-        heart = functional.avg_pool2d(scene[:, 1:4].sum(1, keepdim=True), FIELD_STRIDE)
-        size, index = heart.shape[-1], torch.arange(len(heart), device=heart.device)
-        nearby = heart[(index[:, None] + torch.arange(-2, 3, device=heart.device)).clamp(ends[:, :1], ends[:, 1:])]
-        line = torch.linspace(-1, 1, size, device=heart.device)
+        nearby = _nearby(scene[:, 1:4], ends)
+        line = torch.linspace(-1, 1, size := nearby.shape[-1], device=scene.device)
         edge = ramp(torch.hypot(line, line[:, None]), 0.98, 0.86)
         within = ramp(blurred(nearby.amax(1), _REACH * size), 0.01, 0.16) * edge
         through = ramp(blurred(nearby[:, 1:].amax(1), _SLIDING_REACH * size), 0.05, 0.4) * edge
         has_depth = (ends[:, 1] > ends[:, 0]).view(-1, 1, 1, 1) * self.through_plane
         return torch.cat([within, within, through * has_depth], 1)
+
+
+def _nearby(masks: Tensor, ends: Tensor) -> Tensor:
+    """Return the union of `masks` on the field's grid in each slice and two either side, (slices, 5, 1, ...)."""
+    union = functional.avg_pool2d(masks.sum(1, keepdim=True), FIELD_STRIDE)
+    index = torch.arange(len(union), device=union.device)[:, None] + torch.arange(-2, 3, device=union.device)
+    return union[index.clamp(ends[:, :1], ends[:, 1:])]
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,15 +154,21 @@ class HeartView:
         return self.anatomy.gap_mm * (abs(self.slices[1] - self.slices[0]) if len(self.slices) > 1 else 1)
 
     def conditions(self, lv_ratio: float, rv_ratio: float) -> np.ndarray:
-        """Return (slices, CONDITIONS) float32. The ratios are each cavity's size in the target over the source."""
+        """Return (slices, CONDITIONS + 1) float32. The ratios are each cavity's size in the target over the source.
+
+        The last column is the prior's velocity towards the apex, in widths of the view.
+        """
         scale = self.anatomy.pose.radius_mm / USUAL_RADIUS_MM
         depth, length = self.anatomy.depth_mm[self.slices], self.anatomy.length_mm
+        # The apex stays still, half a slice beyond the last cavity. Above the valve plane the atria stretch.
+        to_apex = (length + self.gap_mm / 2 - depth.clip(-self.gap_mm / 2)).clip(0) * self.anatomy.is_covered
         columns = [
             (2 * depth / length - 1).clip(-2, 2),
             np.tanh(depth / (15 * scale)),
             np.tanh((length - depth) / (15 * scale)),
             np.clip(2 * np.log(self.gap_mm / scale / _USUAL_GAP_MM), -1, 1) if len(self.slices) > 1 else 0.0,
             *(1.5 * np.log(np.clip([lv_ratio, rv_ratio], 0.12, 8))),
+            _SHORTENING * relative_stroke(lv_ratio) * to_apex / (_VIEW_PER_RADIUS * self.anatomy.pose.radius_mm),
         ]
         return np.stack(np.broadcast_arrays(*columns), 1).astype(np.float32)
 
@@ -157,3 +178,12 @@ def scene(source: Tensor, target: Tensor | None = None, known: Tensor | None = N
     if target is None or known is None:
         return torch.cat([source, torch.zeros_like(source), torch.zeros_like(source[:, :1])], 1)
     return torch.cat([source, 2 * (target - source) * known, known.expand_as(source[:, :1])], 1)
+
+
+def relative_stroke(lv_ratio: np.ndarray | float) -> np.ndarray:
+    """Return a change of the LV's size as a fraction of a normal stroke: 1 for an EF of 62%, and negative for filling.
+
+    It is capped, since a heart with a very high EF owes that to its thick wall and not to more long-axis motion.
+    """
+    ratio = np.maximum(lv_ratio, 1e-3)
+    return np.where(ratio < 1, 1 - ratio, 1 / ratio - 1).clip(-_STRONGEST_EF, _STRONGEST_EF) / _NORMAL_EF

@@ -13,7 +13,8 @@ from PhaseFlowCore.anatomy.orientation import orient
 from PhaseFlowCore.anatomy.sectors import sector_fractions
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.geometry.fields import determinant, integrate, source_slices, warp
-from PhaseFlowCore.geometry.grids import blurred
+from PhaseFlowCore.geometry.grids import blurred, ramp
+from PhaseFlowCore.geometry.warper import BEYOND_THE_STACK
 from PhaseFlowCore.methods.spatial.method import SpatialPredictor
 from PhaseFlowCore.methods.spatial.network import FIELD_STRIDE, Expectation, SpatialFlow, scene
 from PhaseFlowCore.model.weights import weight_bytes
@@ -31,6 +32,7 @@ from PhaseFlowCore.vocabulary import LV, RV
 _SQUARING_STEPS = 4
 _LEAST_DETERMINANT = 0.25
 _LABEL_SHARPNESS = 8.0
+_WALL_DRIFT, _DRIFT_WEIGHT = 0.02, 8.0
 _SLICES_A_STACK = 10
 _DRAWS, _FEWEST_PATIENTS, _MOST_PATIENTS = 6, 3, 40
 # Wider samples than this no longer look like hearts.
@@ -107,9 +109,10 @@ class SpatialObjective(nn.Module):
         finer = functional.interpolate(coarse, scale_factor=FIELD_STRIDE, mode="bilinear")
         field = finer * finer.new_tensor([FIELD_STRIDE, FIELD_STRIDE, 1]).view(3, 1, 1)
         image, soft = warp(torch.cat([source[:, :1], blurred(source[:, 1:], 0.9)], 1), field, ends).split([1, 3], 1)
-        soft = soft * (1 - source_slices(field, ends)[1][:, None]).clamp_min(0)
+        beyond = source_slices(field, ends)[1][:, None] / BEYOND_THE_STACK
         # Nearly as hard as the labels will be, so that no volume is lost to a blend that no label map can show.
         masks = (_LABEL_SHARPNESS * torch.cat([1 - soft.sum(1, keepdim=True), soft], 1)).softmax(1)[:, 1:]
+        masks = masks * ramp(beyond, 0.8, 0.2)
 
         def by_stack(planes: Tensor) -> Tensor:
             return together @ (planes * observed).sum((2, 3))
@@ -117,6 +120,10 @@ class SpatialObjective(nn.Module):
         sizes, true_sizes, usual = by_stack(masks), by_stack(target[:, 1:]), by_stack(source[:, 1:])
         squares = by_stack(masks.square() + target[:, 1:].square())
         volume_errors = (sizes - true_sizes).abs() / (torch.maximum(usual, true_sizes) + 50)
+        # Some experts draw more wall at ES. Tracking follows them, and a prediction keeps the wall's volume.
+        drift = ((sizes - usual)[:, 1].abs() / (usual[:, 1] + 50) - _WALL_DRIFT).clamp_min(0)
+        is_whole = (together @ (1 - batch["labelled"]) == 0).float()
+        drift = weighted_mean(drift[len(ends) // 2 :], is_whole[len(ends) // 2 :])
         volumes = determinant(coarse, ends)
         wall = functional.avg_pool2d(masks[:, 1:2].detach(), FIELD_STRIDE)[:, 0]
         index = torch.arange(len(ends), device=ends.device)
@@ -131,7 +138,7 @@ class SpatialObjective(nn.Module):
             "stretch": overstretch(coarse[:, :2]),
             "pinching": pinching(coarse[:, :2]),
             "folds": functional.relu(_LEAST_DETERMINANT - volumes).mean(),
-            "wall_volume": weighted_mean((volumes - 1).square(), wall),
+            "wall_volume": weighted_mean((volumes - 1).square(), wall) + _DRIFT_WEIGHT * drift,
         }
 
 

@@ -12,7 +12,7 @@ from PhaseFlowCore.cohorts.cache import CachedArrays
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.geometry.grids import resample
 from PhaseFlowCore.geometry.masks import to_masks
-from PhaseFlowCore.methods.spatial.network import HeartView
+from PhaseFlowCore.methods.spatial.network import CONDITIONS, HeartView
 from PhaseFlowCore.study.layout import window_within
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
 from PhaseFlowCore.training.cycles import cached_anatomy, cycle_arrays, observe_cycle
@@ -76,7 +76,7 @@ class SpatialSamples:
         if self._augment:
             images = recontrasted(images, random, 0.5)
             # Exact whole-heart measurements would identify the patient, and invite memorisation.
-            conditions += 0.06 * random.standard_normal(conditions.shape[1:], np.float32)
+            conditions[:, :CONDITIONS] += 0.06 * random.standard_normal(CONDITIONS, np.float32)
         shown = random.random(len(slices)) < (random.uniform(0.3, 0.95) if random.random() < _PARTLY_KNOWN else 0)
         return {
             "source": torch.cat([images[:, :1], source_masks], 1),

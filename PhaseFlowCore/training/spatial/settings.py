@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from PhaseFlowCore.methods.spatial.config import SpatialConfig
-from PhaseFlowCore.training.settings import Recipe, TrainingSettings
+from PhaseFlowCore.training.settings import Recipe, Schedule, TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class SpatialTraining(TrainingSettings):
     """The `training` section of a spatial model."""
 
     losses: SpatialLosses
+    appearance: Schedule
 
 
 @dataclass(frozen=True)
