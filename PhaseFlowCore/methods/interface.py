@@ -119,6 +119,8 @@ class Predictor(ABC):
 
     grid: StackGrid
     """The grid of its fields, which has the input's axes and slices."""
+    has_long_axis_prior = False
+    """Whether the LV's descent and twist in its fields come from a prior."""
 
     def __init__(self, stack: LabelledStack, wall: Wall, device: torch.device) -> None:
         self.stack, self.wall, self.device = stack, wall, device

@@ -3,7 +3,8 @@
 All tensors broadcast to one shape.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from torch import Tensor
 
@@ -18,12 +19,12 @@ def velocity_towards(expected: Tensor, point: Tensor, tau: float) -> Tensor:
     return (expected - point) / (1 - tau)
 
 
-def follow(velocity: Callable[[Tensor, float], Tensor], start: Tensor, steps: int) -> Tensor:
-    """Solve the flow by Euler's method: x <- x + velocity(x, tau) / steps, at tau = 0, 1 / steps, ...
+def follow(velocity: Callable[[Tensor, float], Tensor], start: Tensor, taus: Sequence[float]) -> Tensor:
+    """Solve the flow by Euler's method: x <- x + velocity(x, tau) * (the next tau - tau), from each of `taus` on to 1.
 
     On a rectified flow, one step lands on the mean of the distribution, and many land on a sample of it.
     """
     point = start
-    for step in range(steps):
-        point = point + velocity(point, step / steps) / steps
+    for tau, following in pairwise([*taus, 1.0]):
+        point = point + velocity(point, tau) * (following - tau)
     return point

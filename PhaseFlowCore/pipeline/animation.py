@@ -12,6 +12,7 @@ from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.options import DEFAULT_FRAMES, Job, Options
 from PhaseFlowCore.pipeline.analysis import Analysis, emptying_of
 from PhaseFlowCore.pipeline.key_frames import emptied_fractions
+from PhaseFlowCore.rendering.appearance import Painter
 from PhaseFlowCore.rendering.filling import filled, with_lost_slices, within_key_frames
 from PhaseFlowCore.rendering.noise import filled_with_fresh_noise
 from PhaseFlowCore.rendering.warping import renew_noise, warped_beat
@@ -37,6 +38,8 @@ def animate(
         beat = warped_beat(study, predictor, motion, progress, table)
         if options.noise == "fresh":
             renew_noise(beat, predictor, motion, options.seed)
+        elif painter := _painter(job, analysis, motion, options):
+            painter.repaint_gaps(beat, progress)
         # A given ES stack wins a tie.
         sizes = beat.sizes[LV] - 0.5 * (np.arange(count) == motion.input_frame)
         es = motion.input_frame if options.phase == "es" else 1 + int(sizes[1:].argmin())
@@ -62,7 +65,11 @@ def animate(
         return beat, motion
     draw = partial(filled, motion=motion, device=predictor.device, progress=progress, draws_images=job != "measure")
     beat = filled_with_fresh_noise(beat, draw, options.seed) if options.noise == "fresh" else draw(beat)
+    if painter := _painter(job, analysis, motion, options):
+        painter.repaint_gaps(beat, progress)
     beat = within_key_frames(with_lost_slices(beat, predictor.device, draws_images=job == "complete"))
+    if painter and job == "complete":
+        painter.repaint_lost_slices(beat)
     if plan:
         is_new = (beat.record["origin"] == "filled") & (beat.record["input"] == "")
         beat = replace(beat, record=beat.record.updated(is_new, origin="predicted"))
@@ -72,6 +79,11 @@ def animate(
 def appearance_of(job: Job, analysis: Analysis, options: Options) -> str:
     """Return how a job draws its new images: "generated" or "warp"."""
     return "warp" if job == "measure" or options.asks_for_warp or not analysis.model.appearance else "generated"
+
+
+def _painter(job: Job, analysis: Analysis, motion: Motion, options: Options) -> Painter | None:
+    flow, is_wanted = analysis.model.appearance, appearance_of(job, analysis, options) == "generated"
+    return Painter(flow, analysis.stack, motion, options.seed) if flow and is_wanted else None
 
 
 def _spare_table(analysis: Analysis, count: int, options: Options) -> np.ndarray | None:

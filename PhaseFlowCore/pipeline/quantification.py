@@ -108,6 +108,7 @@ def quantify(
         "body_surface_m2": surface,
         "orientation_source": analysis.orientation.source,
         **_group_keys(analysis, plan, options),
+        "long_axis_prior": analysis.predictor.has_long_axis_prior,
         "folded_fraction": motion.from_ed.folded_fraction or 0.0,
         **warning_keys(dict.fromkeys([*analysis.notices, *notices])),
         "options": options.record(job),

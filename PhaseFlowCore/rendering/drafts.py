@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
 from PhaseFlowCore.geometry.fields import Field, plane_gradients, warp
-from PhaseFlowCore.geometry.grids import blurred, resample, resample_vectors
+from PhaseFlowCore.geometry.grids import blurred, ramp, resample, resample_vectors
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.study.labels import box_around
 from PhaseFlowCore.study.layout import intensity_window, to_planes
@@ -25,6 +25,7 @@ stretch; and how many slices away the tissue comes from."""
 # In an adult. Finer pixels hold little more detail, and are repainted at this size.
 _FINEST_MM, _MARGIN_MM = 1.15, 14.0
 _GREY_RANGE = (-0.2, 1.6)
+_STRETCHED = (1.3, 1.6)
 
 
 class Scenes(NamedTuple):
@@ -115,6 +116,13 @@ class DraftView:
             np.clip(course[1] / 2, -2, 2),
         ]
         return Scenes(planes, torch.tensor(np.stack(np.broadcast_arrays(*columns), 1), dtype=torch.float32))
+
+
+def damaged(planes: Tensor) -> Tensor:
+    """Return the (n, 1, rows, columns) weight with which scenes are repainted: the heart, and what is stretched."""
+    heart = planes[:, MASKS].sum(1, keepdim=True).maximum(planes[:, SOURCE_LV]) / 2
+    stretched = ramp(planes[:, STRETCHES].abs().amax(1, keepdim=True) / 2, *np.log(_STRETCHED))
+    return ramp(blurred(heart.maximum(stretched), 3.0), 0.03, 0.35)
 
 
 def as_seen(greys: Tensor) -> Tensor:

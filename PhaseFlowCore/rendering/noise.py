@@ -35,22 +35,28 @@ class Noise:
         levels = levels.clamp_max(levels.view(_PATCH, _PATCH)[1:3, 1:3].mean()).view(-1, 1, 1)
 
         def noise_of(plane: Tensor) -> Tensor:
-            parts = functional.conv2d(functional.pad(plane[None], (_PATCH - 1,) * 4, "reflect"), basis)
+            parts = functional.conv2d(
+                functional.pad(plane[None], (_PATCH - 2, _PATCH - 1) * 2, "reflect"), basis, stride=2
+            )
             parts = parts * (-(parts / (_THRESHOLD * levels + 1e-30)).square()).exp()
             parts[:, 0] = 0
-            return functional.conv_transpose2d(parts, basis, padding=_PATCH - 1)[0] / _PATCH**2
+            noise = functional.conv_transpose2d(parts, basis, stride=2, padding=_PATCH - 2)[0] * 4 / _PATCH**2
+            return noise[:, : plane.shape[1], : plane.shape[2]]
 
-        own = torch.stack([noise_of(plane) for plane in planes])
+        self.own = own = torch.stack([noise_of(plane) for plane in planes])
         self.clean, self._floor = planes - own, planes.min()
         self._level = blurred(own.square(), 4.0).sqrt()
         spectrum = torch.fft.fft2(own / (self._level + 1e-30)).abs().square().mean(0)
         self._colour = blurred(spectrum, 2.0).div(own[0].numel()).sqrt()[..., : own.shape[-1] // 2 + 1]
 
+    def coloured(self, white: Tensor) -> Tensor:
+        """Return `white` noise, shaped like the planes, with their noise's spectrum and its level in every place."""
+        return torch.fft.irfft2(torch.fft.rfft2(white).mul_(self._colour), white.shape[-2:]).mul_(self._level)
+
     def added(self, planes: Tensor, seed: int | None, frame: int) -> Tensor:
         """Return clean `planes` with new noise, of the same spectrum and the same level in every place."""
         generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, int(frame))))
-        white = torch.randn(planes.shape, generator=generator)
-        noisy = planes + torch.fft.irfft2(torch.fft.rfft2(white) * self._colour, white.shape[-2:]) * self._level
+        noisy = planes + self.coloured(torch.randn(planes.shape, generator=generator))
         # A magnitude is folded back at zero.
         return self._floor + (noisy - self._floor).abs()
 

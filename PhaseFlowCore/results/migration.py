@@ -66,6 +66,7 @@ def _from_version_1(stored: Mapping[str, Any]) -> Summary:
         **({"format_version": FORMAT_VERSION} if "format_version" in stored else {}),
         **({"marked_segments": summary.get("marked_segments")} if summary["job"] == "measure" else {}),
         "suspect": [],
+        "long_axis_prior": False,
         "appearance": None if summary["job"] == "measure" else "warp",
         # The RV was measured in the LV's frames.
         "rv_ed_frame": ed_index(summary),

@@ -27,16 +27,16 @@ def test_the_path_is_straight_and_its_velocity_the_same_all_along(tau):
 
 
 def test_the_solver_takes_eulers_steps():
-    assert float(follow(lambda point, tau: point, torch.ones(()), 4)) == 1.25**4
-    assert float(follow(lambda point, tau: tau, torch.zeros(()), 4)) == 0.375
+    assert float(follow(lambda point, tau: point, torch.ones(()), (0, 0.25, 0.5, 0.75))) == 1.25**4
+    assert float(follow(lambda point, tau: tau, torch.zeros(()), (0, 0.5, 0.75))) == 0.3125
 
 
 def test_one_step_lands_on_the_mean_from_any_start():
-    assert follow(towards_two_ends, NOISE, 1).numpy() == pytest.approx(float(ENDS @ FRACTIONS), abs=1e-6)
+    assert follow(towards_two_ends, NOISE, [0]).numpy() == pytest.approx(float(ENDS @ FRACTIONS), abs=1e-6)
 
 
 def test_many_steps_land_on_draws_in_their_true_fractions():
-    drawn = follow(towards_two_ends, NOISE, 100).numpy()
+    drawn = follow(towards_two_ends, NOISE, [step / 100 for step in range(100)]).numpy()
     assert [np.mean(np.abs(drawn - end) < 0.01) for end in ENDS.tolist()] == pytest.approx(FRACTIONS.tolist(), abs=0.03)
 
 

@@ -16,8 +16,15 @@ from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.interface import BeatPlan, Method, Motion, Predictor, Priors
 from PhaseFlowCore.methods.priors import PooledPriors
 from PhaseFlowCore.methods.spatial.config import SpatialConfig
-from PhaseFlowCore.methods.spatial.network import FIELD_STRIDE, Expectation, HeartView, SpatialFlow, scene
-from PhaseFlowCore.methods.spatial.trajectory import Trajectory, late_contractions, region_map
+from PhaseFlowCore.methods.spatial.network import (
+    FIELD_STRIDE,
+    Expectation,
+    HeartView,
+    SpatialFlow,
+    relative_stroke,
+    scene,
+)
+from PhaseFlowCore.methods.spatial.trajectory import Trajectory, Twist, late_contractions, region_map
 from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.model.weights import load_weights
@@ -28,7 +35,7 @@ from PhaseFlowCore.study.layout import Window, apply_window, window_within
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, RV, Progress
 
-_DRAW_STEPS = 5
+_DRAW_TAUS = (0.0, 0.2, 0.4, 0.6, 0.8)
 _STACKS_AT_ONCE = 2
 # A frame is tracked if the slices that it has held this fraction of the LV at ED.
 _LEAST_KNOWN = 0.2
@@ -81,6 +88,8 @@ class SpatialPredictor(Predictor):
         self.grid = StackGrid(upright, len(anatomy.labels), anatomy.gap_mm)
         reach = self._placed(self._gate[None]).vectors.abs().amax((0, 1, 2)).cpu().numpy()
         self.grid = replace(self.grid, plane=upright.window(*box_around(reach > 0, 1)))
+        self.has_long_axis_prior = flow.has_long_axis_prior and anatomy.is_covered
+        self._twist = Twist(stack, wall, self.grid, self.device) if self.has_long_axis_prior else None
 
     def predict(self, plan: BeatPlan, count: int) -> Motion:
         """Close the heart from the stack's phase to ES and, if that phase is not ED, open it to ED."""
@@ -129,8 +138,12 @@ class SpatialPredictor(Predictor):
             vectors = unexplained.addmm_(vectors.new_tensor(weights), vectors)
             velocities = velocities.holding(vectors.unflatten(1, velocities.vectors.shape[1:]))
         _bridge_short_gaps(velocities, has_image | (np.arange(study.frame_count) == ed), study.times)
-        pulls = in_chunks(lambda part: velocities[part].integrated().unfolded(), len(velocities))
-        return Motion(pulls, velocities, emptied)
+
+        def pulls(part: slice) -> Field:
+            return self._twisted(velocities[part], 1 - emptied[part]).integrated().unfolded()
+
+        # Gaps are filled along the motion that the images show, and so without the twist.
+        return Motion(in_chunks(pulls, len(velocities)), velocities, emptied)
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
         """Return the flow's expectation of a frame, given only each cavity's size there over its size here."""
@@ -148,13 +161,13 @@ class SpatialPredictor(Predictor):
             taus = point.new_full((len(point), 1, 1, 1), tau)
             return velocity_towards(self._flow.refine(expected, point, taus) if tau else expected.field, point, tau)
 
-        drawn = follow(velocity, self._flow.noise(expected, generator), _DRAW_STEPS)
+        drawn = follow(velocity, self._flow.noise(expected, generator), _DRAW_TAUS)
         return self._placed(self._flow.departure(expected, drawn)[None])
 
     def _velocity(self, ratios: np.ndarray, plan: BeatPlan) -> Field:
         """Return the velocity to the frame in which both cavities have these `ratios` of their present sizes."""
         expected = self.expect(*ratios)
-        velocity = self.likeliest(expected)
+        velocity = self._twisted(self.likeliest(expected), ratios[:1])
         if plan.seed is not None:
             departure = self.departure(expected, torch.Generator().manual_seed(plan.seed))
             # A heart that hardly moves has little room to differ.
@@ -186,6 +199,9 @@ class SpatialPredictor(Predictor):
         trajectory = Trajectory.of(velocity)
         amplitudes = np.interp(fractions, *trajectory.pacing(self.warper))
         return trajectory.at(amplitudes), trajectory.velocities_at(amplitudes)
+
+    def _twisted(self, velocities: Field, lv_ratios: np.ndarray) -> Field:
+        return self._twist.applied(velocities, relative_stroke(lv_ratios)) if self._twist else velocities
 
     def _region_map(self, regions: Sequence[Region]) -> Tensor:
         near_lv = self.ef_control.near_lv

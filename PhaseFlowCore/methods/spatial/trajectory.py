@@ -1,4 +1,4 @@
-"""Shape one velocity into a beat: its path over time, and regions that are weak or late."""
+"""Shape one velocity into a beat: its path over time, the LV's twist, and regions that are weak or late."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,11 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, StackGrid, joined
+from PhaseFlowCore.geometry.grids import blurred, ramp, resample
+from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.points import transformed
 from PhaseFlowCore.geometry.warper import Warper
 from PhaseFlowCore.metrics.phase import contraction, phase_at
@@ -26,6 +29,8 @@ _BORDER_RADIANS, _BORDER_MM = 0.2, 4.0
 _AXIS_MM = 7.0
 # A late wall still has this fraction of the cycle in which to relax.
 _LEAST_DIASTOLE = 0.15
+# Degrees at a normal EF, in the LV's first and last slice. They are positive anticlockwise as seen from the apex.
+_ROTATIONS = (-4.0, 11.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,3 +109,31 @@ def late_contractions(template: np.ndarray, count: int, delays: np.ndarray) -> n
     times = (np.arange(count) / count).reshape(-1, 1, 1, 1, 1) - delays
     local = np.where(times <= es, times.clip(0), es + (times - es) * (1 - es) / (1 - es - delays))
     return contraction(phase_at(template, local))
+
+
+class Twist:
+    """The rotation of each slice of the LV about its centre. A ring hides it, so it is a prior and never measured."""
+
+    def __init__(self, stack: LabelledStack, wall: Wall, grid: StackGrid, device: torch.device) -> None:
+        anatomy, affine = stack.anatomy, stack.layout.affine_of(grid.plane)
+        box = anatomy.grid.covering(grid.plane)
+        masks = resample(to_masks(anatomy.labels[:, *box]), anatomy.grid.window(*box), grid.plane)
+        centres = transformed(np.linalg.inv(affine), wall.centres)
+        centres = centres[np.abs(np.arange(grid.slices)[:, None] - centres[:, 2]).argmin(1), :2, None, None]
+        x, y = (np.indices(grid.plane.shape)[::-1] - centres).swapaxes(0, 1)
+        # From the septum towards the inferior wall is anticlockwise as seen from the apex.
+        sense = np.sign(np.linalg.det(np.stack([wall.septum, wall.inferior]) @ affine[:3, :2]))
+        # A pull-back turns against the tissue.
+        turning = masks.new_tensor(-sense * np.stack([-y, x, 0 * x], 1))
+        probe = turning * masks[:, 1:2]
+        self._probe = (probe / ((probe * turning).sum((1, 2, 3), keepdim=True) + 1)).to(device)
+        left = blurred(masks[:, 1:].sum(1, keepdim=True), 2.0)
+        self._turning = (turning * ramp(left, 0.03, 0.4)).to(device)
+        angles = np.radians(np.interp(anatomy.depth_mm / anatomy.length_mm, (0, 1), _ROTATIONS))
+        self._angles = self._turning.new_tensor(angles)
+
+    def applied(self, velocities: Field, strokes: np.ndarray) -> Field:
+        """Replace each slice's mean rotation by the prior's, for (t,) `strokes` as fractions of a normal one."""
+        own = (velocities.vectors * self._probe).sum((2, 3, 4))
+        missing = own.new_tensor(strokes)[:, None] * self._angles - own
+        return velocities.holding(velocities.vectors + missing[..., None, None, None] * self._turning)

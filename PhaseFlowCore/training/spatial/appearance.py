@@ -27,7 +27,7 @@ from PhaseFlowCore.methods.spatial.network import SpatialFlow
 from PhaseFlowCore.model.weights import weight_bytes
 from PhaseFlowCore.networks.appearance import CHANGE_UNIT, AppearanceFlow, uncertainty
 from PhaseFlowCore.networks.rectified_flow import point_on_path
-from PhaseFlowCore.rendering.drafts import DRAFT, MASKS, SOURCE_LV, THROUGH, DraftView, Scenes, as_seen
+from PhaseFlowCore.rendering.drafts import DRAFT, MASKS, SOURCE_LV, THROUGH, DraftView, Scenes, as_seen, damaged
 from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.study.study import Study
@@ -142,8 +142,8 @@ def prepare_pairs(patient: Patient, segmenter: HeartSegmenter, motion: SpatialFl
     real = _as_study(cycle)
     view, pairs, conditions, counts = DraftView(LabelledStack.of(real, 0)), [], [], []
     for scenes, slices, frame, count in (*_warps(cycle, real, view, motion), *_lost_slices(real, cycle.es, view)):
-        heart = torch.cat([scenes.planes[:, MASKS], scenes.planes[:, SOURCE_LV]], 1).sum(1, keepdim=True)
-        weights = 0.15 + 0.85 * ramp(blurred(heart.clamp_max(2) / 2, 4.0), 0.02, 0.2)
+        heart = torch.cat([scenes.planes[:, MASKS], scenes.planes[:, SOURCE_LV]], 1)
+        weights = 0.1 + 0.9 * damaged(scenes.planes)
         observed = view.resized(torch.from_numpy(cycle.observed[slices, frame, *view.box]).float()[:, None])
         image = as_seen(view.resized(view.greys(real.images[slices, frame])))
         pairs.append(torch.cat([scenes.planes, image, weights * (blurred(observed, 1.5) > 0.98)], 1).half())
@@ -179,10 +179,10 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
         part = replace(
             real.rearranged(np.tile(frames, (len(real.images), 1))), times=np.arange(len(frames)) / len(frames)
         )
-        pulls, box = predictor.track(part, emptied[frames], quietly).from_ed, predictor.warper.box
+        velocities, box = predictor.track(part, emptied[frames], quietly).velocities, predictor.warper.box
         grid, beat = cycle.layout.grid.window(*box), replace(real, images=real.images.copy())
         for place, (frame, count) in enumerate(counts.items(), 1):
-            pull, target = pulls[[place]], real.planes(frame, box).to(predictor.device)
+            pull, target = velocities[[place]].integrated(), real.planes(frame, box).to(predictor.device)
             is_seen = target.new_tensor(cycle.observed[:, frame, *box] & real.record.has_image[:, frame, None, None])
             for _ in range(_ALIGNMENTS):
                 draft = predictor.warper.warp(pull)[0][0][:, None]
