@@ -30,8 +30,10 @@ _SURE_LEAD = 0.5
 _RV_LEADS, _DOME_WIDTH = (0.3, 5.0), 0.07
 # The LV leaves a slice from the septum, where the outflow tract opens, while it moves between these fractions of a gap.
 _LEAVING = (0.3, 0.7)
+# A heart that the stack's end cuts off is near its valves if it narrows there, by the area of its last two slices.
+_WIDENING = (0.88, 0.98)
 BEYOND_THE_STACK = 2.5
-"""A heart that the stack's end cuts off goes on beyond it, so the next slice there counts as this many gaps away."""
+"""Such a heart goes on beyond the stack, so the next slice there counts as this many gaps away."""
 # Only the heart and this fraction of its width around it move through the plane, and need the costly parts.
 _HEART_MARGIN = 0.1
 PARTS = 8
@@ -176,7 +178,10 @@ class FineStack:
         has_cavity = np.pad((labels == LV).any((1, 2)), 1)
         for pair in np.flatnonzero(np.diff(has_cavity)).tolist():
             begins = bool(has_cavity[pair + 1])
-            is_left, leaves_at = _leaving(labels, pair - 1 + begins)
+            is_left, leaves_at = _leaving(labels, index := pair - 1 + begins)
+            if pair in (0, slices) and slices > 1:
+                own, inner = np.count_nonzero(labels[[index, index + 2 * begins - 1]], axis=(1, 2))
+                leaves_at += np.interp(own / max(inner, 1), _WIDENING, (-0.2, 0.25))
             changeover[pair, is_left] = changeover.new_tensor(1 - leaves_at if begins else leaves_at)
         self._changeover = changeover.flatten()
 

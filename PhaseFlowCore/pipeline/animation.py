@@ -38,8 +38,8 @@ def animate(
         beat = warped_beat(study, predictor, motion, progress, table)
         if options.noise == "fresh":
             renew_noise(beat, predictor, motion, options.seed)
-        elif painter := _painter(job, analysis, motion, options):
-            painter.repaint_gaps(beat, progress)
+        elif painter := _painter(job, analysis, motion, options, progress):
+            painter.repaint_gaps(beat)
         # A given ES stack wins a tie.
         sizes = beat.sizes[LV] - 0.5 * (np.arange(count) == motion.input_frame)
         es = motion.input_frame if options.phase == "es" else 1 + int(sizes[1:].argmin())
@@ -65,8 +65,8 @@ def animate(
         return beat, motion
     draw = partial(filled, motion=motion, device=predictor.device, progress=progress, draws_images=job != "measure")
     beat = filled_with_fresh_noise(beat, draw, options.seed) if options.noise == "fresh" else draw(beat)
-    if painter := _painter(job, analysis, motion, options):
-        painter.repaint_gaps(beat, progress)
+    if painter := _painter(job, analysis, motion, options, progress):
+        painter.repaint_gaps(beat)
     beat = within_key_frames(with_lost_slices(beat, predictor.device, draws_images=job == "complete"))
     if painter and job == "complete":
         painter.repaint_lost_slices(beat)
@@ -81,9 +81,9 @@ def appearance_of(job: Job, analysis: Analysis, options: Options) -> str:
     return "warp" if job == "measure" or options.asks_for_warp or not analysis.model.appearance else "generated"
 
 
-def _painter(job: Job, analysis: Analysis, motion: Motion, options: Options) -> Painter | None:
+def _painter(job: Job, analysis: Analysis, motion: Motion, options: Options, progress: Progress) -> Painter | None:
     flow, is_wanted = analysis.model.appearance, appearance_of(job, analysis, options) == "generated"
-    return Painter(flow, analysis.stack, motion, options.seed) if flow and is_wanted else None
+    return Painter(flow, analysis.stack, motion, options.seed, progress) if flow and is_wanted else None
 
 
 def _spare_table(analysis: Analysis, count: int, options: Options) -> np.ndarray | None:

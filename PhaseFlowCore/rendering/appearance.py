@@ -38,8 +38,11 @@ _LONG_GAP = 0.3
 class Painter:
     """Repaint the drafts of one beat, in place. The same beat and seed give the same pictures."""
 
-    def __init__(self, flow: AppearanceFlow, stack: LabelledStack, motion: Motion, seed: int | None) -> None:
+    def __init__(
+        self, flow: AppearanceFlow, stack: LabelledStack, motion: Motion, seed: int | None, progress: Progress
+    ) -> None:
         self._flow, self._motion, self._view = flow, motion, DraftView(stack)
+        self._progress, self._done = progress, 0.0
         self._generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, 1)))
         self._device, plane = next(flow.parameters()).device, motion.velocities.grid.plane
         # Every key frame of a slice starts from one noise, so that they invent the same details.
@@ -54,7 +57,7 @@ class Painter:
         to_mm = plane.spacing[0] * USUAL_RADIUS_MM / stack.anatomy.pose.radius_mm / max(len(slices), 1) ** 0.5
         self._apart_mm = to_mm * torch.cdist(vectors, vectors).cpu().numpy()
 
-    def repaint_gaps(self, beat: Study, progress: Progress) -> None:
+    def repaint_gaps(self, beat: Study) -> None:
         """Repaint the images that were drawn between each slice's acquired ones."""
         count, gaps = beat.frame_count, defaultdict(list)
         for index in np.flatnonzero(beat.record.has_slice).tolist():
@@ -62,7 +65,7 @@ class Painter:
             for start, end in pairwise([*known, known[0] + count]):
                 gaps[start, end].append(index)
         for done, ((start, end), indices) in enumerate(gaps.items()):
-            progress("Generating the images", 0.85 + 0.1 * done / len(gaps))
+            self._done = done / len(gaps)
             slices, frames = np.array(indices), np.arange(start, end + 1) % count
             if end - start > 1:
                 self._repaint_gap(beat, slices, frames)
@@ -121,6 +124,8 @@ class Painter:
         view, (rows, columns) = self._view, self._view.shape
 
         def sample(start: Tensor, scene: Tensor, conditions: Tensor) -> Tensor:
+            self._progress("Generating the images", 0.85 + 0.1 * self._done)
+
             def velocity(point: Tensor, tau: float) -> Tensor:
                 expected = self._flow(point, point.new_full((len(point), 1, 1, 1), tau), scene, conditions)
                 return velocity_towards(expected, point, tau)

@@ -125,7 +125,7 @@ def filled(study: Study, motion: Motion, device: torch.device, progress: Progres
     """
     bridges, count, has_image = Bridges(study, motion, device), study.frame_count, study.record.has_image
     for index in np.flatnonzero(study.record.has_slice).tolist():
-        progress("Filling the missing images", 0.75 + 0.2 * index / len(has_image))
+        progress("Filling the missing images", 0.75 + 0.1 * index / len(has_image))
         known = np.flatnonzero(has_image[index]).tolist()
         for start, end in pairwise([*known, known[0] + count]):
             if end - start > 1:

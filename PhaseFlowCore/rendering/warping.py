@@ -34,7 +34,7 @@ def warped_beat(
     is_exact = np.array_equal(still, images[0, :, *box])  # else float32 has rounded it, or replaced what is missing
 
     def draw(frames: slice) -> None:
-        progress("Warping the frames", 0.75 + 0.2 * frames.start / count)
+        progress("Warping the frames", 0.75 + 0.1 * frames.start / count)
         warped, moved = predictor.warper.warp(pulls[frames])
         values = as_type(warped, images.dtype)
         np.copyto(images[frames, :, *box], values, where=is_exact or (values != still) & is_shown[:, None, None])

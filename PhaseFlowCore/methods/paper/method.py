@@ -113,7 +113,7 @@ class PaperPredictor(Predictor):
             es_key = 1 + int(label_counts(self.warper.labels(integrated(keys[1:-1])).cpu().numpy())[LV].argmin())
         if config.ef_control or plan.ef_source == "user":
             wanted = np.array([1 - plan.lv_ef / 100, np.nan])
-            keys = keys.scaled(self.ef_control.gains(keys[[es_key]], wanted, integrated))
+            keys = self.ef_control.controlled(keys, wanted, lambda trial: integrated(trial[[es_key]]))
         phases, places = frame_places(plan.template, count, es_key, config.view)
         weights = tent(torch.from_numpy(places), len(keys)).to(self.device)
         velocities = keys.holding(torch.tensordot(weights, keys.vectors, 1))

@@ -37,6 +37,8 @@ from PhaseFlowCore.vocabulary import LV, RV, Progress
 
 _DRAW_TAUS = (0.0, 0.2, 0.4, 0.6, 0.8)
 _STACKS_AT_ONCE = 2
+# The myocardium keeps its volume, but trabeculae merge into it, and then count as wall.
+_WALL_AT_ES = 1.025
 # A frame is tracked if the slices that it has held this fraction of the LV at ED.
 _LEAST_KNOWN = 0.2
 # Frames that reach less of the stroke than this say too little of how the heart will go on.
@@ -173,7 +175,8 @@ class SpatialPredictor(Predictor):
             # A heart that hardly moves has little room to differ.
             velocity = velocity + departure.scaled(min(1.0, 5 * abs(ratios[0] - 1)))
         if self._meets_efs or plan.ef_source == "user":
-            return velocity.scaled(self.ef_control.gains(velocity, ratios))
+            wall = _WALL_AT_ES ** float(relative_stroke(ratios[0])) if self.has_long_axis_prior else np.nan
+            return self.ef_control.controlled(velocity, ratios, wall=wall)
         return velocity
 
     def _simulated(
@@ -190,8 +193,9 @@ class SpatialPredictor(Predictor):
         amplitudes = np.interp(fractions, *trajectory.pacing(self.warper))
         if plan.ef_source == "user":
             es = int(label_counts(self.warper.labels(trajectory.at(amplitudes)).cpu().numpy())[LV].argmin())
-            gains = self.ef_control.gains(velocity, ratios, lambda trial: Trajectory.of(trial).at(amplitudes[[es]]))
-            trajectory = Trajectory.of(velocity.scaled(gains))
+            trajectory = Trajectory.of(
+                self.ef_control.controlled(velocity, ratios, lambda trial: Trajectory.of(trial).at(amplitudes[[es]]))
+            )
         return trajectory.at(amplitudes), trajectory.velocities_at(amplitudes)
 
     def _paced(self, velocity: Field, fractions: np.ndarray) -> tuple[Field, Field]:

@@ -163,7 +163,7 @@ def _departures(flow: SpatialFlow, patient: Patient) -> tuple[float, float]:
     likeliest, fractions = predictor.likeliest(expected), []
     for draw in range(1 + _DRAWS):
         velocity = likeliest + predictor.departure(expected, generator) if draw else likeliest
-        pull = velocity.scaled(predictor.ef_control.gains(velocity, ratios)).integrated().unfolded()
+        pull = predictor.ef_control.controlled(velocity, ratios).integrated().unfolded()
         (labels := np.zeros_like(at_ed))[:, *predictor.warper.box] = predictor.warper.labels(pull)[0].cpu().numpy()
         fractions.append(sector_fractions(anatomy, labels))
     real = sector_fractions(anatomy, at_es)
