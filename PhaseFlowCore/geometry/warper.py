@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.geometry.fields import Field, Kind, Unit, plane_gradients
 from PhaseFlowCore.geometry.grids import Grid, blurred, few, lanczos, steps, tent
-from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
+from PhaseFlowCore.geometry.masks import signed_distances
 from PhaseFlowCore.geometry.morphing import halfway
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
@@ -25,13 +24,10 @@ _PLACES_AT_ONCE = 200_000
 
 # The kernel is applied once, to make the slices this much finer. Each frame then needs only a bilinear look-up.
 _FINER = 3
-_SURE_LEAD = 0.5
-# The RV ends in a dome. Its middle descends the most, and would otherwise leave a slice first, as a hole.
-_RV_LEADS, _DOME_WIDTH = (0.3, 5.0), 0.07
 # The LV leaves a slice from the septum, where the outflow tract opens, while it moves between these fractions of a gap.
-_LEAVING = (0.3, 0.7)
+_LEAVING, _DOME = (0.3, 0.7), (0.35, 0.8)
 # A heart that the stack's end cuts off is near its valves if it narrows there, by the area of its last two slices.
-_WIDENING = (0.88, 0.98)
+_WIDENING, _LEAVES_LATER = (0.88, 0.98), (-0.2, 0.25)
 BEYOND_THE_STACK = 2.5
 """Such a heart goes on beyond the stack, so the next slice there counts as this many gaps away."""
 # Only the heart and this fraction of its width around it move through the plane, and need the costly parts.
@@ -165,25 +161,9 @@ class FineStack:
         before, after = self.image[:-1, *heart], self.image[1:, *heart]
         self._bulges[1:slices, *fine_heart] = _finer(4 * halfway(before, after) - 2 * (before + after), lanczos)
 
-        masks = smoothed_masks(to_masks(self.labels[:, *heart]))
-        self._labels = torch.zeros_like(self._images, dtype=torch.uint8)
-        self._labels[1:-2, *fine_heart] = to_labels(_finer(masks, tent))
-        # Between two slices a label gives way to the next where their leads over the other labels balance.
-        lead = self.image.new_full((slices + 3, height, width), _SURE_LEAD)
-        own_lead = 2 * torch.maximum(masks.amax(1), 1 - masks.sum(1)) - 1
-        depth = (2 * blurred(masks[:, 0], _DOME_WIDTH * max(masks.shape[2:])) - 1).clamp_min(0)
-        dome = torch.where(self.labels[:, *heart] == RV, _RV_LEADS[0] + _RV_LEADS[1] * depth, 1)
-        lead[1:-2, *heart] = blurred(own_lead.clamp(0.02, _SURE_LEAD) * dome, 0.7)
-        changeover = (lead[:-1] / (lead[:-1] + lead[1:])).clamp(0.1, 0.9)
-        has_cavity = np.pad((labels == LV).any((1, 2)), 1)
-        for pair in np.flatnonzero(np.diff(has_cavity)).tolist():
-            begins = bool(has_cavity[pair + 1])
-            is_left, leaves_at = _leaving(labels, index := pair - 1 + begins)
-            if pair in (0, slices) and slices > 1:
-                own, inner = np.count_nonzero(labels[[index, index + 2 * begins - 1]], axis=(1, 2))
-                leaves_at += np.interp(own / max(inner, 1), _WIDENING, (-0.2, 0.25))
-            changeover[pair, is_left] = changeover.new_tensor(1 - leaves_at if begins else leaves_at)
-        self._changeover = changeover.flatten()
+        # For each slice and the next, from the one beyond the first: the distances in both.
+        self._corner = heart[0].start, heart[1].start
+        self._outlines = _outline_pairs(labels[:, *heart]).transpose(0, 1).contiguous().to(device)
 
     def image_at(self, places: Places) -> Tensor:
         row = 2 / (len(self._images) * self._fine_shape[0] - 1)
@@ -199,28 +179,56 @@ class FineStack:
         return own.addcmul_(change.addcmul_(bulge, 1 - places.fraction), places.fraction)
 
     def labels_at(self, places: Places) -> Tensor:
-        _, height, width = self._shape
-        x, y, before = places.x, places.y, places.before.int()
-        if places.fraction is not None:
-            nearest = (x + 0.5).int().add_((y + 0.5).int(), alpha=width).add_(before, alpha=height * width)
-            before += places.fraction > self._changeover.index_select(0, nearest.flatten()).view(x.shape)
-        place = (x * _FINER).add_(0.5).int().add_((y * _FINER).add_(0.5).int(), alpha=self._fine_shape[1])
-        place.add_(before, alpha=self._fine_shape[0] * self._fine_shape[1])
-        return self._labels.flatten().index_select(0, place.flatten()).view(x.shape)
+        _, pairs, height, width = self._outlines.shape
+        points = places.x.new_empty(2, *places.x.shape)
+        torch.sub(places.x, self._corner[1], out=points[0]).mul_(2 / max(width - 1, 1)).sub_(1)
+        torch.sub(places.y, self._corner[0], out=points[1]).clamp_(0, height - 1).add_(places.before, alpha=height)
+        points[1].mul_(2 / (pairs * height - 1)).sub_(1)
+        if places.fraction is None:
+            distances = _looked_up(self._outlines[:3], points)
+        else:
+            distances = torch.lerp(*_looked_up(self._outlines, points).chunk(2), places.fraction)
+        rv, left, cavity = distances.sign_().clamp_min_(0)
+        return torch.maximum(rv * RV, left * MYOCARDIUM).maximum(cavity * LV).byte()
 
 
-def _leaving(labels: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pixels in and beside the LV of its last slice, and the fraction of a gap after which each has left."""
-    is_left = ndimage.binary_dilation(labels[index] >= MYOCARDIUM, iterations=2)
-    points, right = np.argwhere(is_left), np.argwhere((labels == RV).any(0))
-    from_septum = points @ (points.mean(0) - right.mean(0) if right.size else np.ones(2))
-    return is_left, np.interp(from_septum, (from_septum.min(), from_septum.max()), _LEAVING)
+def _outline_pairs(labels: np.ndarray) -> Tensor:
+    """Return the `signed_distances` of each slice and the next, (slices + 2, 6, rows, columns).
+
+    Where one of the two lacks an outline, its distances are such that the outline leaves the slice in one piece.
+    """
+    distances, has_shape = signed_distances(np.pad(labels, ((1, 2), (0, 0), (0, 0))))
+    pairs = torch.stack([distances[:-1], distances[1:]], 1)
+    pairs.masked_fill_(torch.from_numpy(~(has_shape[:-1] | has_shape[1:]))[:, None, :, None, None], -1)
+    for pair, place in np.argwhere(has_shape[:-1] != has_shape[1:]).tolist():
+        side = int(has_shape[pair + 1, place])
+        own, index = pairs[pair, side, place], pair + side - 1
+        if place and not has_shape[pair + 1 - side, 1]:
+            leaves_at = _leaving(labels, index)
+        else:  # the RV and the apex end in a dome
+            leaves_at = _DOME[0] + np.ptp(_DOME) * (own / own.max()).clamp_min(0)
+        if pair in (0, len(labels)) and len(labels) > 1:
+            last, inner = np.count_nonzero(labels[[index, index + 2 * side - 1]], axis=(1, 2))
+            leaves_at = (leaves_at + np.interp(last / max(inner, 1), _WIDENING, _LEAVES_LATER) * bool(place)).clamp_max(
+                0.98
+            )
+        pairs[pair, 1 - side, place] = torch.minimum(own, own * (1 - 1 / leaves_at))
+    return pairs.flatten(1, 2)
+
+
+def _leaving(labels: np.ndarray, index: int) -> Tensor:
+    """Return the fraction of a gap after which the LV has left each pixel of its last slice, (rows, columns)."""
+    left, right = np.argwhere(labels[index] >= MYOCARDIUM), np.argwhere((labels == RV).any(0))
+    direction = left.mean(0) - right.mean(0) if right.size else np.ones(2)
+    from_septum = np.tensordot(direction, np.indices(labels.shape[1:]), 1)
+    return torch.from_numpy(np.interp(from_septum, np.percentile(left @ direction, (0, 100)), _LEAVING)).float()
 
 
 def _looked_up(planes: Tensor, points: Tensor) -> Tensor:
-    table = planes.flatten(0, 1).expand(PARTS, 1, -1, -1)
+    """Sample (..., slices, rows, columns) planes, which lie one below another, at (2, n, t) points: (..., n, t)."""
+    table = planes.view(1, -1, planes.shape[-3] * planes.shape[-2], planes.shape[-1]).expand(PARTS, -1, -1, -1)
     found = functional.grid_sample(table, points.view(2, PARTS, 1, -1).movedim(0, -1), "bilinear", "border", True)
-    return found.view(points.shape[1:])
+    return found.transpose(0, 1).reshape(*planes.shape[:-3], *points.shape[1:])
 
 
 def _finer(values: Tensor, kernel: Callable[[Tensor, int], Tensor]) -> Tensor:

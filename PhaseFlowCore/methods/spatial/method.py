@@ -38,7 +38,7 @@ from PhaseFlowCore.vocabulary import LV, RV, Progress
 _DRAW_TAUS = (0.0, 0.2, 0.4, 0.6, 0.8)
 _STACKS_AT_ONCE = 2
 # The myocardium keeps its volume, but trabeculae merge into it, and then count as wall.
-_WALL_AT_ES = 1.025
+WALL_AT_ES = 1.025
 # A frame is tracked if the slices that it has held this fraction of the LV at ED.
 _LEAST_KNOWN = 0.2
 # Frames that reach less of the stroke than this say too little of how the heart will go on.
@@ -175,7 +175,7 @@ class SpatialPredictor(Predictor):
             # A heart that hardly moves has little room to differ.
             velocity = velocity + departure.scaled(min(1.0, 5 * abs(ratios[0] - 1)))
         if self._meets_efs or plan.ef_source == "user":
-            wall = _WALL_AT_ES ** float(relative_stroke(ratios[0])) if self.has_long_axis_prior else np.nan
+            wall = WALL_AT_ES ** float(relative_stroke(ratios[0])) if self.has_long_axis_prior else np.nan
             return self.ef_control.controlled(velocity, ratios, wall=wall)
         return velocity
 

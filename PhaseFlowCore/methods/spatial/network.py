@@ -23,7 +23,7 @@ CONDITIONS = 6
 FIELD_STRIDE = 2
 # These are fractions of the view's width.
 _OUTPUT_SCALE, _NOISE_SCALE, _NOISE_GRAIN = 0.04, 0.012, 0.06
-_BROAD_GRAIN = 0.125
+_BROAD_GRAIN, _RV_GRAIN = 0.125, 0.1
 _REACH, _SLIDING_REACH = 0.07, 0.03
 _CONTEXT_CHANNELS = 8
 
@@ -73,9 +73,11 @@ class SpatialFlow(nn.Module):
             velocity = output * (_OUTPUT_SCALE * output.shape[-1])
             if self.has_long_axis_prior:
                 # The prior sets how far the LV descends, and the network only how the RV and the rest differ.
-                left = ramp(blurred(_nearby(scene[:, 2:4], ends).amax(1), _SLIDING_REACH * output.shape[-1]), 0.1, 0.6)
+                left = ramp(blurred(_nearby(scene[:, 2:4], ends).amax(1), _SLIDING_REACH * output.shape[-1]), 0.2, 0.8)
                 descent = conditions[:, CONDITIONS].view(-1, 1, 1, 1) * output.shape[-1]
-                velocity = torch.cat([velocity[:, :2], velocity[:, 2:] * (1 - left) - descent], 1)
+                # The rest is smooth, so that the RV leaves a slice in one piece.
+                rest = blurred(velocity[:, 2:], _RV_GRAIN * output.shape[-1]) * (1 - left)
+                velocity = torch.cat([velocity[:, :2], rest - descent], 1)
         return Expectation(velocity * gate, features, gate, ends)
 
     def refine(self, expected: Expectation, point: Tensor, tau: Tensor) -> Tensor:

@@ -13,9 +13,9 @@ from PhaseFlowCore.anatomy.orientation import orient
 from PhaseFlowCore.anatomy.sectors import sector_fractions
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.geometry.fields import determinant, integrate, source_slices, warp
-from PhaseFlowCore.geometry.grids import blurred, ramp
+from PhaseFlowCore.geometry.grids import ramp
 from PhaseFlowCore.geometry.warper import BEYOND_THE_STACK
-from PhaseFlowCore.methods.spatial.method import SpatialPredictor
+from PhaseFlowCore.methods.spatial.method import WALL_AT_ES, SpatialPredictor
 from PhaseFlowCore.methods.spatial.network import FIELD_STRIDE, Expectation, SpatialFlow, scene
 from PhaseFlowCore.model.weights import weight_bytes
 from PhaseFlowCore.networks.rectified_flow import point_on_path
@@ -31,7 +31,7 @@ from PhaseFlowCore.vocabulary import LV, RV
 
 _SQUARING_STEPS = 4
 _LEAST_DETERMINANT = 0.25
-_LABEL_SHARPNESS = 8.0
+_LABEL_SHARPNESS = 2.5
 _WALL_DRIFT, _DRIFT_WEIGHT = 0.02, 8.0
 _SLICES_A_STACK = 10
 _DRAWS, _FEWEST_PATIENTS, _MOST_PATIENTS = 6, 3, 40
@@ -108,11 +108,13 @@ class SpatialObjective(nn.Module):
         coarse = integrate(expected.field * to_voxels, _SQUARING_STEPS, ends)
         finer = functional.interpolate(coarse, scale_factor=FIELD_STRIDE, mode="bilinear")
         field = finer * finer.new_tensor([FIELD_STRIDE, FIELD_STRIDE, 1]).view(3, 1, 1)
-        image, soft = warp(torch.cat([source[:, :1], blurred(source[:, 1:], 0.9)], 1), field, ends).split([1, 3], 1)
-        beyond = source_slices(field, ends)[1][:, None] / BEYOND_THE_STACK
+        image, distances, present = warp(torch.cat([source[:, :1], batch["outlines"]], 1), field, ends).split(
+            [1, 3, 3], 1
+        )
+        present = present - source_slices(field, ends)[1][:, None] / BEYOND_THE_STACK
         # Nearly as hard as the labels will be, so that no volume is lost to a blend that no label map can show.
-        masks = (_LABEL_SHARPNESS * torch.cat([1 - soft.sum(1, keepdim=True), soft], 1)).softmax(1)[:, 1:]
-        masks = masks * ramp(beyond, 0.8, 0.2)
+        rv, left, cavity = (torch.sigmoid(_LABEL_SHARPNESS * distances) * ramp(present, 0.1, 0.9)).unbind(1)
+        masks = torch.stack([rv * (1 - left), (left - cavity).clamp_min(0), cavity], 1)
 
         def by_stack(planes: Tensor) -> Tensor:
             return together @ (planes * observed).sum((2, 3))
@@ -121,7 +123,7 @@ class SpatialObjective(nn.Module):
         squares = by_stack(masks.square() + target[:, 1:].square())
         volume_errors = (sizes - true_sizes).abs() / (torch.maximum(usual, true_sizes) + 50)
         # Some experts draw more wall at ES. Tracking follows them, and a prediction keeps the wall's volume.
-        drift = ((sizes - usual)[:, 1].abs() / (usual[:, 1] + 50) - _WALL_DRIFT).clamp_min(0)
+        drift = ((sizes - WALL_AT_ES * usual)[:, 1].abs() / (usual[:, 1] + 50) - _WALL_DRIFT).clamp_min(0)
         is_whole = (together @ (1 - batch["labelled"]) == 0).float()
         drift = weighted_mean(drift[len(ends) // 2 :], is_whole[len(ends) // 2 :])
         volumes = determinant(coarse, ends)

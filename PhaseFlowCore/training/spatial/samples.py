@@ -11,7 +11,7 @@ from torch import Tensor
 from PhaseFlowCore.cohorts.cache import CachedArrays
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.geometry.grids import resample
-from PhaseFlowCore.geometry.masks import to_masks
+from PhaseFlowCore.geometry.masks import signed_distances, to_labels, to_masks
 from PhaseFlowCore.methods.spatial.network import CONDITIONS, HeartView
 from PhaseFlowCore.study.layout import window_within
 from PhaseFlowCore.training.augmentation import jittered, recontrasted
@@ -50,7 +50,8 @@ class SpatialSamples:
     def draw(self, random: Generator) -> dict[str, Tensor]:
         """Return a sample of n slices from base to apex.
 
-        It holds `source` and `target` (n, 4, s, s), each an image and its masks; where the target was `observed`
+        It holds `source` and `target` (n, 4, s, s), each an image and its masks; the source's `outlines` (n, 6, s, s),
+        which are its `signed_distances` and whether the slice has each; where the target was `observed`
         (n, 1, s, s); whether it is `labelled`, and `shown` to the prediction (n,); the `conditions`; and `gap` (n,),
         the distance between slices in pixels of the view.
         """
@@ -78,7 +79,9 @@ class SpatialSamples:
             # Exact whole-heart measurements would identify the patient, and invite memorisation.
             conditions[:, :CONDITIONS] += 0.06 * random.standard_normal(CONDITIONS, np.float32)
         shown = random.random(len(slices)) < (random.uniform(0.3, 0.95) if random.random() < _PARTLY_KNOWN else 0)
+        distances, has_shape = signed_distances(to_labels(source_masks).numpy())
         return {
+            "outlines": torch.cat([distances, torch.from_numpy(has_shape)[..., None, None].expand_as(distances)], 1),
             "source": torch.cat([images[:, :1], source_masks], 1),
             "target": torch.cat([images[:, 1:], target_masks], 1),
             "observed": (observed > 0.99).float(),
