@@ -207,13 +207,18 @@ def _outline_pairs(labels: np.ndarray) -> Tensor:
             leaves_at = _leaving(labels, index)
         else:  # the RV and the apex end in a dome
             leaves_at = _DOME[0] + np.ptp(_DOME) * (own / own.max()).clamp_min(0)
-        if pair in (0, len(labels)) and len(labels) > 1:
-            last, inner = np.count_nonzero(labels[[index, index + 2 * side - 1]], axis=(1, 2))
-            leaves_at = (leaves_at + np.interp(last / max(inner, 1), _WIDENING, _LEAVES_LATER) * bool(place)).clamp_max(
-                0.98
-            )
+        if place and pair in (0, len(labels)):
+            leaves_at = (leaves_at + np.interp(goes_on(labels, index), (0, 1), _LEAVES_LATER)).clamp_max(0.98)
         pairs[pair, 1 - side, place] = torch.minimum(own, own * (1 - 1 / leaves_at))
     return pairs.flatten(1, 2)
+
+
+def goes_on(labels: np.ndarray, index: int) -> float:
+    """Return from 0 to 1 how surely the heart goes on beyond a slice, which it can only at an end of the stack."""
+    if index not in (0, len(labels) - 1) or len(labels) == 1:
+        return 0.0
+    last, inner = np.count_nonzero(labels[[index, -2 if index else 1]], axis=(1, 2))
+    return float(np.interp(last / max(inner, 1), _WIDENING, (0, 1)))
 
 
 def _leaving(labels: np.ndarray, index: int) -> Tensor:

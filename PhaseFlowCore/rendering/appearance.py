@@ -21,6 +21,7 @@ from PhaseFlowCore.networks.appearance import CHANGE_UNIT, AppearanceFlow
 from PhaseFlowCore.networks.rectified_flow import follow, velocity_towards
 from PhaseFlowCore.rendering.drafts import DraftView, Scenes, damaged
 from PhaseFlowCore.rendering.noise import Noise
+from PhaseFlowCore.study.labels import box_around
 from PhaseFlowCore.study.layout import as_type, to_planes
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import Progress
@@ -28,7 +29,7 @@ from PhaseFlowCore.vocabulary import Progress
 _TAUS = (0.0, 0.25, 0.5, 0.72, 0.88)
 _SLICES_AT_ONCE, _EDGE_PIXELS = 4, 5
 # No frame lies further than this from a key frame or an acquired one, in an adult heart's mean motion.
-_REACH_MM = 1.7
+_REACH_MM = 2.2
 # In real cines this much of the finest detail is the same in every frame, and the rest changes over about two frames.
 _LASTING_DETAIL, _NOISE_MEMORY = 0.82, 0.6
 # Across a shorter part of the cycle, the noise of a gap's two ends says more of its own than new noise would.
@@ -45,9 +46,9 @@ class Painter:
         self._progress, self._done = progress, 0.0
         self._generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, 1)))
         self._device, plane = next(flow.parameters()).device, motion.velocities.grid.plane
+        self._batch = _SLICES_AT_ONCE if self._device.type == "cpu" else len(stack.planes)
         # Every key frame of a slice starts from one noise, so that they invent the same details.
-        padded = [length + -length % flow.stride for length in self._view.shape]
-        self._starts = torch.randn(len(stack.planes), 1, *padded, generator=self._generator)
+        self._starts = torch.randn(len(stack.planes), 1, *self._view.shape, generator=self._generator)
         down, across = (ramp(torch.arange(length), 0, _EDGE_PIXELS) for length in self._view.shape)
         self._inside = (down * down.flip(0))[:, None] * across * across.flip(0)
 
@@ -121,24 +122,29 @@ class Painter:
 
     def _change(self, scenes: Scenes, slices: np.ndarray) -> Tensor:
         """Return what the flow adds to the drafts, (n, 1, rows, columns) on the crop and in the input's units."""
-        view, (rows, columns) = self._view, self._view.shape
-
-        def sample(start: Tensor, scene: Tensor, conditions: Tensor) -> Tensor:
+        view, change = self._view, damaged(scenes.planes) * self._inside
+        for part in torch.nonzero(change.flatten(1).any(1))[:, 0].split(self._batch):
             self._progress("Generating the images", 0.85 + 0.1 * self._done)
-
-            def velocity(point: Tensor, tau: float) -> Tensor:
-                expected = self._flow(point, point.new_full((len(point), 1, 1, 1), tau), scene, conditions)
-                return velocity_towards(expected, point, tau)
-
-            return follow(velocity, start, _TAUS)
-
-        change = damaged(scenes.planes) * self._inside
-        if (shown := change.flatten(1).any(1)).any():
-            starts = self._starts[slices][shown]
-            planes = functional.pad(scenes.planes[shown], (0, starts.shape[3] - columns, 0, starts.shape[2] - rows))
-            inputs = (part.to(self._device) for part in (starts, planes, scenes.conditions[shown]))
-            change[shown] *= in_batches(sample, _SLICES_AT_ONCE, *inputs, bfloat16=True)[..., :rows, :columns].cpu()
+            box = box_around(change[part, 0].amax(0).numpy() > 0, 1)
+            planes = torch.cat([self._starts[slices[part.numpy()]][..., *box], scenes.planes[part][..., *box]], 1)
+            rows, columns = planes.shape[2:]
+            planes = functional.pad(
+                planes, (0, -columns % self._flow.stride, 0, -rows % self._flow.stride), "replicate"
+            )
+            inputs = planes.to(self._device), scenes.conditions[part].to(self._device)
+            change[part, :, *box] *= in_batches(self._sample, len(part), *inputs, bfloat16=True)[
+                ..., :rows, :columns
+            ].cpu()
         return CHANGE_UNIT * view.span * functional.interpolate(change, view.grid.shape, mode="bicubic")
+
+    def _sample(self, planes: Tensor, conditions: Tensor) -> Tensor:
+        """Follow the flow from the noise in the first of the planes. The rest are the scene."""
+
+        def velocity(point: Tensor, tau: float) -> Tensor:
+            expected = self._flow(point, point.new_full((len(point), 1, 1, 1), tau), planes[:, 1:], conditions)
+            return velocity_towards(expected, point, tau)
+
+        return follow(velocity, planes[:, :1], _TAUS)
 
     def _propagated(self, change: Tensor, slices: np.ndarray, key: int, frame: int) -> Tensor:
         """Return a key frame's change, warped within the plane to another frame."""

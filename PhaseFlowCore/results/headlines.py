@@ -19,6 +19,10 @@ SET_BY_USER = "set by you"
 
 _EF_ORIGINS = {"user": SET_BY_USER, "sampled": "one random draw", "measured": "set to the cine's own"}
 _HEART_RATE_ORIGINS = {"user": SET_BY_USER, "input": "from the input", "assumed": "assumed"}
+_APPEARANCES = {
+    "generated": "The synthesized images are generated: a network repainted the warp, and invented their fine detail.",
+    "warp": "The synthesized images are a pure warp of the acquired ones.",
+}
 _PATTERNS = {"percent": "{:.1f}%", "ml": "{:.0f} mL", "g": "{:.0f} g", "cm2": "{:.1f} cm2"}
 # In points of EF. The labels are whole voxels, so a request is never met exactly.
 _MISSED_BY = 1.0
@@ -86,6 +90,8 @@ def remarks(summary: Mapping[str, Any]) -> list[str]:
         sentences.append(f"{counted(len(filled), 'image')} filled or repaired." if filled else "No image was filled.")
     if (marked := summary.get("marked_segments")) is not None:
         sentences.append(f"Segments that contract less than normal ones: {spans(marked) or 'none'}. {RESEARCH_AID}")
+    if summary["appearance"]:
+        sentences.append(_APPEARANCES[summary["appearance"]])
     if summary["labels_source"] == "user":
         sentences.append("Your mask was used.")
     return [*sentences, *filter(None, [group_remark(summary)])]

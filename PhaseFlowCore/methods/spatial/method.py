@@ -12,6 +12,7 @@ from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, ends_of, in_chunks, joined
 from PhaseFlowCore.geometry.grids import Grid, few, resample
 from PhaseFlowCore.geometry.masks import to_masks
+from PhaseFlowCore.geometry.warper import goes_on
 from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.interface import BeatPlan, Method, Motion, Predictor, Priors
 from PhaseFlowCore.methods.priors import PooledPriors
@@ -33,7 +34,7 @@ from PhaseFlowCore.options import Region
 from PhaseFlowCore.study.labels import box_around, label_counts
 from PhaseFlowCore.study.layout import Window, apply_window, window_within
 from PhaseFlowCore.study.study import Study
-from PhaseFlowCore.vocabulary import LV, RV, Progress
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV, Progress
 
 _DRAW_TAUS = (0.0, 0.2, 0.4, 0.6, 0.8)
 _STACKS_AT_ONCE = 2
@@ -175,9 +176,20 @@ class SpatialPredictor(Predictor):
             # A heart that hardly moves has little room to differ.
             velocity = velocity + departure.scaled(min(1.0, 5 * abs(ratios[0] - 1)))
         if self._meets_efs or plan.ef_source == "user":
-            wall = WALL_AT_ES ** float(relative_stroke(ratios[0])) if self.has_long_axis_prior else np.nan
-            return self.ef_control.controlled(velocity, ratios, wall=wall)
+            return self.ef_control.controlled(velocity, ratios, wall=self._wall_ratio(ratios[0]))
         return velocity
+
+    def _wall_ratio(self, lv_ratio: float) -> float:
+        """Return the wall's labelled volume over its present one, or NaN to leave it free.
+
+        The tissue keeps its volume, and more of it descends into a stack that ends below the base.
+        """
+        if not self.has_long_axis_prior:
+            return np.nan
+        anatomy, base = self.stack.anatomy, self.stack.anatomy.lv_slices[0]
+        slices = goes_on(anatomy.labels, base) * self._view.descent_mm(lv_ratio)[base] / anatomy.gap_mm
+        wall = anatomy.areas[MYOCARDIUM]
+        return float(WALL_AT_ES ** relative_stroke(lv_ratio) + slices * wall[base] / max(wall.sum(), 1))
 
     def _simulated(
         self, velocity: Field, fractions: np.ndarray, ratios: np.ndarray, plan: BeatPlan

@@ -155,6 +155,13 @@ class HeartView:
         """Return the distance between the view's slices."""
         return self.anatomy.gap_mm * (abs(self.slices[1] - self.slices[0]) if len(self.slices) > 1 else 1)
 
+    def descent_mm(self, lv_ratio: float) -> np.ndarray:
+        """Return the prior's velocity towards the apex in each of the stack's slices, for a change of the LV's size."""
+        anatomy, half = self.anatomy, self.gap_mm / 2
+        # The apex stays still, half a slice beyond the last cavity. Above the valve plane the atria stretch.
+        to_apex = (anatomy.length_mm + half - anatomy.depth_mm.clip(-half)).clip(0) * anatomy.is_covered
+        return _SHORTENING * relative_stroke(lv_ratio) * to_apex
+
     def conditions(self, lv_ratio: float, rv_ratio: float) -> np.ndarray:
         """Return (slices, CONDITIONS + 1) float32. The ratios are each cavity's size in the target over the source.
 
@@ -162,15 +169,13 @@ class HeartView:
         """
         scale = self.anatomy.pose.radius_mm / USUAL_RADIUS_MM
         depth, length = self.anatomy.depth_mm[self.slices], self.anatomy.length_mm
-        # The apex stays still, half a slice beyond the last cavity. Above the valve plane the atria stretch.
-        to_apex = (length + self.gap_mm / 2 - depth.clip(-self.gap_mm / 2)).clip(0) * self.anatomy.is_covered
         columns = [
             (2 * depth / length - 1).clip(-2, 2),
             np.tanh(depth / (15 * scale)),
             np.tanh((length - depth) / (15 * scale)),
             np.clip(2 * np.log(self.gap_mm / scale / _USUAL_GAP_MM), -1, 1) if len(self.slices) > 1 else 0.0,
             *(1.5 * np.log(np.clip([lv_ratio, rv_ratio], 0.12, 8))),
-            _SHORTENING * relative_stroke(lv_ratio) * to_apex / (_VIEW_PER_RADIUS * self.anatomy.pose.radius_mm),
+            self.descent_mm(lv_ratio)[self.slices] / (_VIEW_PER_RADIUS * self.anatomy.pose.radius_mm),
         ]
         return np.stack(np.broadcast_arrays(*columns), 1).astype(np.float32)
 

@@ -122,9 +122,10 @@ class SpatialObjective(nn.Module):
         sizes, true_sizes, usual = by_stack(masks), by_stack(target[:, 1:]), by_stack(source[:, 1:])
         squares = by_stack(masks.square() + target[:, 1:].square())
         volume_errors = (sizes - true_sizes).abs() / (torch.maximum(usual, true_sizes) + 50)
-        # Some experts draw more wall at ES. Tracking follows them, and a prediction keeps the wall's volume.
+        # Tracking follows the labels. A prediction keeps the wall's volume, where the stack holds all of it.
         drift = ((sizes - WALL_AT_ES * usual)[:, 1].abs() / (usual[:, 1] + 50) - _WALL_DRIFT).clamp_min(0)
-        is_whole = (together @ (1 - batch["labelled"]) == 0).float()
+        is_cut = source[ends[:, 0], 3].flatten(1).amax(1) > 0
+        is_whole = ((together @ (1 - batch["labelled"]) == 0) & ~is_cut).float()
         drift = weighted_mean(drift[len(ends) // 2 :], is_whole[len(ends) // 2 :])
         volumes = determinant(coarse, ends)
         wall = functional.avg_pool2d(masks[:, 1:2].detach(), FIELD_STRIDE)[:, 0]
