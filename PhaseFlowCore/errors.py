@@ -6,12 +6,11 @@ from pathlib import Path
 EXTRA_OF_MODULE = {
     "av": "mp4",
     "highdicom": "dicom",
+    "huggingface_hub": "perceptual",
     "lightning_fabric": "train",
     "matplotlib": "train",
     "tensorboard": "train",
-    "torch_fidelity": "perceptual",
     "torchmetrics": "train",
-    "torchvision": "perceptual",
 }
 
 # torch raises a plain RuntimeError for the CPU's memory, and for that of a GPU's libraries.

@@ -8,10 +8,10 @@ from PhaseFlowCore.cli.flags import add_data_argument, user_path
 from PhaseFlowCore.options import DEVICES
 
 if TYPE_CHECKING:
+    from PhaseFlowCore.evaluation.backbones import Backbones
     from PhaseFlowCore.evaluation.comparison import Evaluation
-    from PhaseFlowCore.evaluation.perceptual import Backbones
 
-FIGURES = ("beat", "protocols", "controls", "seeds", "stacks", "gaps", "spoiled", "measure", "simulation")
+FIGURES = ("beat", "protocols", "controls", "seeds", "stacks", "gaps", "spoiled", "measure", "simulation", "appearance")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,10 +42,12 @@ def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     """Declare the flags that `experiment` has too."""
     parser.add_argument("--split", choices=("test", "val", "train", "all"), default="test", help="default: test")
     parser.add_argument(
-        "--perceptual", action="store_true", help="compute LPIPS and FID; torch fetches their backbones"
+        "--perceptual",
+        action="store_true",
+        help="compute LPIPS and FID; their backbones come from Hugging Face (650 MB)",
     )
     parser.add_argument(
-        "--backbones", type=user_path, metavar="DIR", help="compute LPIPS and FID with this copy of torch's hub folder"
+        "--backbones", type=user_path, metavar="DIR", help="compute LPIPS and FID with the backbones in this folder"
     )
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
 
@@ -68,12 +70,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 def chosen_backbones(arguments: argparse.Namespace, device: str) -> "Backbones | str":
     """Return the networks of LPIPS and FID, or a sentence on why there are none."""
-    from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, load_backbones
+    from PhaseFlowCore.evaluation.backbones import NOT_ASKED, load_backbones
 
     if not (arguments.perceptual or arguments.backbones):
         return NOT_ASKED
     if isinstance(backbones := load_backbones(arguments.backbones, device), str):
         print(f"LPIPS and FID will not be computed. {backbones}")
+    else:
+        print(backbones.description)
     return backbones
 
 

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from PhaseFlowCore.errors import NoHeartError
-from PhaseFlowCore.evaluation.perceptual import Backbones, PerceptualTally
+from PhaseFlowCore.evaluation.backbones import Backbones
+from PhaseFlowCore.evaluation.perceptual import PerceptualTally
 from PhaseFlowCore.evaluation.plot_data import PlotData, predicted_plot_data, real_plot_data
 from PhaseFlowCore.evaluation.scoring import Scores, observed_sequences, score_images
 from PhaseFlowCore.evaluation.statistics import paired_tests, summarise_scores
@@ -84,7 +85,7 @@ def _score_case(
     scores = {"refused": 0.0} | prediction.scores
     cine = prediction.cine if cycle.whole.any() else None
     if cine is not None and (sequences := observed_sequences(cycle, cine, size)):
-        scores |= score_images(sequences) | ({"lpips": tally.add(sequences)} if tally else {})
+        scores |= score_images(sequences) | ({"lpips": tally.add_frames(sequences)} if tally else {})
     return CaseScores(patient.name, patient.disease, subject.drawn_only(scores | of_field), arrays)
 
 
@@ -104,8 +105,8 @@ class Comparison:
     baselines: list[MethodScores]
     pairs: list[tuple[str, str]]
     """Each method to be tested, and the one to test it against."""
-    no_perceptual: str | None
-    """Why LPIPS and FID were not computed."""
+    backbones: Backbones | str
+    """Or why LPIPS and FID were not computed."""
     details: dict[str, Any]
     """More entries for the summary."""
     trials: Sequence[TrialScores] = ()
@@ -114,6 +115,13 @@ class Comparison:
     def methods(self) -> dict[str, MethodScores]:
         """Return the models and the baselines that apply to any patient, by name."""
         return {method.name: method for method in self.models + self.baselines if method.cases}
+
+    @property
+    def perceptual_note(self) -> str:
+        """Return the weights behind LPIPS and FID, or why they were not computed."""
+        if isinstance(self.backbones, str):
+            return f"LPIPS and FID: not computed. {self.backbones}"
+        return self.backbones.description
 
     @property
     def warnings(self) -> list[str]:
@@ -142,7 +150,8 @@ class Comparison:
             "seen_in_training": self.seen,
             "partly_labelled": sum(not patient.is_fully_labelled for patient in self.part.patients),
             **self.details,
-            "perceptual": f"LPIPS and FID: not computed. {self.no_perceptual}" if self.no_perceptual else "computed",
+            "perceptual": self.perceptual_note if isinstance(self.backbones, str) else "computed",
+            "backbones": None if isinstance(self.backbones, str) else self.backbones.description,
             "labelled_by_segmenting": [name for name, method in methods.items() if method.segmented],
             "methods": estimates,
             "real": summarise_scores(case.scores for case in self.real.cases),
@@ -171,7 +180,7 @@ class Evaluation:
         timed = {"timed_curves": {timing.cohort: timing.summary for timing in self.timings}} if self.timings else {}
         if len(cohorts) == 1:
             return self.comparisons[0].summary | timed
-        perceptual = {"perceptual": self.comparisons[0].summary["perceptual"]} if cohorts else {}
+        perceptual = {key: self.comparisons[0].summary[key] for key in ("perceptual", "backbones") if cohorts}
         return _provenance(self.model, self.split) | perceptual | {"cohorts": cohorts} | timed
 
 

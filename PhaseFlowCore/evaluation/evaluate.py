@@ -6,12 +6,12 @@ from pathlib import Path
 
 from PhaseFlowCore.cohorts.data import read_data
 from PhaseFlowCore.cohorts.splits import count_seen
+from PhaseFlowCore.evaluation.backbones import NOT_ASKED, Backbones
 from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation, score_patients
-from PhaseFlowCore.evaluation.perceptual import NOT_ASKED, Backbones
 from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS, plain_baselines
 from PhaseFlowCore.evaluation.subjects import Contestant, held_out, held_out_curves
 from PhaseFlowCore.evaluation.timing import score_timing
-from PhaseFlowCore.evaluation.trials import cines, measurements, stacks
+from PhaseFlowCore.evaluation.trials import appearance, cines, measurements, stacks
 from PhaseFlowCore.evaluation.trials.trial import TrialScores
 from PhaseFlowCore.methods.folder import ModelFolder, ModelPath
 from PhaseFlowCore.pipeline.engine import Engine
@@ -19,10 +19,18 @@ from PhaseFlowCore.training.recipes import stored_recipe
 
 TRIALS = {
     "stacks": (stacks.ED_AND_ES, stacks.ES_ALONE),
-    "gaps": (cines.EVERY_FOURTH, cines.TWO_SLICES),
+    "gaps": (
+        cines.EVERY_FOURTH,
+        cines.AROUND_ES,
+        cines.LAST_QUARTER,
+        cines.SCATTERED,
+        cines.TWO_SLICES,
+        cines.LOST_SLICE,
+    ),
     "spoiled": (cines.ARRHYTHMIA, cines.SHIFT, cines.CLEAN),
     "measure": (measurements.MEASURE,),
     "simulation": (measurements.SIMULATED, measurements.WEAKENED),
+    "appearance": (appearance.APPEARANCE,),
 }
 """By the group of scores that each belongs to. All need a method that tracks."""
 FIGURES = ("beat", "protocols", *PROBES, *TRIALS)
@@ -44,7 +52,7 @@ def evaluate(
     data, comparisons = read_data(roots, training.seed), []
     curves = held_out_curves(data, split)
     for part in held_out(data, split, engine.model) if data.cohorts or not curves else ():
-        trials = [TrialScores(trial, engine) for trial in chosen]
+        trials = [TrialScores(trial, engine, backbones) for trial in chosen]
         methods = models + plain_baselines(part.others, method.priors)
         real, scored = score_patients(part, methods, engine.model, backbones, training.score_size, trials)
         comparison = Comparison(
@@ -56,7 +64,7 @@ def evaluate(
             models=scored[: len(models)],
             baselines=scored[len(models) :],
             pairs=[(other.name, scored[0].name) for other in scored[1:]],
-            no_perceptual=backbones if isinstance(backbones, str) else None,
+            backbones=backbones,
             details={"score_size": training.score_size},
             trials=[trial for trial in trials if trial.scores],
         )

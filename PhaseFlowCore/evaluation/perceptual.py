@@ -1,104 +1,128 @@
-"""LPIPS and FID, from torchmetrics. Without their pretrained backbones they are not computed at all."""
+"""How real a set of pictures looks: streaks in the wall, LPIPS, FID, KID and a linear probe."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-from pathlib import Path
-from pickle import UnpicklingError
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
-from torchmetrics.image.fid import FrechetInceptionDistance
+from scipy import ndimage
 
-from PhaseFlowCore.errors import missing_extra
+from PhaseFlowCore.evaluation.backbones import Backbones
+from PhaseFlowCore.evaluation.scoring import Scores, SequencePair, resized
+from PhaseFlowCore.training.cycles import Cycle
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
-BACKBONE_FILES = ("alexnet-owt-7be5be79.pth", "weights-inception-2015-12-05-6726825d.pth")
-NOT_ASKED = "They were not asked for; add --perceptual or --backbones."
-# The paper's size. AlexNet cannot take the smallest observed boxes as they are.
-_SIZE = 128
-
-
-@dataclass(frozen=True)
-class Backbones:
-    """The pretrained networks behind LPIPS and FID."""
-
-    distance: Callable[[Tensor, Tensor], Tensor]
-    """The mean LPIPS of two batches of (n, 3, rows, columns) images in [-1, 1]."""
-    features: nn.Module
-    """(n, 3, rows, columns) uint8 images to (n, features)."""
-    device: str
+CROP_MM, FOLDS = 90, 5
+# The paper's size for whole frames, and the least that the backbones take.
+_FRAME_PIXELS, _LEAST_PIXELS = 128, 32
+_WINDOW_PERCENTILES = (0.5, 99.5)
 
 
-def load_backbones(folder: Path | None, device: str) -> Backbones | str:
-    """Return the backbones, or a sentence on why they are missing.
+class Crops(NamedTuple):
+    """One patient's synthesized and real ES around the LV. Each is (slices, rows, columns)."""
 
-    `folder` is a copy of torch's hub folder, and then nothing is downloaded. None leaves the fetching to torch.
+    made: np.ndarray
+    """Both images are in [0, 1]."""
+    real: np.ndarray
+    labels: np.ndarray
+    """Of the real image."""
+    made_labels: np.ndarray | None = None
+    """Without them, the synthesized wall is taken to lie where the real one does."""
+
+
+def es_crops(cycle: Cycle, image: np.ndarray, labels: np.ndarray) -> Crops:
+    """Crop a synthesized (slices, rows, columns) ES and its labels beside the real one, at the images' own resolution.
+
+    The real ES alone sets the slices, which are those with LV cavity, the square and the window of grey values.
     """
-    for name in BACKBONE_FILES:
-        if folder and not (folder / "checkpoints" / name).is_file():
-            return f"The backbones' folder has no checkpoints/{name}."
-    for module in ("torchvision", "torch_fidelity"):
-        try:
-            import_module(module)
-        except ImportError:
-            return str(missing_extra(module))
-        except RuntimeError as error:
-            return f"The package {module} does not work with this build of PyTorch ({error})."
-    from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
-
-    usual = torch.hub.get_dir()
-    try:
-        torch.hub.set_dir(str(folder or usual))
-        lpips = LearnedPerceptualImagePatchSimilarity("alex").to(device)
-        return Backbones(lpips, FrechetInceptionDistance().inception.to(device), device)
-    except (OSError, RuntimeError, EOFError, UnpicklingError) as error:
-        return f"The backbones could not be fetched or read ({type(error).__name__})."
-    finally:
-        torch.hub.set_dir(usual)
+    truth = cycle.labels[:, cycle.es]
+    slices = np.flatnonzero((truth == LV).any((1, 2)))
+    sides = np.rint(CROP_MM / cycle.layout.grid.spacing[::-1]).clip(_LEAST_PIXELS).astype(int)
+    corner = np.rint(np.argwhere(truth >= MYOCARDIUM).mean(0)[1:] - sides / 2).astype(int)
+    spans = zip(corner, sides, truth.shape[1:], strict=True)
+    box = np.ix_(slices, *((start + np.arange(side)).clip(0, length - 1) for start, side, length in spans))
+    low, high = np.percentile(real := cycle.images[:, cycle.es][box], _WINDOW_PERCENTILES)
+    made, real = (((one - low) / max(high - low, 1e-9)).clip(0, 1) for one in (image[box], real))
+    return Crops(made, real, truth[box], labels[box])
 
 
+def streaks(crops: Crops) -> float:
+    """Return the wall's fine detail around the ring over that across it, relative to the real image's.
+
+    Spokes give more than 1. It is NaN where either image has no wall.
+    """
+
+    def around_over_across(images: np.ndarray, labels: np.ndarray) -> float:
+        sums = np.zeros(2)
+        for image, plane in zip(images.astype(float), labels, strict=True):
+            if (wall := plane == MYOCARDIUM).any():
+                y, x = (np.argwhere(wall) - np.argwhere(plane >= MYOCARDIUM).mean(0)).T
+                down, right = (slope[wall] for slope in np.gradient(image - ndimage.gaussian_filter(image, 1)))
+                sums += np.abs([down * x - right * y, down * y + right * x]) @ (1 / np.hypot(x, y).clip(1))
+        return sums[0] / sums[1] if sums.all() else np.nan
+
+    made_labels = crops.labels if crops.made_labels is None else crops.made_labels
+    return around_over_across(crops.made, made_labels) / around_over_across(crops.real, crops.labels)
+
+
+@dataclass(eq=False)
 class PerceptualTally:
-    """Collect one method's frames, patient by patient."""
+    """Collect the features of one method's images and of the real ones, patient by patient."""
 
-    def __init__(self, backbones: Backbones) -> None:
-        self._backbones = backbones
-        self._fid: FrechetInceptionDistance | None = None
+    backbones: Backbones
+    made: list[np.ndarray] = field(default_factory=list)
+    real: list[np.ndarray] = field(default_factory=list)
 
-    @torch.no_grad()
-    def add(self, sequences: list[tuple[np.ndarray, np.ndarray]]) -> float:
-        """Add a patient's predicted and real (t, rows, columns) sequences in [0, 1], and return their mean LPIPS."""
-        distances = []
-        for pair in sequences:
-            predicted, real = (self._images(frames) for frames in pair)
-            distances.append(float(self._backbones.distance(2 * predicted - 1, 2 * real - 1)))
-            for images, is_real in ((predicted, False), (real, True)):
-                self._started().update((255 * images).round().byte(), real=is_real)
-        return float(np.mean(distances))
+    def add(self, made: np.ndarray, real: np.ndarray) -> np.ndarray:
+        """Add a patient's (n, rows, columns) images in [0, 1], and return their (n,) LPIPS."""
+        self.made.append(self.backbones.features(made))
+        self.real.append(self.backbones.features(real))
+        return self.backbones.distances(made, real)
+
+    def add_frames(self, sequences: list[SequencePair]) -> float:
+        """Add whole frames at the paper's size, and return the mean LPIPS of a slice."""
+        return float(np.mean([self.add(*(resized(one, _FRAME_PIXELS) for one in pair)).mean() for pair in sequences]))
 
     def fid(self) -> float | None:
-        """Return the FID of all frames that were added, or None if there were none."""
-        return None if self._fid is None else float(self._fid.compute())
+        """Return the Fréchet distance between all that was added, or None with fewer than two images."""
+        if sum(map(len, self.real)) < 2:
+            return None
+        made, real = (np.concatenate(features).astype(float) for features in (self.made, self.real))
+        # With each covariance as R'R, the trace of the root of their product is a nuclear norm, whatever their rank.
+        first, second = (np.linalg.qr(one - one.mean(0), "r") / np.sqrt(len(one) - 1) for one in (made, real))
+        traces = np.sum(first**2) + np.sum(second**2) - 2 * np.linalg.norm(first @ second.T, "nuc")
+        return float(np.sum((made.mean(0) - real.mean(0)) ** 2) + traces)
 
-    def _started(self) -> FrechetInceptionDistance:
-        if self._fid is None:
-            features, device = self._backbones.features, self._backbones.device
-            self._fid = FrechetInceptionDistance(_OnDevice(features, device)).to(device)
-        return self._fid
+    def pooled(self) -> Scores:
+        """Return the FID, and with several patients the KID and the probe's accuracy."""
+        scores = {} if (fid := self.fid()) is None else {"fid": fid}
+        if len(self.real) < 2:
+            return scores
+        features = np.concatenate(self.made + self.real).astype(float)
+        signs = np.repeat([1.0, -1.0], len(features) // 2)
+        patients = np.tile(np.repeat(np.arange(len(self.real)), list(map(len, self.real))), 2)
+        # One patient's images are alike, so only pairs from two patients give an unbiased estimate.
+        kernel = (features @ features.T / features.shape[1] + 1) ** 3
+        kid = 4 * np.mean((kernel * np.outer(signs, signs))[patients[:, None] != patients])
+        return scores | {"kid": float(kid), "probe_accuracy": _probe(features, signs, patients % FOLDS)}
 
-    def _images(self, frames: np.ndarray) -> Tensor:
-        planes = torch.from_numpy(frames).float()[:, None].to(self._backbones.device)
-        return functional.interpolate(planes, (_SIZE, _SIZE), mode="bilinear").clamp(0, 1).expand(-1, 3, -1, -1)
+
+def _probe(features: np.ndarray, signs: np.ndarray, folds: np.ndarray) -> float:
+    """Return the cross-validated accuracy of a ridge classifier on standardised (n, d) features."""
+    right = 0
+    for held in (folds == fold for fold in np.unique(folds)):
+        scaled = (features - features[~held].mean(0)) / (features[~held].std(0) + 1e-3)
+        kernel = scaled @ scaled[~held].T / features.shape[1]
+        weights = np.linalg.solve(kernel[~held] + np.eye(np.sum(~held)), signs[~held])
+        right += np.sum((kernel[held] @ weights > 0) == (signs[held] > 0))
+    return float(right / len(signs))
 
 
-class _OnDevice(nn.Module):
-    """torchmetrics sizes a network by feeding it an image that lies on the CPU."""
-
-    def __init__(self, network: nn.Module, device: str) -> None:
-        super().__init__()
-        self.network, self._device = network, device
-
-    def forward(self, images: Tensor) -> Tensor:
-        """Run the network on its own device."""
-        return self.network(images.to(self._device))
+def score_crops(patients: Sequence[Crops], backbones: Backbones | None = None) -> Scores:
+    """Return the patients' mean `streaks`, and with `backbones` also `lpips`, `fid`, `kid` and `probe_accuracy`."""
+    scores = {"streaks": float(np.nanmean([streaks(crops) for crops in patients]))}
+    if backbones:
+        tally = PerceptualTally(backbones)
+        scores["lpips"] = float(np.mean([tally.add(crops.made, crops.real).mean() for crops in patients]))
+        scores |= tally.pooled()
+    return scores

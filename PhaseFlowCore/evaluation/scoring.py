@@ -61,7 +61,7 @@ def score_frames(cycle: Cycle, cine: np.ndarray, labels: np.ndarray) -> Scores:
     scores = score_ef(cycle, ejection_fraction(lv[0], lv[es])) | {
         "rv_ef_error": abs(ejection_fraction(rv[0], min(rv[0], rv[es])) - cycle.ejection_fraction(RV)),
         "myocardium_drift_percent": 100 * np.abs(myocardium / max(1, myocardium[0]) - 1).max(),
-        **_score_es_image(cycle, cine[:, es]),
+        **score_es_image(cycle, cine[:, es]),
         "frame_0_exact": float(np.array_equal(cine[:, 0].astype(np.float32), cycle.images[:, 0])),
     }
     for moment, ours, theirs in (("ed", 0, 0), ("es", es, cycle.es)):
@@ -103,7 +103,7 @@ def observed_sequences(cycle: Cycle, cine: np.ndarray, size: int | None = None) 
     sequences = []
     for predicted, real, observed in zip(cine[:, 1:], cycle.images[:, 1:], cycle.observed[:, 1:], strict=True):
         if size:
-            predicted, real, coverage = (_resized(frames, size) for frames in (predicted, real, observed))
+            predicted, real, coverage = (resized(frames, size) for frames in (predicted, real, observed))
             observed = coverage > 0.999
         frames = np.flatnonzero(observed.any((1, 2)))
         if len(frames) > 1 and observed[frames].all(0).any():
@@ -113,7 +113,8 @@ def observed_sequences(cycle: Cycle, cine: np.ndarray, size: int | None = None) 
     return sequences
 
 
-def _resized(frames: np.ndarray, size: int) -> np.ndarray:
+def resized(frames: np.ndarray, size: int) -> np.ndarray:
+    """Return (t, rows, columns) frames as (t, size, size), by bilinear interpolation."""
     return functional.interpolate(torch.from_numpy(frames.astype(np.float32))[None], size, mode="bilinear")[0].numpy()
 
 
@@ -131,7 +132,7 @@ def heart_box(labels: np.ndarray, grid: Grid, margin_mm: float = _BOX_MARGIN_MM)
     return tuple(map(slice, (heart.min(0) - margin).clip(0).tolist(), (heart.max(0) + margin + 1).tolist()))
 
 
-def _score_es_image(cycle: Cycle, predicted: np.ndarray) -> Scores:
+def score_es_image(cycle: Cycle, predicted: np.ndarray) -> Scores:
     """Around the experts' ED labels, return how much closer than ED it is to the real ES, and its relative detail."""
     box = heart_box(cycle.labels[:, 0], cycle.layout.grid)
     ed, real = cycle.images[:, 0][box], cycle.images[:, cycle.es][box]

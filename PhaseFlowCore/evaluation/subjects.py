@@ -27,7 +27,10 @@ from PhaseFlowCore.training.cycles import Cycle
 from PhaseFlowCore.vocabulary import MYOCARDIUM, RV
 
 # The names of the metrics that need the experts' labels of a structure. The LV's cavity is always drawn.
-_NEEDS = {RV: re.compile(r"(^|_)rv(_|$)"), MYOCARDIUM: re.compile(r"myocardium|^mass_|^true_thickening|^akinetic")}
+_NEEDS = {
+    RV: re.compile(r"(^|_)rv(_|$)"),
+    MYOCARDIUM: re.compile(r"myocardium|^mass_|^true_thickening|^akinetic|^streaks"),
+}
 
 
 @dataclass(frozen=True, eq=False)

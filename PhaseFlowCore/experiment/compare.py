@@ -13,8 +13,8 @@ import numpy as np
 from PhaseFlowCore.cohorts.data import read_data
 from PhaseFlowCore.cohorts.splits import count_seen
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.evaluation.backbones import Backbones
 from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison, Evaluation, MethodScores, score_patients
-from PhaseFlowCore.evaluation.perceptual import Backbones
 from PhaseFlowCore.evaluation.protocols import PROBES, PROTOCOLS, Protocol, plain_baselines
 from PhaseFlowCore.evaluation.subjects import Contestant, HeldOut, held_out, warn
 from PhaseFlowCore.experiment.folder import ExperimentFolder
@@ -87,7 +87,7 @@ def compare_entries(
             models=models,
             baselines=baselines,
             pairs=[(other.name, first) for other in models[1:] + baselines] + pairs,
-            no_perceptual=backbones if isinstance(backbones, str) else None,
+            backbones=backbones,
             details=details,
         )
         comparisons.append(comparison)
@@ -126,12 +126,10 @@ def _score(
     """Return the scores of the real cycles, the rows and the baselines. A row's are saved under `title`, and reused."""
     judge, size = rows[0].model, rows[0].entry.design.recipe.training.score_size
     patients = [(patient.name, patient.disease, patient.group, patient.digest) for patient in part.patients]
-    places = {}
+    places, scorer = {}, isinstance(backbones, str) or backbones.description
     for entry, model, row in rows:
         weights = checksum(folder.weights(entry))
-        key = fingerprint_of(
-            __version__, _SCORING, model.fingerprint, weights, isinstance(backbones, str), size, patients
-        )
+        key = fingerprint_of(__version__, _SCORING, model.fingerprint, weights, scorer, size, patients)
         places[row.name] = folder.of(entry) / f"scores-{title}{row.name.removeprefix(entry.name)}.npz", key
     scored = {row.name: saved for _, _, row in rows if (saved := _load_scores(*places[row.name], row))}
     pending = [row for _, _, row in rows if row.name not in scored]

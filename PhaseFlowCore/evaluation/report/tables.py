@@ -12,6 +12,7 @@ from PhaseFlowCore.evaluation.protocols import ASKED_EFS, SEEDS
 from PhaseFlowCore.evaluation.report.cells import COLUMNS, Cell, Table, estimate_cell
 from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
 from PhaseFlowCore.evaluation.timing import RATE_STEP, TIMING_TITLES, Timing
+from PhaseFlowCore.evaluation.trials.trial import TrialScores
 
 _NOT_COMPUTED = "not computed"
 _SIGNIFICANT = 0.05
@@ -104,7 +105,7 @@ def group_table(title: str, note: str, cases: Sequence[CaseScores], metrics: Seq
 
 
 def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequence[str]) -> Table:
-    missing = ("lpips", "fid") if comparison.no_perceptual else ()
+    missing = ("lpips", "fid") if isinstance(comparison.backbones, str) else ()
     if comparison.summary["partly_labelled"]:
         metrics = [m for m in metrics if any(m in one for one in comparison.summary["methods"].values())]
     rows = []
@@ -118,8 +119,8 @@ def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequen
             rows.append([Cell(method_label(method)), *cells])
     if "psnr_db" in metrics and (size := comparison.details.get("score_size")):
         note += f" Images are compared with the whole field resized to {size} x {size}."
-    if "fid" in metrics and missing:
-        note += f" {comparison.summary['perceptual']}"
+    if "fid" in metrics:
+        note += f" {comparison.perceptual_note}"
     note += _SEGMENTED_NOTE * bool(comparison.summary["labelled_by_segmenting"])
     return Table(title, note, ["Method", *(COLUMNS[metric].title for metric in metrics)], rows)
 
@@ -164,10 +165,14 @@ def patient_table(comparison: Comparison) -> Table:
 
 def trial_tables(comparison: Comparison) -> list[Table]:
     """Return a table for each trial."""
-    return [
-        _estimates_table(one.trial.title, one.trial.note, one.trial.methods, one.summary, one.trial.metrics)
-        for one in comparison.trials
-    ]
+    return [trial_table(one, comparison.perceptual_note) for one in comparison.trials]
+
+
+def trial_table(scores: TrialScores, perceptual_note: str) -> Table:
+    """Return one trial's table. The note on LPIPS and FID is added where it has them."""
+    trial = scores.trial
+    note = f"{trial.note} {perceptual_note}" if trial.crops else trial.note
+    return _estimates_table(trial.title, note, trial.methods, scores.summary, trial.metrics)
 
 
 def timing_table(timing: Timing) -> Table:

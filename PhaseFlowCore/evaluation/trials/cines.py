@@ -1,5 +1,6 @@
 """Trials of `complete`: cines with images hidden, cines with slices spoiled, and untouched ones."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from PhaseFlowCore.pipeline.engine import Engine
 
 
 def morphed_in_time(recording: Recording, known: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each plain method's table, filled from the (t,) `known` frames."""
+    """Return each plain method's table, filled from the (t,) or (slices, t) `known` images."""
     tables = {name: np.zeros_like(recording.images) for name in MORPHS}
     for index in np.flatnonzero((given := recording.acquired & known).any(1)):
         place = index, slice(None), *recording.near_heart
@@ -27,14 +28,36 @@ def image_rows(recording: Recording, tables: dict[str, np.ndarray], hidden: np.n
     return {name: row | {"gain_db": row["psnr_db"] - rows["cross_fade"]["psnr_db"]} for name, row in rows.items()}
 
 
-def _every_fourth(engine: Engine, subject: Subject) -> Rows:
+def _lost_in_time(hide: Callable[[Recording, np.ndarray], np.ndarray], engine: Engine, subject: Subject) -> Rows:
     if (recording := recording_of(engine, subject)) is None:
         return {}
-    known = np.arange(subject.cycle.frame_count) % 4 == 0
-    result = recording.runner(recording.images * known[:, None, None]).run("complete")
-    rows = image_rows(recording, {OURS: recording.table_of(result)} | morphed_in_time(recording, known), ~known)
-    rows[OURS] |= recording.ef_error(result)
-    return rows
+    frames = np.indices(recording.acquired.shape)[1]
+    hidden = hide(recording, frames) & (frames > 0)
+    return _completed(recording, hidden, morphed_in_time(recording, ~hidden))
+
+
+def _completed(recording: Recording, hidden: np.ndarray, plain: dict[str, np.ndarray]) -> Rows:
+    """Score `complete` without the (slices, t) `hidden` images, beside the `plain` methods' tables."""
+    if not (hidden & recording.acquired)[recording.heart[0]].any():
+        return {}
+    result = recording.runner(recording.images * ~hidden[..., None, None]).run("complete")
+    rows = image_rows(recording, {OURS: recording.table_of(result)} | plain, hidden)
+    return rows | {OURS: rows[OURS] | recording.ef_error(result)}
+
+
+def _lost_slice(engine: Engine, subject: Subject) -> Rows:
+    if (recording := recording_of(engine, subject)) is None or not recording.two_slices:
+        return {}
+    whole = recording.acquired.all(1)
+    if not (inner := [i for i in recording.two_slices if 0 < i < len(whole) - 1 and whole[[i - 1, i + 1]].all()]):
+        return {}
+    hidden, near = np.zeros_like(recording.acquired), recording.near_heart
+    hidden[index := inner[0]] = True
+    tables = {name: np.zeros_like(recording.images) for name in MORPHS}
+    for name, between in MORPHS.items():
+        for frame, pair in enumerate(recording.images[[index - 1, index + 1], :, *near].swapaxes(0, 1)):
+            tables[name][index, frame, *near] = between(pair[0], pair[1], np.array([0.5]))[0]
+    return _completed(recording, hidden, tables)
 
 
 def _two_slices(engine: Engine, subject: Subject) -> Rows:
@@ -42,7 +65,6 @@ def _two_slices(engine: Engine, subject: Subject) -> Rows:
         return {}
     hidden, images = np.zeros_like(recording.acquired), recording.images
     hidden[slices, 1:] = True
-    result = recording.runner(images * ~hidden[..., None, None]).run("complete")
     still = np.where(hidden[..., None, None], images[:, :1], images)
     moved, whole, near = still.copy(), np.flatnonzero((recording.acquired & ~hidden).all(1)), recording.near_heart
     for index in slices:
@@ -50,19 +72,40 @@ def _two_slices(engine: Engine, subject: Subject) -> Rows:
         fields = np.array([register(neighbour[0], frame) for frame in neighbour[1:]])
         moved[index, 1:, *near] = warped(images[index, :1, *near], fields)[:, 0]
     plain = {"cross_fade": still, "demons": moved}
-    rows = image_rows(recording, {OURS: recording.table_of(result)} | plain, hidden)
-    rows[OURS] |= recording.ef_error(result)
+    rows = _completed(recording, hidden, plain)
     return rows | {name: rows[name] | recording.segmented_ef_error(table) for name, table in plain.items()}
 
 
 _SCORED = "PSNR and fine detail are of the hidden images, around the heart. The EF error is against the whole cine's."
-EVERY_FOURTH = Trial(
-    "every_fourth",
-    "Every fourth frame given",
-    f"By complete, on the recorded part of each cine. {_SCORED}",
+_GAP_METRICS = ("psnr_db", "gain_db", "detail", "ef_error", "refused")
+
+
+def _gap_trial(name: str, title: str, hide: Callable[[Recording, np.ndarray], np.ndarray]) -> Trial:
+    """`hide` chooses images by the (slices, t) numbers of their frames. ED is never hidden."""
+    note = f"By complete, on the recorded part of each cine. A cross-fade is linear interpolation in time. {_SCORED}"
+    return Trial(name, title, note, {OURS: "PhaseFlow"} | MORPH_TITLES, _GAP_METRICS, partial(_lost_in_time, hide))
+
+
+def _around_es(recording: Recording, frames: np.ndarray) -> np.ndarray:
+    """A cine of under seven frames loses three."""
+    return np.abs(frames - recording.subject.cycle.es) <= (2 if frames.shape[1] >= 7 else 1)
+
+
+EVERY_FOURTH = _gap_trial("every_fourth", "Every fourth frame given", lambda _, frames: frames % 4 > 0)
+AROUND_ES = _gap_trial("around_es", "Five frames lost around ES", _around_es)
+LAST_QUARTER = _gap_trial(
+    "last_quarter", "The last quarter of the cycle lost", lambda _, frames: frames >= 0.75 * frames.shape[1]
+)
+SCATTERED = _gap_trial(
+    "scattered", "A fifth of the images lost at random", lambda one, frames: one.random().random(frames.shape) < 0.2
+)
+LOST_SLICE = Trial(
+    "lost_slice",
+    "One slice lost",
+    f"By complete. The plain methods interpolate between the slices on either side. {_SCORED}",
     {OURS: "PhaseFlow"} | MORPH_TITLES,
-    ("psnr_db", "gain_db", "detail", "ef_error", "refused"),
-    _every_fourth,
+    _GAP_METRICS,
+    _lost_slice,
 )
 TWO_SLICES = Trial(
     "two_slices",
@@ -70,7 +113,7 @@ TWO_SLICES = Trial(
     f"By complete. With one frame, a cross-fade leaves a slice still, and demons moves it as the nearest whole slice "
     f"moves. {_SCORED}",
     {OURS: "PhaseFlow", "cross_fade": "Cross-fade: left still", "demons": "Demons, from the nearest slice"},
-    ("psnr_db", "gain_db", "detail", "ef_error", "refused"),
+    _GAP_METRICS,
     _two_slices,
 )
 

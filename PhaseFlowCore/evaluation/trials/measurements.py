@@ -19,7 +19,7 @@ _NORMAL, _INFARCTED = "NOR", ("MINF", "IHD")
 _AKINETIC_PERCENT = 10
 # An EF that is further off than this many points should have called for review.
 _WRONG_POINTS = {"ef_error": 10, "rv_ef_error": 15}
-_FRAMES = 6
+FRAMES = 6
 _LATERAL, _SEPTAL = (np.isin(np.arange(1, 17), WALLS[name]) for name in ("LATERAL", "SEPTAL"))
 
 
@@ -82,20 +82,20 @@ MEASURE = Trial(
 
 def _simulated(engine: Engine, subject: Subject) -> Rows:
     runner = subject.runner(engine)
-    beat = runner.run("synthesize", frames=_FRAMES, noise="fresh", seed=0, **true_efs(runner, subject))
-    return {OURS: _strain_errors(_remeasured(engine, beat), beat)}
+    beat = runner.run("synthesize", frames=FRAMES, noise="fresh", seed=0, **true_efs(runner, subject))
+    return {OURS: _strain_errors(_measured_segments(engine, beat), beat)}
 
 
 def _weakened(engine: Engine, subject: Subject) -> Rows:
     """The group NOR gives a normal EF that is free to fall, which a requested EF would not be."""
     runner = subject.runner(engine)
     normal = runner.run("synthesize", frames=2, pathology="NOR")
-    beat = runner.run("synthesize", frames=_FRAMES, noise="fresh", pathology="NOR", weaken="lateral")
+    beat = runner.run("synthesize", frames=FRAMES, noise="fresh", pathology="NOR", weaken="lateral")
     scores = {"normal_ef": normal.summary["ef_percent"], "weakened_ef": beat.summary["ef_percent"]}
     before, after = _wall_motion_mm(normal), _wall_motion_mm(beat)
     for name, members in (("lateral", _LATERAL), ("septum", _SEPTAL)):
         scores[f"{name}_motion_kept"] = _mean(after[members]) / (_mean(before[members]) or np.nan)
-    measured = _remeasured(engine, beat)
+    measured = _measured_segments(engine, beat)
     if (marks := measured.outside_expected) is not None:
         marks = np.where(np.isfinite(measured.circumferential_strain_percent), marks, np.nan)
         scores |= {"lateral_marked": _mean(marks[_LATERAL]), "others_marked": _mean(marks[~_LATERAL])}
@@ -112,9 +112,14 @@ def _wall_motion_mm(beat: Result) -> np.ndarray:
     return by_segment(distances + 0 * rays.thickness, wall)[1:]
 
 
-def _remeasured(engine: Engine, beat: Result) -> Segments:
+def remeasured(engine: Engine, beat: Result) -> Result:
+    """Return what `measure` finds in a beat's images alone."""
     cine = Cine(beat.cine, beat.ed.affine, chosen_slice_axis=beat.ed.slice_axis)
-    segments = Runner(engine, Inputs(cine)).run("measure").segments
+    return Runner(engine, Inputs(cine)).run("measure")
+
+
+def _measured_segments(engine: Engine, beat: Result) -> Segments:
+    segments = remeasured(engine, beat).segments
     assert segments
     return segments
 

@@ -10,6 +10,8 @@ from scipy import ndimage
 
 from PhaseFlowCore.anatomy.anatomy import Pose
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.evaluation.backbones import NOT_ASKED, Backbones
+from PhaseFlowCore.evaluation.perceptual import Crops, PerceptualTally
 from PhaseFlowCore.evaluation.scoring import Scores, fine_detail, heart_box, psnr
 from PhaseFlowCore.evaluation.statistics import summarise_scores
 from PhaseFlowCore.evaluation.subjects import Runner, Subject
@@ -40,6 +42,8 @@ class Trial:
     """Those that its table shows."""
     run: Callable[[Engine, Subject], Rows]
     """It gives nothing for a patient who lacks what it needs."""
+    crops: Callable[[Engine, Subject], dict[str, Crops]] | None = None
+    """Each method's pictures, for LPIPS and FID. Their ratios are to the last method's."""
 
 
 @dataclass(eq=False)
@@ -48,14 +52,20 @@ class TrialScores:
 
     trial: Trial
     engine: Engine
+    backbones: Backbones | str = NOT_ASKED
     scores: dict[str, dict[str, Scores]] = field(default_factory=dict)
     """By method, and then by patient."""
+    _tallies: dict[str, PerceptualTally] = field(default_factory=dict)
 
     def add(self, subject: Subject) -> None:
         """Run the trial on a subject. One whom the engine refuses counts as `refused`, and has no other score."""
         first = next(iter(self.trial.methods))
         try:
             rows = self.trial.run(self.engine, subject)
+            if self.trial.crops and not isinstance(self.backbones, str):
+                for method, crops in self.trial.crops(self.engine, subject).items():
+                    tally = self._tallies.setdefault(method, PerceptualTally(self.backbones))
+                    rows[method]["lpips"] = float(tally.add(crops.made, crops.real).mean())
         except InputError:
             rows = {first: {"refused": 1.0}}
         for method, scores in rows.items():
@@ -66,7 +76,16 @@ class TrialScores:
     def summary(self) -> dict[str, Any]:
         """Return the estimates of each method."""
         methods = (method for method in self.trial.methods if method in self.scores)
-        return {method: summarise_scores(self.scores[method].values()) for method in methods}
+        summary = {method: summarise_scores(self.scores[method].values()) for method in methods}
+        pooled = {
+            name: {"lpips": summary[name]["lpips"]["value"]} | one.pooled() for name, one in self._tallies.items()
+        }
+        for method, scores in pooled.items():
+            last, count = [*pooled.values()][-1], len(self._tallies[method].real)
+            ratios = {f"{name}_ratio": scores[name] / last[name] for name in ("lpips", "fid") if last.get(name)}
+            for name, value in (scores | ratios).items():
+                summary[method].setdefault(name, {"value": value, "interval": None, "patients": count})
+        return summary
 
 
 Box = tuple[slice, ...]
