@@ -27,6 +27,7 @@ from PhaseFlowCore.evaluation.trials.trial import OURS, TrialScores, recording_o
 from PhaseFlowCore.geometry.points import tracks, transformed
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.pipeline.inputs import Inputs
+from PhaseFlowCore.results.summary import ed_index
 from PhaseFlowCore.training.cycles import observe_cycle
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, WALLS
 
@@ -138,7 +139,7 @@ def motion(engine, subject):
         "tracked": subject.runner(engine, es=True).run("measure"),
     }
     for kind, result in results.items():
-        wall, ed, es = result.wall, result.summary["ed_frame"], result.summary["es_frame"]
+        wall, ed, es = result.wall, ed_index(result.summary), result.summary["es_frame"]
         muscle = result.labels[..., ed] == MYOCARDIUM
         points, moves = transformed(result.ed.affine, np.argwhere(muscle)), result.fields()[muscle][:, es]
         axis = np.cross(wall.septum, wall.inferior)
@@ -257,9 +258,8 @@ def main(words=None):
                 rows.append(part(engine, subject))
             if arguments.pictures:
                 pictures += [(*sample, patient.name) for sample in samples(engine, subject, random)]
-    tables = [trial_table(trial, backbones if isinstance(backbones, str) else backbones.description)] * bool(
-        trial.scores
-    )
+    note = backbones if isinstance(backbones, str) else backbones.description
+    tables = [trial_table(trial, note)] if trial.scores else []
     for table in tables + [table_of(part, rows) for part, rows in scores.items()]:
         print(f"\n{table.title} ({arguments.split})", table.text(), table.note, sep="\n")
     if arguments.pictures:
