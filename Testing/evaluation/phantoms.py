@@ -3,9 +3,8 @@
 import json
 
 import numpy as np
-from torch import nn
 
-from PhaseFlowCore.evaluation.perceptual import Backbones
+from PhaseFlowCore.evaluation.backbones import Backbones
 from PhaseFlowCore.study.layout import Layout
 from PhaseFlowCore.training.cycles import Cycle
 from PhaseFlowCore.vocabulary import LV
@@ -26,13 +25,13 @@ def true_ef(index):
     return 100 * (1 - np.sum(labels[..., ES] == LV) / np.sum(labels[..., 0] == LV))
 
 
-class Brightness(nn.Module):
-    def forward(self, images):
-        return images.double().mean((1, 2, 3))[:, None]
-
-
 def plain_backbones():
-    return Backbones(lambda first, second: (first - second).abs().mean(), Brightness(), "cpu")
+    """The distance is the mean absolute difference, and the features are the mean and the standard deviation."""
+    return Backbones(
+        lambda first, second: np.abs(first - second).mean((1, 2)),
+        lambda images: np.column_stack([images.mean((1, 2)), images.std((1, 2))]),
+        "They are plain.",
+    )
 
 
 def summary_of(folder):

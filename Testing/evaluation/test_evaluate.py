@@ -124,7 +124,7 @@ def test_injected_backbones_score_every_method_that_has_frames(mnms):
     for figures in mnms.summary["methods"].values():
         assert figures["lpips"]["value"] > 0
         assert figures["fid"]["value"] > 0
-    assert mnms.summary["perceptual"] == "computed"
+    assert mnms.summary["perceptual"] == "computed" and mnms.summary["backbones"] == "They are plain."
 
 
 def test_an_mnms_case_scores_as_its_acdc_twin_does_and_is_given_no_group(scored, mnms):

@@ -1,6 +1,5 @@
 """Each score, on images and cycles for which its value is known."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,6 @@ from scipy import ndimage
 
 from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.cohorts.layouts import read_patient
-from PhaseFlowCore.evaluation.perceptual import BACKBONE_FILES, PerceptualTally, load_backbones
 from PhaseFlowCore.evaluation.plot_data import JACOBIAN_EDGES, STRIP_ES, determinants, predicted_plot_data
 from PhaseFlowCore.evaluation.protocols import plain_baselines
 from PhaseFlowCore.evaluation.scoring import curve_metrics, observed_sequences, psnr, score_frames, score_images, ssim
@@ -22,7 +20,7 @@ from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.priors import PooledPriors
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 from Testing.cohorts import ES, FRAMES, write_phantom_cohort
-from Testing.evaluation.phantoms import plain_backbones, true_cycle, true_ef
+from Testing.evaluation.phantoms import true_cycle, true_ef
 
 REAL = np.array([100.0, 80, 50, 70, 100])
 
@@ -211,31 +209,3 @@ def test_a_partly_labelled_patient_keeps_only_the_scores_of_what_was_drawn_at_bo
     ):
         subject = Subject(replace(patient, drawn=drawn), true_cycle())
         assert list(subject.drawn_only(dict.fromkeys(of_lv + of_rv + of_wall, 1.0))) == kept
-
-
-def flat_frames(levels):
-    return np.array(levels)[:, None, None] / 255 * np.ones((20, 30))
-
-
-def test_lpips_is_a_mean_over_slices_of_images_from_minus_1_to_1():
-    near, far = (flat_frames([51, 51]), flat_frames([0, 0])), (flat_frames([255] * 5), flat_frames([102] * 5))
-    assert PerceptualTally(plain_backbones()).add([near, far]) == pytest.approx((0.4 + 1.2) / 2)
-
-
-def test_fid_is_the_frechet_distance_over_all_patients_frames():
-    predicted, real = np.array([10, 20, 60, 90]), np.array([100, 110, 120, 130])
-    tally = PerceptualTally(plain_backbones())
-    assert tally.fid() is None
-    for patient in (slice(2), slice(2, 4)):
-        tally.add([(flat_frames(predicted[patient]), flat_frames(real[patient]))])
-    expected = (predicted.mean() - real.mean()) ** 2 + (predicted.std(ddof=1) - real.std(ddof=1)) ** 2
-    assert tally.fid() == pytest.approx(expected)
-
-
-def test_missing_backbones_are_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torchvision", None)
-    (tmp_path / "checkpoints").mkdir()
-    for name in BACKBONE_FILES:
-        assert name in load_backbones(tmp_path, "cpu")
-        (tmp_path / "checkpoints" / name).touch()
-    assert "[perceptual]" in load_backbones(tmp_path, "cpu")

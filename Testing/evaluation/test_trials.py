@@ -27,7 +27,7 @@ from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.training.cycles import observe_cycle
 from Testing.cohorts import ES, phantom_patient, write_phantom_cohort
-from Testing.evaluation.phantoms import true_cycle
+from Testing.evaluation.phantoms import plain_backbones, true_cycle
 
 BOX = np.s_[4:68, 6:66, 1:7]
 NEED_OTHER_PATIENTS = {
@@ -36,6 +36,8 @@ NEED_OTHER_PATIENTS = {
     "akinetic_marked",
     "review_when_wrong",
     "review_when_right",
+    "kid",
+    "probe_accuracy",
 }
 TEXTURE = 5 * ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((61, 75)), 3)
 INSIDE = np.s_[..., 12:-12, 12:-12]
@@ -66,6 +68,7 @@ def scored(cohort, runs, tmp_path_factory):
         patched.setattr(Engine, "run", spy)
         patched.setattr("PhaseFlowCore.evaluation.report.page._pictures", lambda _: [])
         patched.setattr("PhaseFlowCore.evaluation.protocols.SEEDS", 3)
+        patched.setattr("PhaseFlowCore.evaluation.backbones.load_backbones", lambda *_: plain_backbones())
         assert (
             main(
                 [
@@ -75,6 +78,7 @@ def scored(cohort, runs, tmp_path_factory):
                     str(folder),
                     "--figures",
                     ",".join([*PROBES, *TRIALS]),
+                    "--perceptual",
                     "--device",
                     "cpu",
                 ]
@@ -120,11 +124,13 @@ def test_complete_is_given_the_recorded_box_and_no_hidden_image(scored, runs):
     repairs = {}
     for _, inputs, options, _ in (run for run in runs if run[0] == "complete"):
         repairs.setdefault(inputs, options.repair)
-    assert list(repairs.values()) == [None, None, None, True, True]
+    assert list(repairs.values()) == [None] * 7 + [True] * 2
     for voxels in (inputs.image.voxels for inputs in repairs):
         images = [np.sort(image) for image in voxels.reshape(64 * 60, 6 * 5).T]
         counts.append((sum(not image.any() for image in images), sum(image.tobytes() in known for image in images)))
-    fourth, clean, two_slices, arrhythmia, shift = counts
+    fourth, clean, around_es, last_quarter, scattered, two_slices, lost_slice, arrhythmia, shift = counts
+    assert (around_es, last_quarter, lost_slice) == ((18, 12), (6, 24), (5, 25))
+    assert 0 < scattered[0] == 30 - scattered[1] < 12
     assert (fourth, clean, two_slices, shift) == ((18, 12), (0, 30), (8, 22), (0, 20)) and arrhythmia[1] >= 20
 
 
@@ -156,6 +162,24 @@ def test_the_measures_and_the_weakened_wall_are_read_the_right_way_round(values)
     assert measured["strain_in_normal"] < -5 and measured["true_thickening_8"] > 10
     assert weakened["lateral_motion_kept"] < 0.5 < weakened["septum_motion_kept"]
     assert weakened["weakened_ef"] < weakened["normal_ef"] and weakened["lateral_marked"] > weakened["others_marked"]
+
+
+def test_both_pictures_are_made_at_the_true_efs_and_scored_on_the_same_crops(scored, values, runs):
+    asked = [options for _, _, options, _ in runs if options.appearance]
+    assert [options.appearance for options in asked] == ["generated", "warp"]
+    assert all(options.ef == values["beat"]["image_alone"]["true_ef"] and options.rv_ef for options in asked)
+    ours, warp = values["appearance"].values()
+    for name in ("lpips", "fid"):
+        assert (warp[f"{name}_ratio"], ours[f"{name}_ratio"]) == pytest.approx((1, ours[name] / warp[name]))
+    assert warp["es_gain_db"] > 0 and warp["remeasured_ef_error"] < 15
+    assert "both rows. They are plain." in (scored / "tables.md").read_text()
+
+
+def test_a_lost_slice_is_scored_against_the_mean_of_its_neighbours(values, recording):
+    index = next(index for index in recording.two_slices if 0 < index < 5)
+    mean = np.broadcast_to(recording.images[[index - 1, index + 1]].mean(0), recording.images.shape)
+    expected = recording.score_images(mean, np.arange(6)[:, None] == index)
+    assert {name: values["lost_slice"]["cross_fade"][name] for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
 def test_only_the_hidden_images_are_scored(recording):

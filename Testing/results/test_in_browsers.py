@@ -22,10 +22,10 @@ WIDTHS = (320, 375, 761, 820, 1024, 1101, 1440)
 PAPERS_MM = {"Letter": (215.9, 279.4), "A4": (210, 297)}
 LABEL, CASES = "A long label. " * 14, 1000
 FOLDERS = {"complete": "a #1 & 50% é", "synthesize": "x" * 120, "measure": "c"}
-# It names each part that overflows or overlaps another, and each text that runs out of the window or is covered.
+# It names each part that overflows or overlaps another, and each text that leaves the window or is covered.
 FAULTS = """(() => {
-  const all = (selector) => [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility()).slice(0, 400);
-  const name = (one) => `${one.tagName} ${one.getAttribute("class") ?? one.textContent.trim().split("\\n")[0].slice(0, 30)}`;
+  const all = (selector) => [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility());
+  const name = (one) => `${one.tagName} ${one.getAttribute("class") ?? one.innerHTML.trim().slice(0, 20)}`;
   const box = (one) => one.getBoundingClientRect();
   const overlap = (a, b) => Math.min(a.right - b.left, b.right - a.left, a.bottom - b.top, b.bottom - a.top) > 1;
   const parts = all("header, footer, section"), width = document.documentElement.clientWidth;
@@ -34,9 +34,12 @@ FAULTS = """(() => {
     return !one.contains(document.elementFromPoint(box(one).right - 3, box(one).top + box(one).height / 2));
   };
   return [
-    ...all("html, header, section, article, dl > div").filter((one) => one.scrollWidth > one.clientWidth + 1).map((one) => `overflows: ${name(one)}`),
-    ...parts.flatMap((a, at) => parts.slice(0, at).filter((b) => overlap(box(a), box(b))).map((b) => `${name(a)} over ${name(b)}`)),
-    ...all("text, button, td, img").filter((one) => box(one).left < -1 || box(one).right > width + 1).map((one) => `outside: ${name(one)}`),
+    ...all("html, header, section, article, dl > div").filter((one) => one.scrollWidth > one.clientWidth + 1)
+      .map((one) => `overflows: ${name(one)}`),
+    ...parts.flatMap((a, at) => parts.slice(0, at).filter((b) => overlap(box(a), box(b)))
+      .map((b) => `${name(a)} over ${name(b)}`)),
+    ...all("text, button, td, img").filter((one) => box(one).left < -1 || box(one).right > width + 1)
+      .map((one) => `outside: ${name(one)}`),
     ...all("tbody td, .player button").filter(isCovered).map((one) => `covered: ${name(one)}`),
   ];
 })()"""

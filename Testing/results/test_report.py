@@ -270,3 +270,10 @@ def test_strain_curves_are_dashed_where_they_are_not_measured(report):
     assert len(sections) == 2 and not texts(
         report(known_result("measure", beat=small_beat(2))), "section[@class='strain']"
     )
+
+
+@pytest.mark.parametrize(
+    ("appearance", "words"), [("generated", "repainted by a gen"), ("warp", "nothing is repainted")]
+)
+def test_it_says_whether_the_pictures_are_generated_or_warped(report, appearance, words):
+    assert words in "".join(report(known_result(summary={"appearance": appearance})).itertext())

@@ -10,12 +10,13 @@ from PhaseFlowCore.evaluation.trials.measurements import FRAMES, remeasured
 from PhaseFlowCore.evaluation.trials.trial import OURS, Rows, Trial
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.vocabulary import LV
 
 _APPEARANCES = {OURS: "generated", "warp": "warp"}
 
 
 @lru_cache(maxsize=1)
-def beats_of(engine: Engine, subject: Subject) -> dict[str, Result]:
+def _beats(engine: Engine, subject: Subject) -> dict[str, Result]:
     """Return each method's beat from the ED image and the true EFs."""
     options = {"frames": FRAMES, **true_efs(runner := subject.runner(engine), subject)}
     return {name: runner.run("synthesize", appearance=kind, **options) for name, kind in _APPEARANCES.items()}
@@ -27,19 +28,22 @@ def _crops(engine: Engine, subject: Subject) -> dict[str, Crops]:
         name: es_crops(
             cycle, *(cycle.layout.to_slices(one[..., beat.summary["es_frame"]]) for one in (beat.cine, beat.labels))
         )
-        for name, beat in beats_of(engine, subject).items()
+        for name, beat in _beats(engine, subject).items()
     }
 
 
 def _appearance(engine: Engine, subject: Subject) -> Rows:
-    cycle, crops = subject.cycle, _crops(engine, subject)
+    cycle = subject.cycle
+    if not (cycle.labels[:, cycle.es] == LV).any():
+        return {}
+    crops = _crops(engine, subject)
 
     def scores(name: str, beat: Result) -> Scores:
         error = remeasured(engine, beat).summary["ef_percent"] - beat.summary["ef_percent"]
         found = score_es_image(cycle, cycle.layout.to_slices(beat.cine[..., beat.summary["es_frame"]]))
         return found | {"streaks": streaks(crops[name]), "remeasured_ef_error": abs(error), "remeasured_ef_bias": error}
 
-    return {name: scores(name, beat) for name, beat in beats_of(engine, subject).items()}
+    return {name: scores(name, beat) for name, beat in _beats(engine, subject).items()}
 
 
 APPEARANCE = Trial(

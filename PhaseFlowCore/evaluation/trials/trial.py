@@ -62,7 +62,7 @@ class TrialScores:
         first = next(iter(self.trial.methods))
         try:
             rows = self.trial.run(self.engine, subject)
-            if self.trial.crops and not isinstance(self.backbones, str):
+            if rows and self.trial.crops and not isinstance(self.backbones, str):
                 for method, crops in self.trial.crops(self.engine, subject).items():
                     tally = self._tallies.setdefault(method, PerceptualTally(self.backbones))
                     rows[method]["lpips"] = float(tally.add(crops.made, crops.real).mean())

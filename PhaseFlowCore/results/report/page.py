@@ -94,6 +94,10 @@ _ORIENTATIONS = {
     "patient": "Anterior was told from inferior by the patient's orientation in the file.",
     "anatomy": "Anterior was told from inferior by the anatomy, not by the file's orientation.",
 }
+_APPEARANCES: dict[str | None, str] = {
+    "generated": "The synthesized images are warped, and then repainted by a generative model.",
+    "warp": "The synthesized images are warped from the given ones, and nothing is repainted.",
+}
 # In millimetres on paper, with the widest of the fonts: what Letter holds, and what the parts of the page take.
 _SHEET_MM, _FIXED_MM, _FUNCTION_MM, _TABLE_ROW_MM, _PANEL_MM, _LINE_MM, _LETTERS_A_LINE = (
     256,
@@ -223,6 +227,7 @@ def _facts(result: Result) -> dict[str, str]:
         "Frames": frames,
         "Heart rate": rates[summary["heart_rate_source"]],
         "Contours": f"{_contours(result)} Papillary muscles and trabeculae count as {papillary}.".strip(),
+        "Pictures": _APPEARANCES.get(summary.get("appearance")),
         "Segments": result.wall and f"{_ORIENTATIONS.get(summary['orientation_source'], '')} {walls}".strip(),
         "Options": " ".join(_flags(summary["options"])),
         "Group": group_remark(summary),
