@@ -18,7 +18,7 @@ _SYNTHETIC_INPUT = "The input is itself marked as synthetic"
 _TYPES: dict[str, Any] = {
     **get_type_hints(Provenance),
     **{key: float | None for key in MEASUREMENTS if key not in _AREAS},
-    **dict.fromkeys(("synthetic", "input_synthetic", "needs_review"), bool),
+    **dict.fromkeys(("synthetic", "input_synthetic", "needs_review", "long_axis_prior"), bool),
     **dict.fromkeys(("notice", "ef_source", "heart_rate_source"), str),
     **dict.fromkeys(("pathology", "pathology_source", "pathology_note", "labels_source", "appearance"), str | None),
     **dict.fromkeys(("frames", "es_frame"), int),

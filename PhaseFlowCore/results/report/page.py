@@ -229,6 +229,8 @@ def _facts(result: Result) -> dict[str, str]:
         "Contours": f"{_contours(result)} Papillary muscles and trabeculae count as {papillary}.".strip(),
         "Pictures": _APPEARANCES.get(summary.get("appearance")),
         "Segments": result.wall and f"{_ORIENTATIONS.get(summary['orientation_source'], '')} {walls}".strip(),
+        "Motion": summary["long_axis_prior"]
+        and "The base's descent and the twist follow a prior, and are never measured.",
         "Options": " ".join(_flags(summary["options"])),
         "Group": group_remark(summary),
     }
