@@ -48,7 +48,7 @@ def _completed(recording: Recording, hidden: np.ndarray, plain: dict[str, np.nda
 def _lost_slice(engine: Engine, subject: Subject) -> Rows:
     if (recording := recording_of(engine, subject)) is None or not recording.two_slices:
         return {}
-    whole = recording.acquired.all(1)
+    whole = np.asarray(recording.acquired.all(1))
     if not (inner := [i for i in recording.two_slices if 0 < i < len(whole) - 1 and whole[[i - 1, i + 1]].all()]):
         return {}
     hidden, near = np.zeros_like(recording.acquired), recording.near_heart
