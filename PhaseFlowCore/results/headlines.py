@@ -19,7 +19,7 @@ SET_BY_USER = "set by you"
 
 _EF_ORIGINS = {"user": SET_BY_USER, "sampled": "one random draw", "measured": "set to the cine's own"}
 _HEART_RATE_ORIGINS = {"user": SET_BY_USER, "input": "from the input", "assumed": "assumed"}
-_APPEARANCES = {
+APPEARANCES = {
     "generated": "The synthesized images are generated: a network repainted the warp, and invented their fine detail.",
     "warp": "The synthesized images are a pure warp of the acquired ones.",
 }
@@ -91,7 +91,7 @@ def remarks(summary: Mapping[str, Any]) -> list[str]:
     if (marked := summary.get("marked_segments")) is not None:
         sentences.append(f"Segments that contract less than normal ones: {spans(marked) or 'none'}. {RESEARCH_AID}")
     if summary["appearance"]:
-        sentences.append(_APPEARANCES[summary["appearance"]])
+        sentences.append(APPEARANCES[summary["appearance"]])
     if summary["labels_source"] == "user":
         sentences.append("Your mask was used.")
     return [*sentences, *filter(None, [group_remark(summary)])]

@@ -64,6 +64,7 @@ def known_result(job="synthesize", cells=(), *, beat=None, notices=(), synthetic
         **{"body_surface_m2": surface, "orientation_source": "patient", "folded_fraction": 0.0},
         **{"model": {"name": "known", "fingerprint": "0"}, "version": "0", "device": "cpu", "device_reason": ""},
         "labels_source": "user" if record.is_edited.any() else "model",
+        **{"appearance": None, "long_axis_prior": True},
         "options": options.record(job),
         **{"complete": {"filled": np.argwhere(~record.is_given).tolist()}, "measure": {"marked_segments": []}}.get(
             job, {}

@@ -272,8 +272,6 @@ def test_strain_curves_are_dashed_where_they_are_not_measured(report):
     )
 
 
-@pytest.mark.parametrize(
-    ("appearance", "words"), [("generated", "repainted by a gen"), ("warp", "nothing is repainted")]
-)
+@pytest.mark.parametrize(("appearance", "words"), [("generated", "a network repainted"), ("warp", "a pure warp")])
 def test_it_says_whether_the_pictures_are_generated_or_warped(report, appearance, words):
     assert words in "".join(report(known_result(summary={"appearance": appearance})).itertext())

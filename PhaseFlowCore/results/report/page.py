@@ -17,6 +17,7 @@ from PhaseFlowCore.notices import counted, spans
 from PhaseFlowCore.options import OPTIONS, Options, flag_of
 from PhaseFlowCore.results.film import Film
 from PhaseFlowCore.results.headlines import (
+    APPEARANCES,
     RESEARCH_AID,
     SET_BY_USER,
     basis_of,
@@ -93,10 +94,6 @@ _CONTOURS = {"LV cavity": LV_COLOUR, "Epicardium": MYOCARDIUM_COLOUR, "RV cavity
 _ORIENTATIONS = {
     "patient": "Anterior was told from inferior by the patient's orientation in the file.",
     "anatomy": "Anterior was told from inferior by the anatomy, not by the file's orientation.",
-}
-_APPEARANCES: dict[str | None, str] = {
-    "generated": "The synthesized images are warped, and then repainted by a generative model.",
-    "warp": "The synthesized images are warped from the given ones, and nothing is repainted.",
 }
 # In millimetres on paper, with the widest of the fonts: what Letter holds, and what the parts of the page take.
 _SHEET_MM, _FIXED_MM, _FUNCTION_MM, _TABLE_ROW_MM, _PANEL_MM, _LINE_MM, _LETTERS_A_LINE = (
@@ -227,7 +224,7 @@ def _facts(result: Result) -> dict[str, str]:
         "Frames": frames,
         "Heart rate": rates[summary["heart_rate_source"]],
         "Contours": f"{_contours(result)} Papillary muscles and trabeculae count as {papillary}.".strip(),
-        "Pictures": _APPEARANCES.get(summary.get("appearance")),
+        "Pictures": APPEARANCES.get(summary["appearance"]),
         "Segments": result.wall and f"{_ORIENTATIONS.get(summary['orientation_source'], '')} {walls}".strip(),
         "Motion": summary["long_axis_prior"]
         and "The base's descent and the twist follow a prior, and are never measured.",
