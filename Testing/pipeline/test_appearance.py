@@ -61,7 +61,7 @@ def test_the_noise_of_the_chest_is_new_in_each_frame_and_nothing_jumps_at_the_gi
     generated, warp = (beat_with(**NORMAL, **asked).cine.astype(float) for asked in ({}, {"appearance": "warp"}))
     is_still = ndimage.binary_erosion(np.ptp(warp, axis=3) == 0, np.ones((9, 9, 1))) & (warp[..., 0] > warp.mean())
     changes = np.abs(generated - np.roll(generated, 1, 3))[is_still].mean(0)
-    assert 0 < changes.min() and changes.max() < 1.4 * changes.min()
+    assert changes.min() > 0 and changes.max() < 1.4 * changes.min()
     assert np.abs(generated[is_still].mean(0) / warp[is_still].mean() - 1).max() < 0.005
 
 
