@@ -23,7 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", type=user_path, metavar="DIR", help="take the frozen stages from this model, and do not train them"
     )
     parser.add_argument(
-        "--minutes", type=_minutes, metavar="M", help="training time for each entry (default: the preset's steps)"
+        "--minutes",
+        type=_minutes,
+        metavar="M",
+        help="training time for each entry, and for an appearance network (default: the preset's steps)",
     )
     parser.add_argument("--only", nargs="+", metavar="ENTRY", help="work on these entries alone")
     parser.add_argument("--stage", choices=("train", "evaluate"), help="only train, or only evaluate what is finished")

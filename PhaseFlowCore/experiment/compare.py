@@ -26,12 +26,11 @@ from PhaseFlowCore.methods.folder import ModelFolder, checksum
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.storage.files import fingerprint_of, write_whole
-from PhaseFlowCore.training.settings import Schedule
 from PhaseFlowCore.version import __version__
 
 # It rises whenever the scores or arrays of an entry change, so that those on disk are computed again.
 _SCORING = 3
-_SOME_COHORTS = ' "{}" has the motion and EF prior of its own cohorts, but the segmenter that all entries share.'
+_SOME_COHORTS = ' "{}" has the motion and EF prior of its own cohorts, and shares the rest, segmenter included.'
 
 
 class _Row(NamedTuple):
@@ -67,7 +66,7 @@ def compare_entries(
         rows.append(warper._replace(contestant=fair))
         pairs += [(name, fair.name) for name in painters]
     details = {
-        "conditions": f"Each entry trained for {_budget(training.motion)} with the seed {training.seed}. "
+        "conditions": f"Each entry trained for {training.motion.length} with the seed {training.seed}. "
         f"Protocol: {given.title}." + "".join(_SOME_COHORTS.format(one.title) for one in entries if one.design.cohorts),
         "protocol": protocol,
         "score_size": training.score_size,
@@ -161,9 +160,3 @@ def _load_scores(path: Path, key: str, row: Contestant) -> MethodScores | None:
     except (OSError, ValueError, KeyError, EOFError, BadZipFile):
         return None
     return MethodScores(row.name, row.title, row.segmented, cases, record["fid"]) if record["key"] == key else None
-
-
-def _budget(schedule: Schedule) -> str:
-    if schedule.minutes:
-        return f"{schedule.minutes:g} minutes"
-    return f"{schedule.steps} steps" if schedule.steps else f"{schedule.epochs} epochs"

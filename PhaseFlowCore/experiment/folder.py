@@ -10,7 +10,7 @@ from PhaseFlowCore.cohorts.curves import digest_of
 from PhaseFlowCore.cohorts.data import Data
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SEEN_FILE, count_seen
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.experiment.plan import Entry, Plan, picked
+from PhaseFlowCore.experiment.plan import APPEARANCE, Entry, Plan, appearance_in, picked
 from PhaseFlowCore.experiment.rivals.designs import BASE_PRESETS, OURS, Design, build_design
 from PhaseFlowCore.methods.config import STAGE_FILES
 from PhaseFlowCore.methods.folder import CONFIG_FILE, migrated_recipe
@@ -48,6 +48,11 @@ class ExperimentFolder:
         """Return the folder of the frozen stages that only entries of the other method need."""
         return self.shared / "later"
 
+    @property
+    def appearance(self) -> Path:
+        """Return the file of the appearance network that the spatial entries share."""
+        return self.shared / STAGE_FILES["appearance"]
+
     def of(self, entry: Entry) -> Path:
         """Return an entry's folder. For the method `phaseflow`, it is a model folder that every command takes."""
         return self.path / "entries" / entry.name
@@ -57,15 +62,20 @@ class ExperimentFolder:
         return self.of(entry) / (STAGE_FILES["motion"] if entry.design.method == OURS else "rival.safetensors")
 
     def effort(self, entry: Entry) -> dict[str, int] | None:
-        """Return the number of `steps` and of `parameters`. They are written last, and mark the entry as finished."""
+        """Return the number of `steps` and of `parameters`. They are written once the entry's network is trained."""
         with suppress(ValueError, LookupError, TypeError):
             effort = read_json(self.of(entry) / EFFORT_FILE) or {}
             return {key: int(effort[key]) for key in ("steps", "parameters")}
         return None
 
-    def finished(self, entry: Entry) -> bool:
-        """Return whether an entry has been trained."""
+    def has_network(self, entry: Entry) -> bool:
+        """Return whether an entry's own network has been trained."""
         return self.effort(entry) is not None and self.weights(entry).is_file()
+
+    def finished(self, entry: Entry) -> bool:
+        """Return whether an entry has its own network and, if it uses one, the appearance network."""
+        is_waiting = appearance_in(entry.design.recipe) and not (self.of(entry) / self.appearance.name).is_file()
+        return self.has_network(entry) and not is_waiting
 
     def plan(self) -> Plan | None:
         """Return the plan that the experiment was last run with, or None if the folder holds no experiment."""
@@ -85,10 +95,15 @@ class ExperimentFolder:
             if earlier:
                 if begun_with["patients"] is None and self._has_learned_from(data, plan):
                     begun_with["patients"] = sources["patients"]
-                if sources != begun_with or not self._has_frozen_stages_of(plan, earlier):
+                if sources != begun_with or not self._agree(plan, earlier, _FROZEN):
                     raise InputError(
                         f"The experiment in {self.path} was begun with other patients, images, labels or frozen "
                         "stages; give the same data and settings, and the same --model or none, or choose a new folder."
+                    )
+                if self.appearance.exists() and not self._agree(plan, earlier, APPEARANCE):
+                    raise InputError(
+                        f"The appearance network in {self.shared} has other settings or another budget; "
+                        "give the same ones, or choose a new folder."
                     )
             for entry in plan.entries:
                 self._check_design(entry)
@@ -112,12 +127,13 @@ class ExperimentFolder:
             cause = error if isinstance(error, InputError) else "it is damaged, or is no experiment's"
             raise InputError(f"{path} cannot be read ({cause}); update PhaseFlow or choose a new folder.") from error
 
-    def _has_frozen_stages_of(self, plan: Plan, earlier: Plan) -> bool:
+    def _agree(self, plan: Plan, earlier: Plan, settings: tuple[str, ...]) -> bool:
+        """Return whether the shared stages were begun with the plan's values of these dotted `settings`."""
         pairs = [(plan.shared, earlier.shared)]
         if plan.later and (self.later / CONFIG_FILE).is_file():
             then = stored_recipe(self.later)
             pairs += [(plan.later, then)] * (then.model.method == plan.later.model.method)
-        return all(picked(now, _FROZEN) == picked(then, _FROZEN) for now, then in pairs)
+        return all(picked(now, settings) == picked(then, settings) for now, then in pairs)
 
     def _has_learned_from(self, data: Data, plan: Plan) -> bool:
         """Where plan.json does not know the patients' content, an entry's list of seen patients is the evidence."""
@@ -129,7 +145,8 @@ class ExperimentFolder:
         if not (path := self.of(entry) / DESIGN_FILE).exists():
             return
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            if _design(read_json(path) or {}) == entry.design:
+            begun = _design(read_json(path) or {})
+            if begun.moves_like(entry.design) and appearance_in(begun.recipe) == appearance_in(entry.design.recipe):
                 return
         raise InputError(
             f"The entry {entry.name} was begun with other settings or another budget; "

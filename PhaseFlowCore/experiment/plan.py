@@ -11,9 +11,10 @@ from PhaseFlowCore.cohorts.data import Data
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.experiment.rivals.designs import BASE_PRESETS, OURS, RIVALS_BASE, UNCALIBRATED, Design, build_design
 from PhaseFlowCore.methods.folder import RECORD_KEYS, ModelFolder, checked_method, read_recipe
+from PhaseFlowCore.methods.spatial.config import AppearanceConfig
 from PhaseFlowCore.model.settings import merged, plain, read_yaml
 from PhaseFlowCore.storage.files import fingerprint_of
-from PhaseFlowCore.training.recipes import changed_recipe, load_recipe, stored_recipe
+from PhaseFlowCore.training.recipes import changed_recipe, flattened, load_recipe, stored_recipe
 from PhaseFlowCore.training.settings import Recipe
 
 Settings = dict[str, Any]
@@ -28,10 +29,13 @@ _LENT = (
     *(f"{section}.{stage}" for section in _SECTIONS for stage in ("locator", "segmenter", "vae")),
     *("training.seed", "training.precision"),
 )
+APPEARANCE = ("model.appearance", "training.appearance")
+"""The settings of the appearance network. It is frozen too, though an entry may go without it."""
+_BUDGET = ("steps", "epochs", "minutes")
 _SHARED = (
     *_LENT,
-    *("training.network_splits", "training.score_size"),
-    *(f"training.motion.{budget}" for budget in ("steps", "epochs", "minutes")),
+    *("training.network_splits", "training.score_size", "training.appearance"),
+    *(f"training.motion.{name}" for name in _BUDGET),
 )
 # In an entry's cohorts, this stands for the first cohort of DATA, whatever its folder is called.
 _FIRST = "first"
@@ -78,6 +82,8 @@ def load_plan(
     own = {key: value for key, value in read_recipe(path).items() if key not in RECORD_KEYS} if path else {}
     begun = begun if begun and preset in (None, begun.preset) else None
     lender = stored_recipe(ModelFolder.read(model).path) if model else None
+    if model and lender and appearance_in(lender) and not ModelFolder.read(model).has("appearance"):
+        lender = changed_recipe(lender, {"model": {"appearance": None}})  # its training has not come that far
     lender = lender or (begun.shared if begun and begun.is_lent else None)
     try:
         _check_keys(own, _LIST_KEYS)
@@ -105,10 +111,25 @@ def _starts(recipe: Recipe, top: Settings, lender: Recipe | None, minutes: float
     changes = merged(top, picked(lender, _LENT) if lender else {})
     changes = merged(changes, {"training": {"motion": {"minutes": minutes}}} if minutes else {})
     shared = changed_recipe(recipe, _suited(merged(changes, UNCALIBRATED), recipe, other))
-    changes = merged(merged(changes, UNCALIBRATED), picked(shared, _SHARED))
-    return shared, changed_recipe(
-        other, _suited(merged(changes, {"model": {"method": other.model.method}}), other, recipe)
-    )
+    common = merged(merged(changes, UNCALIBRATED), picked(shared, _SHARED))
+    later = changed_recipe(other, _suited(merged(common, {"model": {"method": other.model.method}}), other, recipe))
+    return _with_appearance(shared, changes, lender), _with_appearance(later, changes, None)
+
+
+def _with_appearance(recipe: Recipe, changes: Settings, lender: Recipe | None) -> Recipe:
+    """Give the appearance network the lender's settings, or else the entries' budget unless it has its own."""
+    given = flattened(changes)
+    if appearance_in(recipe) and lender and appearance_in(lender):
+        return changed_recipe(recipe, picked(lender, APPEARANCE))
+    if not appearance_in(recipe) or any(f"training.appearance.{name}" in given for name in _BUDGET):
+        return recipe
+    budget = {name: given[key] for name in _BUDGET if (key := f"training.motion.{name}") in given}
+    return changed_recipe(recipe, {"training": {"appearance": budget}})
+
+
+def appearance_in(recipe: Recipe) -> AppearanceConfig | None:
+    """Return the sizes of a recipe's appearance network, or None if it only warps."""
+    return getattr(recipe.model, "appearance", None)
 
 
 def _suited(changes: Settings, recipe: Recipe, other: Recipe) -> Settings:
@@ -164,7 +185,8 @@ def _entry(name: str, items: dict[str, Settings], starts: tuple[Recipe, Recipe],
     start, other = starts[::-1] if method == starts[1].model.method else starts
     changes = merged(_suited(changes, start, other), {"model": {"method": start.model.method}})
     design = build_design(choices, changed_recipe(start, merged(changes, own)), name)
-    if picked(design.recipe, _SHARED) != picked(start, _SHARED):
+    has_own_appearance = appearance_in(design.recipe) not in (None, appearance_in(start))
+    if has_own_appearance or picked(design.recipe, _SHARED) != picked(start, _SHARED):
         raise InputError(
             f"The entry {name} changes the seed, the split, the budget, the scoring or a frozen stage, "
             "which all entries share; move that setting to the top of the file."

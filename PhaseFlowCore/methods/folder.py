@@ -83,7 +83,10 @@ def model_config(content: Any) -> ModelConfig:
 
 
 def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """Bring a whole recipe of format 1 or 2, with its sections `model` and `training`, up to the present format."""
+    """Bring a whole recipe of format 1 or 2, with its sections `model` and `training`, up to the present format.
+
+    The schedule of a stage that those formats lacked is left to the preset, for when that stage is switched on.
+    """
     method = "spatial" if recipe["model"].get("spatial") else "paper"
 
     def without(settings: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -93,8 +96,6 @@ def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     model, training = (without(recipe.get(section, {}), unused[section]) for section in ("model", "training"))
     training["losses"] = without(training.get("losses", {}), unused["losses"])
     model["method"] = method
-    if method == "spatial":
-        training["appearance"] = training["motion"]  # it serves once the stage is switched on
     for stage in ("locator", "segmenter"):
         model[stage] = {"neighbours": False, "artefacts": False} | without(model[stage], ["any_size"])
     return merged(_UNSTATED[method], {**recipe, "model": model, "training": training})
@@ -170,6 +171,10 @@ class ModelFolder:
     def file(self, stage: str) -> Path:
         """Return the file that a stage leaves."""
         return self.path / STAGE_FILES[stage]
+
+    def has(self, stage: str) -> bool:
+        """Return whether a stage is switched on and has been trained."""
+        return stage in self.config.stage_files and self.file(stage).is_file()
 
     @property
     def fingerprint(self) -> str:

@@ -59,14 +59,15 @@ class Cycle:
         return ejection_fraction(*(np.count_nonzero(self.labels[:, frame] == ventricle) for frame in (0, self.es)))
 
 
-def observe_cycle(patient: Patient, segmenter: HeartSegmenter) -> Cycle:
-    """Read a patient's cycle, and label the frames between ED and ES."""
+def observe_cycle(patient: Patient, segmenter: HeartSegmenter, *, by_model: bool = False) -> Cycle:
+    """Read a patient's cycle, and label the frames between ED and ES. `by_model` gives those two `model_labels`."""
     layout = Layout.of(ed := patient.image(patient.ed))
     recording = patient.recording()
     voxels, seen = recording or (np.repeat(ed.voxels[..., None], 2, 3), np.zeros((*ed.voxels.shape, 2), bool))
     images, observed = (layout.to_table(array).copy() for array in (finite(voxels), seen))
     es = (patient.es - patient.ed) % images.shape[1] if recording else 1
-    labels, drawn = np.zeros(images.shape, np.uint8), expert_labels(patient, layout)
+    labels = np.zeros(images.shape, np.uint8)
+    drawn = model_labels(patient, layout, segmenter) if by_model else expert_labels(patient, layout)
     labels[:, 0], observed[:, [0, es]] = drawn[0], True
     cycle = Cycle(layout, images, labels, observed, es, np.zeros(images.shape[:2], int))
     if cycle.whole.any():

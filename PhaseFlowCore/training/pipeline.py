@@ -13,6 +13,7 @@ from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SEEN_FILE, in_usual_order, seen_patients_bytes
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.methods.folder import CARD_FILE, GroupSource, ModelFolder, checksum, write_config
+from PhaseFlowCore.methods.spatial.config import SpatialConfig
 from PhaseFlowCore.storage.files import write_whole
 from PhaseFlowCore.training.folder import (
     check_training_folder,
@@ -27,7 +28,7 @@ from PhaseFlowCore.training.labelling import label_cines
 from PhaseFlowCore.training.priors import group_patients
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.training.recipes import stages_of
-from PhaseFlowCore.training.run import SEGMENTERS, WORK, Run
+from PhaseFlowCore.training.run import PARTLY_LABELLED, WORK, Run
 from PhaseFlowCore.training.settings import Recipe, TrainingSettings
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
@@ -89,6 +90,7 @@ def train_stages(run: Run, only: str | None) -> list[str]:
             migrate_records(run)
             _write_config(run)
         run.fabric.barrier()
+        _announce(run, [only] if only else [stage for stage in run.stages if not _is_current(run, stage)])
         for stage in [only] if only else run.stages:
             if only or not _is_current(run, stage):
                 _run_stage(run, stage)
@@ -107,6 +109,13 @@ def fitted_patients(run: Run) -> list[Patient]:
 
 def _is_current(run: Run, stage: str) -> bool:
     return (run.folder / run.stages[stage]).exists() and recorded(run, stage, "done") == inputs_of(run, stage)
+
+
+def _announce(run: Run, stages: list[str]) -> None:
+    """Say how long each network will train, since a file of settings may shorten some and overlook another."""
+    schedules = vars(run.recipe.training)
+    if lengths := [f"{stage} for {schedules[stage].length}" for stage in stages if stage in schedules]:
+        run.fabric.print(f"To train: {', '.join(lengths)}.", flush=True)
 
 
 def _run_stage(run: Run, stage: str) -> None:
@@ -136,11 +145,12 @@ def _check_data(run: Run, only: str | None) -> None:
     """Refuse now what a stage would refuse only after the earlier ones had been trained."""
     stages = stages_of(run.recipe)
     if only and only not in stages:
-        raise InputError(f"This model has no stage {only}; choose from {', '.join(stages)}, or another --preset.")
-    if only not in SEGMENTERS and not run.source and len(run.network_patients) < _LEAST_PATIENTS:
+        way_out = f"set model.{only} in --config" if hasattr(run.recipe.model, only) else "another --preset"
+        raise InputError(f"This model has no stage {only}; choose from {', '.join(stages)}, or {way_out}.")
+    if only not in PARTLY_LABELLED and not run.source and len(run.network_patients) < _LEAST_PATIENTS:
         raise InputError(
             f"The data has fewer than {_LEAST_PATIENTS} fully labelled patients to train on, and partly labelled ones "
-            "teach only the segmenter; add some, or fine-tune a model with --from."
+            "teach no motion; add some, or fine-tune a model with --from."
         )
     for name in [only] if only else stages:
         stages[name].check(run)
@@ -188,7 +198,15 @@ def _model_card(run: Run) -> str:
     else:
         groups = "are those of the model that it started from" if run.source else "are all alike"
     partly = len(run.segmenter_patients) - len(patients)
-    others = f"The locator and the segmenter also learned from {partly} partly labelled patients.\n" if partly else ""
+    learners = ", ".join(stage for stage in PARTLY_LABELLED if stage in run.stages)
+    others = f"{partly} partly labelled patients also taught these stages: {learners}.\n" if partly else ""
+    if "appearance" in run.stages:
+        images = "Its appearance network repaints each warped image, so fine detail is generated and was not observed."
+    else:
+        images = "It has no appearance network, so each new image is a warp of acquired ones."
+    config = run.recipe.model
+    if isinstance(config, SpatialConfig) and config.spatial.long_axis_prior and config.spatial.through_plane:
+        images += "\nThe LV's descent and twist follow a prior, and are never measured."
     return f"""# PhaseFlow model
 
 {SYNTHETIC_NOTICE}
@@ -197,6 +215,7 @@ def _model_card(run: Run) -> str:
 The networks learned from {len(patients)} patients, {model_labelled} of them model-labelled.
 {others}{len(run.data.patients("test"))} test patients were held out.
 Its groups {groups}.
+{images}
 
 The weights are bound by the terms of the data that they were trained on (for ACDC, CC BY-NC-SA 4.0). Before you pass
 them on, add the data's source and credit here, and the results of `phaseflow evaluate DATA -o DIR --model THIS_FOLDER`.

@@ -51,8 +51,10 @@ def load_recipe(
         if preset and not source:
             _check_preset(preset, recipe, begun)
     elif source:
-        shorter = read_yaml(_PRESET_FOLDER / "fine-tuning.yaml")
-        recipe = changed_recipe(stored_recipe(ModelFolder.whole(source).path), shorter)
+        recipe = stored_recipe(ModelFolder.whole(source).path)
+        gentle = read_yaml(_PRESET_FOLDER / "fine-tuning.yaml")["training"]
+        own = {stage: gentle[stage] for stage in gentle if stage in recipe.model.stage_files}
+        recipe = changed_recipe(recipe, {"training": own})
     else:
         recipe = build_recipe(read_yaml(_PRESET_FOLDER / f"{preset or _method_in(changes).presets[0]}.yaml"))
     try:
@@ -79,7 +81,7 @@ def changed_recipe(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe:
 
 
 def _method_in(content: Mapping[str, Any]) -> _Method:
-    return _METHODS[checked_method(_flattened(content).get("model.method", _DEFAULT_METHOD))]
+    return _METHODS[checked_method(flattened(content).get("model.method", _DEFAULT_METHOD))]
 
 
 def _check_preset(preset: str, stored: Recipe, folder: Path) -> None:
@@ -93,7 +95,7 @@ def _check_preset(preset: str, stored: Recipe, folder: Path) -> None:
 
 def _check_method(method: str, changes: Mapping[str, Any]) -> None:
     """Refuse the settings of another method, and those that a file for release 0.2 could hold, with the way out."""
-    given, own = _flattened(changes), _setting_names(_METHODS[method].recipe)
+    given, own = flattened(changes), _setting_names(_METHODS[method].recipe)
     if gone := [name for name in given if name.endswith(".any_size")]:
         raise InputError(f"The setting {gone[0]} is gone, as every model now follows the heart's size; remove it.")
     for other, (recipe, _, presets) in _METHODS.items():
@@ -111,12 +113,12 @@ def _check_method(method: str, changes: Mapping[str, Any]) -> None:
             raise InputError(f"The setting model.spatial no longer chooses the method; remove it, and {way_out}.")
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Return every group and setting by its dotted name."""
     flat = {f"{prefix}{key}": value for key, value in settings.items()}
     for name, value in list(flat.items()):
         if isinstance(value, dict):
-            flat |= _flattened(value, f"{name}.")
+            flat |= flattened(value, f"{name}.")
     return flat
 
 

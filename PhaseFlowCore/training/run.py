@@ -30,6 +30,8 @@ from PhaseFlowCore.training.settings import Recipe, Schedule
 WORK = "training"
 """The subfolder of a model folder that holds the logs, checkpoints and records."""
 SEGMENTERS = ("locator", "segmenter")
+PARTLY_LABELLED = (*SEGMENTERS, "appearance")
+"""The stages that also learn from partly labelled patients."""
 
 # It rises whenever the way in which patients are read or prepared changes.
 _CACHE_FORMAT = 3
@@ -64,7 +66,7 @@ class Run:
 
     @cached_property
     def fully_labelled(self) -> Data:
-        """Return the data without its partly labelled patients, who teach only the locator and the segmenter."""
+        """Return the data without its partly labelled patients, who teach only the stages in PARTLY_LABELLED."""
 
         def without_others(cohort: Cohort) -> Cohort:
             splits = {name: [one for one in split if one.is_fully_labelled] for name, split in cohort.splits.items()}
@@ -143,9 +145,9 @@ class Run:
         return make()
 
     def initial(self, make: Callable[[], Network], stage: str) -> Network:
-        """Build the network that a stage starts from: the source's when fine-tuning, and else a seeded one."""
+        """Build the network that a stage starts from: the source's if it has one, and else a seeded one."""
         network = self.seeded(make)
-        if not self.source or self.checkpoint(stage).exists():
+        if not (self.source and self.inherited(stage)) or self.checkpoint(stage).exists():
             return network
         try:
             return load_weights(network, self.source / STAGE_FILES[stage]).requires_grad_()
@@ -157,8 +159,8 @@ class Run:
 
     def inherited(self, stage: str) -> bytes | None:
         """Return the stage's file in the model that is being fine-tuned, if it has one."""
-        path = self.source / STAGE_FILES[stage] if self.source else None
-        return path.read_bytes() if path and path.is_file() else None
+        source = ModelFolder.read(self.source) if self.source else None
+        return source.file(stage).read_bytes() if source and source.has(stage) else None
 
     def trained(self, network: Network, stage: str) -> Network:
         """Load the weights of a finished stage into `network`."""

@@ -33,6 +33,13 @@ class Schedule:
         if not (self.steps or self.epochs or self.minutes):
             raise InputError("A training stage needs steps, epochs or minutes; set one of them.")
 
+    @property
+    def length(self) -> str:
+        """Return how long the stage trains, in words."""
+        if self.minutes:
+            return f"{self.minutes:g} minutes"
+        return f"{self.steps} steps" if self.steps else f"{self.epochs} epochs"
+
     def fraction_done(self, steps: int, seconds: float, samples: int) -> float:
         """Return the progress from 0 to 1, on a training set of so many `samples`."""
         if self.minutes:

@@ -1,4 +1,4 @@
-"""The command, on phantoms and the shipped model's frozen stages, at a size that trains in seconds."""
+"""The command, on phantoms and the frozen stages of release 0.2's model, at a size that trains in seconds."""
 
 import json
 import re
@@ -12,17 +12,20 @@ import yaml
 from PhaseFlowCore.cli.main import main
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.experiment import compare, train
-from PhaseFlowCore.methods.folder import SHIPPED_MODEL
+from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training import loop
 from Testing.cohorts import rewrite, write_phantom_cohort
 from Testing.evaluation.phantoms import summary_of, true_ef
-from Testing.released.samples import RELEASES, unpack_samples
+from Testing.released.samples import RELEASES, unpack_samples, weights_of
 
+LENDER = weights_of("0.2")
+APPEARANCE = "appearance.safetensors"
 TINY = """
 rival_widths: [8, 8, 8]
 model:
   spatial: {size: 32, widths: [8, 16], draw_widths: [8, 8]}
+  appearance: {widths: [8, 8]}
   view: {crop_spacing_mm: 6.0, size: 32, frames: 4}
   vae: {widths: [8, 8], patch: 2}
   flow: {widths: [8, 16], heads: 1}
@@ -31,9 +34,14 @@ model:
 training:
   precision: 32-true
   vae: {steps: 2, batch_size: 2}
+  appearance: {batch_size: 2}
   motion: {steps: 4, batch_size: 4, learning_rate: 0.01}
 """
-SPATIAL = [{"name": "ours"}, {"name": "first_cohort", "cohorts": ["first"]}]
+SPATIAL = [
+    {"name": "ours"},
+    {"name": "first_cohort", "cohorts": ["first"]},
+    {"name": "no_appearance", "model": {"appearance": None}},
+]
 OTHERS = [
     {"name": "linear", "model": {"method": "paper", "phase": {"kind": "linear"}}},
     {"name": "decoded", "method": "vae_decoder"},
@@ -63,8 +71,8 @@ def run(cohorts, tmp_path_factory):
     """It runs a list of entries into a folder, and returns the exit status."""
     cache = tmp_path_factory.mktemp("cache")
 
-    def run(folder, *flags, entries=ENTRIES, data=cohorts, model=SHIPPED_MODEL):
-        (listed := folder.with_suffix(".yaml")).write_text(TINY + yaml.safe_dump({"entries": entries}))
+    def run(folder, *flags, entries=ENTRIES, data=cohorts, model=LENDER, settings=TINY):
+        (listed := folder.with_suffix(".yaml")).write_text(settings + yaml.safe_dump({"entries": entries}))
         words = [*data, "-o", folder, "--config", listed, "--cache", cache, *(["--model", model] if model else [])]
         return main(["experiment", *map(str, [*words, "--device", "cpu", *flags])])
 
@@ -85,7 +93,7 @@ def whole(run, stages_trained, tmp_path_factory):
     folder, train_stages = tmp_path_factory.mktemp("experiment") / "out", train.train_stages
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(train, "train_stages", spy)
-        assert run(folder, "--stage", "train", "--only", *NAMES[:2]) == 0
+        assert run(folder, "--stage", "train", "--only", *NAMES[1:3]) == 0
         stages_trained.append("spatial entries")
         assert run(folder) == 0
     return folder
@@ -102,10 +110,10 @@ def contents(folder):
 
 def test_every_entry_is_scored_with_one_budget_and_tested_against_its_base(whole):
     summary = summary_of(whole)
-    assert list(summary["entries"]) == list(summary["methods"])[:5] == NAMES
+    assert list(summary["entries"]) == list(summary["methods"])[:6] == NAMES
     assert {effort["steps"] for effort in summary["entries"].values()} == {4}
     assert all({"ef_error", "volume_mae", "ssim"} <= set(summary["methods"][name]) for name in NAMES)
-    assert [name for name in NAMES if "seeds_sd" in summary["methods"][name]] == NAMES[:3]
+    assert [name for name in NAMES if "seeds_sd" in summary["methods"][name]] == NAMES[:4]
     pairs = {(test["method"], test["against"]) for test in summary["tests"]}
     assert pairs >= {(name, "ours") for name in NAMES[1:]} | {("cvae", "decoded"), ("mean_ef", "ours")}
     assert "4 steps" in (whole / "tables.md").read_text()
@@ -129,10 +137,8 @@ def test_frozen_stages_are_trained_once_when_first_needed_and_refitted_only_wher
             file.parent.name for file in files if file.exists() and file.read_bytes() != (source / name).read_bytes()
         ]
 
-    assert stages_trained == ["spatial entries", "phase", "vae"]
-    assert (
-        differing("segmenter.safetensors", SHIPPED_MODEL) == differing("vae.safetensors", whole / "shared/later") == []
-    )
+    assert stages_trained == ["appearance", "spatial entries", "phase", "vae"]
+    assert differing("segmenter.safetensors", LENDER) == differing("vae.safetensors", whole / "shared/later") == []
     assert differing("templates.json", whole / "shared/later") == ["linear"]
     assert not (whole / "entries/ours/vae.safetensors").exists()
     assert Engine(whole / "entries/linear", "cpu").model.config.phase.kind == "linear"
@@ -147,7 +153,28 @@ def test_an_entry_of_one_cohort_has_its_own_motion_and_prior_and_is_said_to_shar
     ]
     assert differing == ["motion.safetensors"]
     assert (own / "seen_patients.txt").read_text() == (ours / "seen_patients.txt").read_text()
-    assert "but the segmenter that all entries share" in (whole / "tables.md").read_text()
+    assert "shares the rest, segmenter included" in (whole / "tables.md").read_text()
+
+
+def test_one_appearance_network_is_shared_and_an_entry_takes_it_away_from_the_same_motion(whole):
+    entries, methods = (
+        [ModelFolder.whole(whole / "entries" / one["name"]) for one in SPATIAL],
+        summary_of(whole)["methods"],
+    )
+    assert [APPEARANCE in entry.checksums for entry in entries] == [True, True, False]
+    assert {path.read_bytes() for path in whole.rglob(APPEARANCE)} == {(whole / "shared" / APPEARANCE).read_bytes()}
+    assert entries[2].file("motion").read_bytes() == entries[0].file("motion").read_bytes()
+    assert not (entries[2].path / "training").exists(), "its motion was not trained again"
+    assert methods["no_appearance"]["ef_error"] == methods["ours"]["ef_error"]
+    assert methods["no_appearance"]["psnr_db"] != methods["ours"]["psnr_db"]
+
+
+def test_a_model_lends_its_appearance_whatever_the_file_says_of_it(run, whole, tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "train_stages", None)
+    lender, settings = whole / "entries/ours", TINY.replace("appearance: {widths: [8, 8]}", "appearance: {widths: [4]}")
+    assert run(tmp_path / "out", "--stage", "train", "--only", "ours", model=lender, settings=settings) == 0
+    assert (tmp_path / "out/entries/ours" / APPEARANCE).read_bytes() == (lender / APPEARANCE).read_bytes()
+    assert Engine(tmp_path / "out/entries/ours", "cpu").model.appearance
 
 
 def test_an_interrupted_run_ends_with_the_same_weights_even_without_the_lending_model(
@@ -171,6 +198,25 @@ def test_an_interrupted_run_ends_with_the_same_weights_even_without_the_lending_
     printed, weights = "".join(capsys.readouterr()), "entries/cvae/rival.safetensors"
     assert "ours: already trained" in printed and "resuming at 50%" in printed
     assert (copy / weights).read_bytes() == (whole / weights).read_bytes()
+
+
+def test_an_interrupted_appearance_resumes_and_no_motion_is_trained_again(run, whole, copy, monkeypatch, capsys):
+    def interrupt(schedule, fraction):
+        if fraction == 0.5:
+            raise KeyboardInterrupt
+        return rate(schedule, fraction)
+
+    rate = loop.learning_rate
+    for path in list(copy.rglob(APPEARANCE)):
+        path.unlink()
+    monkeypatch.setattr(train, "fit_network", None)
+    with monkeypatch.context() as patched:
+        patched.setattr(loop, "CHECKPOINT_INTERVAL_S", -1)
+        patched.setattr(loop, "learning_rate", interrupt)
+        assert run(copy, "--stage", "train") != 0
+    assert run(copy, "--stage", "evaluate", "--only", "ours") == 2 and "left out: ours" in capsys.readouterr().out
+    assert run(copy, "--stage", "train") == 0 and "appearance: resuming at 50%" in capsys.readouterr().err
+    assert [path.read_bytes() for path in copy.rglob(APPEARANCE)] == 3 * [(whole / "shared" / APPEARANCE).read_bytes()]
 
 
 def test_an_entry_is_scored_again_only_when_something_changed(run, cohorts, copy, tmp_path, monkeypatch, capsys):
@@ -203,6 +249,8 @@ def test_begun_work_is_never_mixed_with_other_settings_or_patients(run, cohorts,
     for flags, settings, cause in (
         (["--minutes", "0.002"], {}, "another budget"),
         ([], {"entries": [{"name": "ours", "method": "cvae"}]}, "other settings"),
+        ([], {"settings": TINY.replace("{batch_size: 2}", "{batch_size: 3}")}, "appearance network"),
+        ([], {"entries": [{"name": "no_appearance"}, *OTHERS]}, "other settings"),
         ([], {"data": [changed, cohorts[1]]}, "other patients"),
         ([], {"entries": [*OTHERS, {"name": "a", "cohorts": ["acdc"]}]}, "choose from first, one, other"),
         (["--only", "our"], {}, "choose from ours, first_cohort"),
@@ -230,10 +278,11 @@ def test_runs_that_start_together_share_a_folder_and_train_each_entry_once(cohor
             (folder.of(entry) / name).write_text('{"steps": 1, "parameters": 1}')
 
     def run(name):
-        words = [cohorts[0], "-o", tmp_path / "out", "--model", SHIPPED_MODEL, "--stage", "train", "--only", name]
-        return main(["experiment", *map(str, words)])
+        words = [cohorts[0], "-o", tmp_path / "out", "--model", LENDER, "--stage", "train", "--only", name]
+        return main(["experiment", *map(str, [*words, "--config", config])])
 
-    trained = []
+    trained, config = [], tmp_path / "warp.yaml"
+    config.write_text("model: {appearance: null}")
     monkeypatch.setattr(train, "_train_entry", train_entry)
     monkeypatch.setattr(train, "check_training_data", lambda *_: None)
     with ThreadPoolExecutor(5) as pool:

@@ -15,7 +15,7 @@ from PhaseFlowCore.experiment.plan import load_plan
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL
 from PhaseFlowCore.model.settings import plain
 from PhaseFlowCore.training.recipes import load_recipe
-from Testing.released.samples import WEIGHTS
+from Testing.released.samples import WEIGHTS, weights_of
 
 
 def flat(settings, prefix=""):
@@ -26,7 +26,7 @@ def flat(settings, prefix=""):
 
 def differences(first, second):
     first, second = flat(plain(first)), flat(plain(second))
-    return {key.removeprefix("recipe.") for key in first if first[key] != second.get(key)}
+    return {key.removeprefix("recipe.") for key in first if first[key] != second.get(key, "absent")}
 
 
 def plan_of(tmp_path, text, encoding="utf-8", **options):
@@ -55,15 +55,17 @@ def test_each_standard_entry_changes_only_what_it_names_and_the_others_are_the_c
     standard, compact = (
         {entry.name: entry.design for entry in load_plan(preset, None).entries} for preset in ("standard", "compact")
     )
-    assert [differences(design, standard["ours"]) for design in list(standard.values())[1:6]] == [
+    assert [differences(design, standard["ours"]) for design in list(standard.values())[1:8]] == [
         {"model.spatial.draw_widths", "training.losses.flow"},
         {"model.spatial.through_plane"},
+        {"model.spatial.long_axis_prior"},
+        {"model.appearance"},
         {"cohorts"},
         {"training.losses.image", "training.losses.intensity"},
         {"training.losses.labels", "training.losses.volume"},
     ]
     shared = re.compile(r"\w+\.(locator|segmenter|network_splits|motion\.steps)")
-    for name in list(standard)[6:]:
+    for name in list(standard)[8:]:
         twin = compact["ours" if name == "slicewise" else name]
         assert all(map(shared.match, differences(standard[name], twin))), name
 
@@ -140,9 +142,40 @@ def test_the_first_entry_is_the_preset_and_all_have_one_budget(preset):
     plan = load_plan(preset, None, minutes=8)
     assert differences(plan.entries[0].design.recipe, load_recipe(preset)) <= {
         "training.motion.minutes",
+        "training.appearance.minutes",
         "model.calibration",
     }
     assert {entry.design.recipe.training.motion.minutes for entry in plan.entries} == {8}
+
+
+@pytest.mark.parametrize(
+    ("text", "minutes", "length"),
+    [
+        ("training: {motion: {steps: 7}}", None, "7 steps"),
+        ("training: {motion: {steps: 7}}", 3, "3 minutes"),
+        ("training: {appearance: {steps: 9}}", 3, "9 steps"),
+    ],
+)
+def test_an_appearance_that_is_not_lent_has_the_entries_budget_unless_it_has_its_own(tmp_path, text, minutes, length):
+    (path := tmp_path / "list.yaml").write_text(text)
+    for model in (None, weights_of("0.2")):
+        recipe = load_plan(None, path, model=model, minutes=minutes).entries[0].design.recipe
+        assert recipe.model.appearance and recipe.training.appearance.length == length
+
+
+@pytest.mark.parametrize("change", ["model: {appearance: {widths: [8]}}", "training: {appearance: {steps: 1}}"])
+def test_an_entry_has_no_appearance_of_its_own(tmp_path, change):
+    (path := tmp_path / "list.yaml").write_text(f"entries: [{{name: a, {change}}}]")
+    with pytest.raises(InputError, match="all entries share"):
+        load_plan(None, path)
+
+
+def test_an_experiment_that_was_begun_without_the_appearance_keeps_its_list_under_the_same_budget(tmp_path):
+    (path := tmp_path / "list.yaml").write_text("model: {appearance: null}")
+    begun = load_plan(None, path, minutes=3)
+    assert begun.shared.training.appearance == load_recipe("standard").training.appearance, "as release 0.2's has"
+    begun = replace(begun, settings=None, entries=begun.entries[:2])
+    assert load_plan(None, None, minutes=3, begun=begun).entries == begun.entries
 
 
 def test_the_default_preset_is_that_of_the_begun_experiment_or_the_lending_model():

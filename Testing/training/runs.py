@@ -10,6 +10,7 @@ from PhaseFlowCore.study.labels import dice
 from Testing.cohorts import ES, FRAMES, TINY, phantom_patient, rewrite
 
 TINY_SPATIAL = TINY.with_name("tiny_spatial.yaml")
+SPATIAL_NETWORKS = "locator", "segmenter", "motion", "appearance"
 COMPACT = "--preset", "compact", "--config", TINY
 
 

@@ -7,21 +7,21 @@ import pytest
 from safetensors.torch import load_file
 
 from PhaseFlowCore.imaging.nifti import write_nifti
-from PhaseFlowCore.methods.folder import SHIPPED_MODEL
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL, ModelFolder
 from PhaseFlowCore.training.labelling import label_cines
 from Testing.cohorts import phantom_patient, write_phantom_cohort
-from Testing.released.samples import WEIGHTS
-from Testing.training.runs import contents, label_partly, train, write_config
+from Testing.released.samples import WEIGHTS, weights_of
+from Testing.training.runs import SPATIAL_NETWORKS, contents, label_partly, train, write_config
 
 
 @pytest.mark.parametrize(
     ("source", "labelled", "stages"),
     [
-        ("shipped", True, {"locator", "segmenter", "strength", "motion"}),
-        ("shipped", False, {"motion"}),
+        ("shipped", True, {"locator", "segmenter", "strength", "motion", "appearance"}),
+        (weights_of("0.2"), False, {"motion", "appearance"}),
         (WEIGHTS, False, {"phase", "motion"}),
     ],
-    ids=["labelled", "unlabelled", "of the published method"],
+    ids=["labelled", "unlabelled, of release 0.2", "of the published method"],
 )
 def test_a_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys, source, labelled, stages):
     site = tmp_path / "site"
@@ -33,11 +33,14 @@ def test_a_model_is_fine_tuned_with_or_without_labels(tmp_path, capsys, source, 
             cine = phantom_patient(index)[1].cine
             write_nifti(site / f"cine {index}.nii.gz", np.roll(cine.voxels, index, 3), cine.affine, synthetic=False)
         (site / "broken.nii.gz").touch()
-    config = write_config(tmp_path / "short.yaml", steps=2, batch_size=2)
-    model = tmp_path / "model"
+    folders = model, start = tmp_path / "model", SHIPPED_MODEL if source == "shipped" else source
+    # A spatial model that lacks the appearance has it switched on.
+    is_new = "appearance" in stages and not ModelFolder.read(start).has("appearance")
+    networks = SPATIAL_NETWORKS if "appearance" in stages else SPATIAL_NETWORKS[:-1]
+    added = {"appearance": {"widths": [8, 8]}} if is_new else None
+    config = write_config(tmp_path / "short.yaml", model=added, stages=networks, steps=2, batch_size=2)
     assert train(site, model, "--from", source, "--config", config) == 0
 
-    folders = model, SHIPPED_MODEL if source == "shipped" else source
     assert changed_stages(*folders) == stages
     assert ("leaving out broken.nii.gz" in capsys.readouterr().err) != labelled
     ours, theirs = (load_file(folder / "motion.safetensors") for folder in folders)
@@ -56,7 +59,7 @@ def changed_stages(model, source):
         }
         for folder in (model, source)
     )
-    return {stage for stage in ours if ours[stage] != theirs[stage]}
+    return {stage for stage in ours if ours[stage] != theirs.get(stage)}
 
 
 def test_a_site_with_partial_labels_alone_adapts_only_the_segmenters(tiny, tmp_path):

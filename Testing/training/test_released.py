@@ -55,6 +55,16 @@ def test_a_finished_model_is_kept_and_refuses_other_settings_and_patients(sample
     assert train(other, model) == 2 and train(data, model) == 0 and contents(model) == files
 
 
+@pytest.mark.parametrize("samples", ["0.2"], indirect=True)
+def test_a_finished_model_gains_the_appearance_and_keeps_its_other_stages(samples, capsys):
+    model, added = samples / "model", {"appearance": {"widths": [8, 8]}}
+    files, config = contents(model), write_config(samples / "c.yaml", model=added, stages=["appearance"], steps=2)
+    assert Model.load(model, "cpu").appearance is None
+    assert train(samples / "data", model, "--config", config) == 0
+    assert "To train: appearance for 2 steps." in capsys.readouterr().out
+    assert contents(model).items() > files.items() and Model.load(model, "cpu").appearance
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_shipped_model_opens_with_every_setting_that_it_uses(release):
     folder = weights_of(release)

@@ -20,7 +20,7 @@ from PhaseFlowCore.training.paper.samples import cached_cycles
 from PhaseFlowCore.training.recipes import load_recipe
 from PhaseFlowCore.training.run import Run
 from Testing.cohorts import ES, TINY, rewrite, write_mnms_case, write_phantom_cohort
-from Testing.training.runs import COMPACT, TINY_SPATIAL, contents, everything_in, train, write_config
+from Testing.training.runs import COMPACT, SPATIAL_NETWORKS, TINY_SPATIAL, contents, everything_in, train, write_config
 
 
 @pytest.fixture
@@ -36,7 +36,8 @@ def corrected(data, tmp_path):
 
 
 def test_a_finished_model_has_a_card_and_holds_no_images(tiny):
-    assert "from 5 patients" in " ".join((tiny / "MODEL_CARD.md").read_text().split())
+    card = " ".join((tiny / "MODEL_CARD.md").read_text().split())
+    assert "from 5 patients" in card and "no appearance network" in card and "twist" not in card
     assert not list(tiny.rglob("*.npy")) + list(tiny.rglob("*.pt"))
 
 
@@ -75,13 +76,14 @@ def test_a_begun_run_takes_no_other_preset_and_no_other_sizes_for_what_it_builds
 
 
 def test_the_command_trains_over_two_processes_in_mixed_precision(data, tmp_path):
-    config = write_config(tmp_path / "short.yaml", TINY_SPATIAL, steps=3)
+    config = write_config(tmp_path / "short.yaml", TINY_SPATIAL, stages=SPATIAL_NETWORKS, steps=3)
     config.write_text(config.read_text().replace("32-true", "bf16-mixed"))
     command = [sys.executable, "-m", "PhaseFlowCore", "train", data, "-o", tmp_path / "model", "--config", config]
     done = subprocess.run([*command, "--device", "cpu", "--devices", "2"], capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
     assert "bf16-mixed" in done.stdout
     assert load_file(tmp_path / "model" / "motion.safetensors")["trunk.head.weight"].any()
+    assert load_file(tmp_path / "model" / "appearance.safetensors")["head.weight"].any()
 
 
 @pytest.mark.parametrize("flags", [[], ["--stage", "locator"], ["--from", "shipped"]])

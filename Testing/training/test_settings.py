@@ -5,7 +5,7 @@ import pytest
 from PhaseFlowCore.cli.flags import PRESETS
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.training.recipes import load_recipe, stored_recipe
-from Testing.released.samples import WEIGHTS
+from Testing.released.samples import WEIGHTS, weights_of
 
 
 def test_the_paper_preset_has_the_published_settings():
@@ -83,6 +83,16 @@ def test_a_file_that_names_its_method_needs_no_preset(tmp_path):
 def test_fine_tuning_keeps_the_model_of_its_source_whatever_the_preset():
     recipe = load_recipe("paper", source=WEIGHTS)
     assert recipe.model == stored_recipe(WEIGHTS).model and recipe.training.motion.steps == 600
+
+
+def test_a_model_of_release_0_2_is_fine_tuned_as_it_is_and_a_new_stage_gets_its_whole_schedule(tmp_path):
+    source, standard = weights_of("0.2"), load_recipe("standard")
+    plain = load_recipe(source=source)
+    assert plain.model == stored_recipe(source).model and plain.training.motion.steps == 600
+    assert "appearance" not in plain.model.stage_files and not plain.model.spatial.long_axis_prior
+    (path := tmp_path / "config.yaml").write_text("model: {appearance: {widths: [48, 80, 128]}}")
+    added = load_recipe(None, path, source=source)
+    assert "appearance" in added.model.stage_files and added.training.appearance == standard.training.appearance
 
 
 def test_a_begun_run_refuses_another_preset_of_its_own_method():

@@ -5,12 +5,14 @@ import shutil
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 
-from PhaseFlowCore import measure
+from PhaseFlowCore import measure, synthesize
+from PhaseFlowCore.anatomy.segmentation import HeartSegmenter
 from PhaseFlowCore.cohorts.curves import read_curves
 from PhaseFlowCore.cohorts.data import read_data
 from PhaseFlowCore.cohorts.splits import count_seen
-from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL, ModelFolder
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.metrics.phase import contraction
@@ -18,9 +20,18 @@ from PhaseFlowCore.training.folder import inputs_of
 from PhaseFlowCore.training.recipes import stored_recipe
 from PhaseFlowCore.training.run import Run
 from Testing.cohorts import ES, phantom_patient, write_phantom_cohort
-from Testing.training.runs import TINY_SPATIAL, assert_moves_a_new_heart, contents, label_partly, train, write_config
+from Testing.training.runs import (
+    SPATIAL_NETWORKS,
+    TINY_SPATIAL,
+    assert_moves_a_new_heart,
+    contents,
+    label_partly,
+    train,
+    write_config,
+)
 
 SYSTOLE_MS = 250
+APPEARANCE = "appearance.safetensors"
 
 
 def write_curves(folder, count=24):
@@ -59,7 +70,7 @@ def standard(cohorts, tmp_path_factory):
 
 def test_it_leaves_the_files_of_the_shipped_model_with_their_hashes(standard):
     names = {path.name for path in standard.glob("*.*") if not path.name.startswith(".")}
-    assert names == {path.name for path in SHIPPED_MODEL.glob("*.*")} - {"calibration.json"}
+    assert names == {path.name for path in SHIPPED_MODEL.glob("*.*")} - {"calibration.json"} | {APPEARANCE}
     assert ModelFolder.read(standard).checksums.keys() == names - {"config.yaml", "MODEL_CARD.md", "seen_patients.txt"}
 
 
@@ -70,16 +81,62 @@ def test_it_learns_to_segment_move_and_track_a_new_heart(standard):
     assert -35 < measure(ed, es=es, model=standard).summary["global_circumferential_strain_percent"] < -8
 
 
-def test_partly_labelled_patients_teach_the_segmenters_and_nothing_else(cohorts, standard, tmp_path, capsys):
+def test_partly_labelled_patients_teach_the_segmenters_and_the_appearance_alone(cohorts, standard, tmp_path, capsys):
     model, fewer = shutil.copytree(standard, tmp_path / "model"), cohorts[1:]
     runs = [Run(stored_recipe(model), read_data(roots, 42), model, tmp_path, None) for roots in (cohorts, fewer)]
     changed = [stage for stage in runs[0].stages if inputs_of(runs[0], stage) != inputs_of(runs[1], stage)]
-    assert changed == ["locator", "segmenter"] and runs[0].group_source.cohort == cohorts[1].name
+    assert changed == ["locator", "segmenter", "appearance"] and runs[0].group_source.cohort == cohorts[1].name
     assert count_seen(model, runs[0].data.cohorts[0].patients("train")) == 5
-    assert "5 partly labelled patients" in (model / "MODEL_CARD.md").read_text()
+    card = (model / "MODEL_CARD.md").read_text()
+    assert "5 partly labelled patients also taught these stages: locator, segmenter, appearance." in card
+    assert "fine detail is generated" in card and "never measured" in card
 
     assert train(fewer, model, "--stage", "strength") == 0 and contents(model) == contents(standard)
     assert train(cohorts[0], tmp_path / "new") == 2 and "fully labelled" in capsys.readouterr().err
+
+
+def test_its_images_are_generated_and_a_copy_without_the_stage_warps(cohorts, standard, tmp_path, capsys):
+    model, off = shutil.copytree(standard, tmp_path / "model"), tmp_path / "off.yaml"
+    off.write_text("model: {appearance: null}")
+    assert train(cohorts, model, "--config", off) == 0 and "To train" not in capsys.readouterr().out
+    assert train(cohorts, model, "--stage", "appearance") == 2 and "set model.appearance" in capsys.readouterr().err
+
+    ed = phantom_patient(5)[1].cine.frame(0)
+    generated, warped, without = (
+        synthesize(ed, frames=2, device="cpu", model=folder, appearance=asked)
+        for folder, asked in ((standard, "generated"), (standard, "warp"), (model, "generated"))
+    )
+    assert [one.summary["appearance"] for one in (generated, warped, without)] == ["generated", "warp", "warp"]
+    assert np.array_equal(without.cine, warped.cine) and not np.array_equal(generated.cine, warped.cine)
+
+
+def test_the_appearance_is_trained_alone_from_the_partly_labelled_patients_whose_heart_is_found(
+    standard, tmp_path, monkeypatch, capsys
+):
+    def label_stack(*arguments):
+        if missed and missed.pop():
+            raise NoHeartError("No heart was found.")
+        return own(*arguments)
+
+    own, site = HeartSegmenter.label_stack, label_partly(write_phantom_cohort(tmp_path / "site", 2, test=0))
+    monkeypatch.setattr(HeartSegmenter, "label_stack", label_stack)
+    model = shutil.copytree(standard, tmp_path / "model")
+    flags = "--stage", "appearance", "--config", write_config(tmp_path / "c.yaml", stages=["appearance"], steps=2)
+    missed = [True] * 4  # ED and ES of both
+    assert train(site, model, *flags, "--cache", tmp_path / "cache") == 2 and "any patient" in capsys.readouterr().err
+    missed = [True] * 2
+    assert train(site, model, *flags) == 0
+    printed = capsys.readouterr().out
+    assert "To train: appearance for 2 steps." in printed and "leaves out 1 of 2 patients" in printed
+    assert [stage for stage, file in contents(model).items() if file != contents(standard)[stage]] == ["appearance"]
+
+
+def test_fine_tuning_moves_the_appearance_only_a_little(standard, tmp_path):
+    site, model = label_partly(write_phantom_cohort(tmp_path / "site", 2, test=0)), tmp_path / "model"
+    config = write_config(tmp_path / "c.yaml", stages=SPATIAL_NETWORKS, steps=2)
+    assert train(site, model, "--from", standard, "--config", config) == 0
+    ours, theirs = (load_file(folder / APPEARANCE) for folder in (model, standard))
+    assert 0 < max((ours[name] - theirs[name]).abs().max() for name in ours) < 0.002
 
 
 def test_the_calibration_is_a_last_stage_that_can_be_added(cohorts, standard, tmp_path):

@@ -9,6 +9,12 @@ entries:
   - name: in_plane
     title: In the plane only
     model: {spatial: {through_plane: false}}
+  - name: no_long_axis_prior
+    title: Without the prior for descent and twist
+    model: {spatial: {long_axis_prior: false}}
+  - name: no_appearance
+    title: Without the appearance flow
+    model: {appearance: null}
   - name: first_cohort
     title: Fitted to the first cohort alone
     cohorts: [first]

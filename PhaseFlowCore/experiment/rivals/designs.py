@@ -26,7 +26,7 @@ from PhaseFlowCore.methods.paper.method import PaperMethod
 from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae, make_vae
 from PhaseFlowCore.methods.spatial.config import SpatialConfig
 from PhaseFlowCore.methods.spatial.network import SpatialFlow
-from PhaseFlowCore.model.settings import build, require_positive
+from PhaseFlowCore.model.settings import build, plain, require_positive
 from PhaseFlowCore.model.weights import load_weights
 from PhaseFlowCore.training.paper.motion import MotionObjective
 from PhaseFlowCore.training.paper.samples import motion_samples
@@ -78,6 +78,13 @@ class Design(_Choices):
                 raise InputError(f"The method {self.method} works slice by slice; take model.method out of its entry.")
         elif len(self.rival_widths) < 3 or config.view.size % 2 ** len(self.rival_widths):
             raise InputError("The setting rival_widths needs 3 or more levels, each halving model.view.size evenly.")
+
+    def moves_like(self, other: "Design") -> bool:
+        """Return whether both learn the same motion, as they differ at most in the appearance that follows it."""
+        both = plain(self), plain(other)
+        for section in (section for design in both for section in design["recipe"].values()):
+            section.pop("appearance", None)
+        return both[0] == both[1]
 
 
 def build_design(choices: Mapping[str, Any], recipe: Recipe, name: str) -> Design:

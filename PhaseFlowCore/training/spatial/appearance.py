@@ -19,6 +19,7 @@ from PhaseFlowCore.anatomy.orientation import orient
 from PhaseFlowCore.anatomy.segmentation import HeartSegmenter
 from PhaseFlowCore.cohorts.cache import CachedArrays
 from PhaseFlowCore.cohorts.patient import Patient
+from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.geometry.fields import warp
 from PhaseFlowCore.geometry.grids import blurred, ramp, resample_vectors
 from PhaseFlowCore.geometry.morphing import mismatch, morph
@@ -31,11 +32,11 @@ from PhaseFlowCore.rendering.drafts import DRAFT, MASKS, SOURCE_LV, THROUGH, Dra
 from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.study.study import Study
-from PhaseFlowCore.training.cycles import Cycle, model_labels, observe_cycle
+from PhaseFlowCore.training.cycles import Cycle, observe_cycle
 from PhaseFlowCore.training.losses import weighted_mean
 from PhaseFlowCore.training.run import Run
 from PhaseFlowCore.training.spatial.settings import SpatialRecipe
-from PhaseFlowCore.vocabulary import LV, quietly
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, quietly
 
 _PATCH = 64
 _FRAMES_BETWEEN = 6
@@ -52,6 +53,15 @@ def train_appearance(run: Run) -> bytes:
     motion = run.trained(SpatialFlow(recipe.model.spatial), "motion").to(run.fabric.device)
     kind = run.segmented_kind("drafts", fingerprint_of((run.folder / run.stages["motion"]).read_bytes()))
     cases = run.cached(kind, run.segmenter_patients, partial(prepare_pairs, segmenter=run.segmenter, motion=motion))
+    if not (used := sum(len(case["counts"]) > 0 for case in cases)):
+        raise InputError(
+            "The segmenter finds no LV with its wall in any patient, so the appearance cannot be learned; "
+            "train the segmenter for longer, or set model.appearance to null."
+        )
+    if used < len(cases):
+        run.fabric.print(
+            f"The appearance leaves out {len(cases) - used} of {len(cases)} patients: no LV wall was found."
+        )
     flow = run.initial(partial(AppearanceFlow, recipe.model.appearance.widths), "appearance")
     run.fit(
         "appearance", AppearanceObjective(flow), AppearanceSamples(cases, augment=recipe.training.appearance.augment)
@@ -137,8 +147,10 @@ def _plant_lesion(patch: Tensor, random: Generator) -> None:
 @torch.inference_mode()
 def prepare_pairs(patient: Patient, segmenter: HeartSegmenter, motion: SpatialFlow) -> dict[str, np.ndarray]:
     """Return a patient's `pairs`, each a scene with the real image and its weights, their `conditions` and `counts`."""
-    cycle = observe_cycle(patient, segmenter)
-    cycle.labels[:, [0, cycle.es]] = model_labels(patient, cycle.layout, segmenter).swapaxes(0, 1)
+    cycle = observe_cycle(patient, segmenter, by_model=True)
+    # Where the segmenter finds no heart the experts' labels serve, unless they lack the wall that is to be painted.
+    if not all((cycle.labels[:, frame] == label).any() for frame in (0, cycle.es) for label in (MYOCARDIUM, LV)):
+        return {"counts": np.zeros(0, int)}
     real = _as_study(cycle)
     view, pairs, conditions, counts = DraftView(LabelledStack.of(real, 0)), [], [], []
     for scenes, slices, frame, count in (*_warps(cycle, real, view, motion), *_lost_slices(real, cycle.es, view)):
@@ -158,7 +170,7 @@ def _as_study(cycle: Cycle) -> Study:
     has_image[:, [0, cycle.es]] = True
     images, chest = cycle.images.copy(), ~cycle.labels[:, 0].any(0)
     if cycle.frame_count == 2:
-        images[:, 1] *= images[:, 0, chest].mean() / images[:, 1, chest].mean()
+        images[:, 1] *= np.divide(*np.abs(images[..., chest]).mean((0, 2)).clip(1e-30))
     record = Record.empty(cycle.layout.numbers, cycle.frame_count).updated(has_image, origin="acquired", labels="model")
     return Study(cycle.layout, images, cycle.labels, record, np.arange(cycle.frame_count) / cycle.frame_count)
 
@@ -171,8 +183,8 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
     """Warp ED to ES and to frames between, and ES to ED."""
     sizes = real.sizes[LV]
     emptied = 1 - sizes / sizes[0]
-    between = np.linspace(0, cycle.frame_count, _FRAMES_BETWEEN + 2)[1:-1].round().astype(int).tolist()
-    others = dict.fromkeys(between if cycle.whole.sum() > 2 else [], _BETWEEN)
+    between = np.linspace(0, cycle.frame_count, _FRAMES_BETWEEN + 2)[1:-1].round().astype(int)
+    others = dict.fromkeys(between.clip(1, cycle.frame_count - 1).tolist() if cycle.whole.sum() > 2 else [], _BETWEEN)
     for source, counts in ((0, others | {cycle.es: _AT_ES}), (cycle.es, {0: _OPENING})):
         stack, frames = LabelledStack.of(real, source), [source, *counts]
         predictor = SpatialPredictor(motion, stack, orient(stack).wall)
@@ -199,7 +211,7 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
 def _lost_slices(real: Study, es: int, view: DraftView) -> Iterator[Drafted]:
     """Interpolate slices of ED and of ES, in turn, between their neighbours."""
     beat = replace(real, images=real.images.copy())
-    for index in np.flatnonzero(real.labels[1:-1, 0].any((1, 2))) + 1:
+    for index in (np.flatnonzero(real.labels[1:-1, 0].any((1, 2))) + 1).tolist():
         frame, sides = es * (index % 2), index + np.array([-1, 1])
         before, own, after = real.planes(frame, view.box)[index - 1 : index + 2] / view.span
         draft = morph(before, after, torch.tensor(0.5), np.s_[:, :])[None]
