@@ -45,7 +45,7 @@ def score_controls(runner: Runner, subject: Subject, pathology: str) -> Scores:
     """Request a low and a high EF. Return the larger miss, and the larger change of the other ventricle, in points."""
 
     def efs(**asked: float) -> np.ndarray:
-        labels = runner.run("synthesize", frames=2, pathology=pathology, **asked).labels
+        labels = runner.run("synthesize", frames=2, pathology=pathology, appearance="warp", **asked).labels
         return np.array([ejection_fraction(*sizes) for sizes in label_counts(np.moveaxis(labels, 3, 0))[[LV, RV]]])
 
     plain, scores = efs(), {}
@@ -64,7 +64,7 @@ def score_seeds(runner: Runner, subject: Subject, pathology: str) -> Scores:
     cycle, options = subject.cycle, {"frames": 2, "pathology": pathology, **true_efs(runner, subject)}
 
     def fractions(seed: int | None) -> np.ndarray:
-        labels = cycle.layout.to_table(runner.run("synthesize", seed=seed, **options).labels)
+        labels = cycle.layout.to_table(runner.run("synthesize", seed=seed, appearance="warp", **options).labels)
         # Relative to the beat's own ED cavity, so that the segmenter's error does not count as motion.
         at_ed, at_es = (sector_fractions(cycle.anatomy, labels[:, frame]) for frame in (0, 1))
         return at_es / np.where(at_ed > 0, at_ed, np.nan)

@@ -56,7 +56,7 @@ def score_timing(engine: Engine, cohort: str, split: str, curves: list[TimedCurv
 
     @cache
     def synthesized(count: int, rate: int | None) -> np.ndarray:
-        return runner.run("synthesize", frames=count, heart_rate=rate).curves.lv
+        return runner.run("synthesize", frames=count, heart_rate=rate, appearance="warp").curves.lv
 
     scores: dict[str, dict[str, Scores]] = {}
     for curve in tracked(curves, "evaluating the timing", len(curves)):

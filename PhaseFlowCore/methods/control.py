@@ -7,7 +7,7 @@ import torch
 
 from PhaseFlowCore.anatomy.anatomy import Anatomy
 from PhaseFlowCore.geometry.fields import LEAST_DETERMINANT, Field, StackGrid, plane_gradients
-from PhaseFlowCore.geometry.grids import blurred, ramp, resample
+from PhaseFlowCore.geometry.grids import blurred, few, ramp, resample
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.warper import Warper
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
@@ -56,16 +56,20 @@ class EfControl:
     ) -> Field:
         """Return the velocity of which `pull_of` has the `wanted` ratios of the LV and the RV, and that of the `wall`.
 
-        A ratio that is NaN is left free. Where not all can be met, the LV's comes first.
+        A ratio that is NaN is left free. Where not all can be met, the LV's comes first. With a `wall`, the LV's
+        descent is taken to be right, and only its motion within the plane is scaled.
         """
         wanted = np.append(wanted, wall)
         is_free = np.isnan(wanted) | (self._sizes == 0)
         wanted = np.where(is_free, 1, wanted)
         tolerances = _TOLERANCES * np.maximum(wanted, 1)
 
+        thickening = self._thickening * (velocity.vectors != 0)
+
         def adjusted(gains: np.ndarray) -> Field:
-            scaled = velocity.vectors * (float(gains[1]) + float(gains[0] - gains[1]) * self.near_lv)
-            return velocity.holding(scaled.add_(self._thickening, alpha=float(gains[2] - 1)))
+            of_lv = few([gains[0], gains[0], gains[0] if np.isnan(wall) else 1], thickening).view(3, 1, 1)
+            scaled = velocity.vectors * (float(gains[1]) + (of_lv - float(gains[1])) * self.near_lv)
+            return velocity.holding(scaled.add_(thickening, alpha=float(gains[2] - 1)))
 
         def errors_at(gains: np.ndarray) -> np.ndarray:
             return np.where(is_free, 0, self.ratios(pull_of(adjusted(gains))) - wanted)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
-from PhaseFlowCore.geometry.fields import Unit, integrate, warp
+from PhaseFlowCore.geometry.fields import integrate, warp
 from PhaseFlowCore.geometry.grids import ramp, resample, resample_vectors
 from PhaseFlowCore.methods.interface import Motion
 from PhaseFlowCore.model.device import in_batches
@@ -43,6 +43,7 @@ class Painter:
         self, flow: AppearanceFlow, stack: LabelledStack, motion: Motion, seed: int | None, progress: Progress
     ) -> None:
         self._flow, self._motion, self._view = flow, motion, DraftView(stack)
+        self._velocities = motion.velocities.holding(motion.velocities.vectors.cpu())
         self._progress, self._done = progress, 0.0
         self._generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, 1)))
         self._device, plane = next(flow.parameters()).device, motion.velocities.grid.plane
@@ -53,10 +54,10 @@ class Painter:
         self._inside = (down * down.flip(0))[:, None] * across * across.flip(0)
 
         heart = torch.from_numpy(stack.anatomy.labels[:, None, *self._view.box] > 0).float()
-        slices, rows, columns = (resample(heart, self._view.grid, plane)[:, 0] > 0.5).nonzero().T.to(self._device)
-        vectors = motion.velocities.vectors[:, slices, :2, rows, columns].transpose(0, 1).flatten(1)
+        slices, rows, columns = (resample(heart, self._view.grid, plane)[:, 0] > 0.5).nonzero().T
+        vectors = self._velocities.vectors[:, slices, :2, rows, columns].transpose(0, 1).flatten(1)
         to_mm = plane.spacing[0] * USUAL_RADIUS_MM / stack.anatomy.pose.radius_mm / max(len(slices), 1) ** 0.5
-        self._apart_mm = to_mm * torch.cdist(vectors, vectors).cpu().numpy()
+        self._apart_mm = to_mm * torch.cdist(vectors, vectors).numpy()
 
     def repaint_gaps(self, beat: Study) -> None:
         """Repaint the images that were drawn between each slice's acquired ones."""
@@ -113,7 +114,7 @@ class Painter:
                 beat.images[slices, frame] = _stored(images, ends, beat)
 
     def _scenes(self, beat: Study, slices: np.ndarray, frame: int, source: int) -> Scenes:
-        velocities = self._motion.velocities.in_unit(Unit.VOXELS)
+        velocities = self._velocities
         vectors = velocities.vectors[[frame]] - velocities.vectors[[source]]
         if self._motion.from_input is None:  # a gap is filled within its plane
             vectors[:, :, 2] = 0
@@ -150,8 +151,8 @@ class Painter:
         """Return a key frame's change, warped within the plane to another frame."""
         if frame == key:
             return change
-        velocities = self._motion.velocities
-        pull = integrate(velocities.vectors[frame, slices, :2] - velocities.vectors[key, slices, :2], 1).cpu()
+        velocities = self._velocities
+        pull = integrate(velocities.vectors[frame, slices, :2] - velocities.vectors[key, slices, :2], 1)
         return warp(change, resample_vectors(pull, velocities.grid.plane, self._view.grid), mode="bicubic")
 
 

@@ -70,7 +70,7 @@ class DraftView:
 
         `emptied`, (t,), is the fraction of the LV's ED volume that has left.
         """
-        vectors = pull.vectors[0, slices].cpu()
+        vectors = pull.vectors[0, slices]
         through = resample(vectors[:, 2:], pull.grid.plane, self.grid)
         within = resample_vectors(vectors[:, :2], pull.grid.plane, self.grid)
         beside = (slices + int(through.sum().sign())).clip(0, len(beat.images) - 1)
@@ -79,6 +79,8 @@ class DraftView:
         (xx, yx), (xy, yy) = (along.unbind(1) for along in plane_gradients(within))
         mean, difference = torch.hypot(2 + xx + yy, yx - xy) / 2, torch.hypot(xx - yy, yx + xy) / 2
         stretches = -torch.stack([mean - difference, mean + difference], 1).clamp(0.1, 10).log()
+        # In training, the finer stretch would give away the real image, to which the draft was aligned.
+        stretches = blurred(stretches, 2.5)
         moved = warp(torch.cat([images, left], 1), within, mode="bicubic")
         course = emptied[frame] - emptied[source], _flow_rates(emptied)[frame]
         return self._scenes(beat, slices, frame, moved, torch.cat([stretches, through.abs()], 1), images, course)

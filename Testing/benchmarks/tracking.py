@@ -64,8 +64,8 @@ def compare(engine, patient):
     """Return each method's Dice of the RV, the myocardium and the LV, the warped labels' EF error and the seconds."""
     cycle = observe_cycle(replace(patient, cine=None), engine.model.segmenter)
     runner = Runner(engine, Inputs(patient.image(patient.ed), es=patient.image(patient.es)))
-    result, whole_s = timed(lambda: runner.run("synthesize", frames=2))
-    _, tracking_s = timed(lambda: runner.run("synthesize", frames=2))
+    result, whole_s = timed(lambda: runner.run("synthesize", frames=2, appearance="warp"))
+    _, tracking_s = timed(lambda: runner.run("synthesize", frames=2, appearance="warp"))
     ours, (theirs, elastix_s) = es_field(result, cycle), timed(lambda: elastix_field(cycle))
     fields = {
         "PhaseFlow, with its segmentation of both stacks": (ours, whole_s),

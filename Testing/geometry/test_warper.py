@@ -5,7 +5,7 @@ import torch
 from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, joined
 from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.geometry.morphing import morph
-from PhaseFlowCore.geometry.warper import Warper
+from PhaseFlowCore.geometry.warper import BEYOND_THE_STACK, Warper
 
 GRID = Grid(np.zeros(2), np.diag([1.5, 2.0]), (40, 48))
 FIELD_GRID = StackGrid(Grid(np.zeros(2), np.diag([4.0, 4.0]), (23, 21)), 4, 10.0)
@@ -104,6 +104,8 @@ def test_frames_warped_together_are_those_warped_alone_with_or_without_the_image
 def test_an_rv_whose_middle_descends_the_most_leaves_its_slice_from_the_rim_and_not_as_a_ring():
     warper = Warper(torch.zeros(4, 1, *GRID.shape), np.uint8(RADIUS < 13), GRID, FIELD_GRID.plane, torch.device("cpu"))
     rows, columns = np.indices(FIELD_GRID.plane.shape)
-    descent = shift(0, 0, -5.5).scaled(torch.tensor(1 - np.hypot(rows - 11, columns - 10) / 20).float())
+    descent = shift(0, 0, -5.5 * BEYOND_THE_STACK).scaled(
+        torch.tensor(1 - np.hypot(rows - 11, columns - 10) / 20).float()
+    )
     top = warper.labels(descent)[0, 0].numpy()
     assert top[20, 24] == 1 and 0.3 < top.sum() / (RADIUS[0] < 13).sum() < 0.95

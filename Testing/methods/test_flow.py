@@ -41,7 +41,7 @@ def test_many_steps_land_on_draws_in_their_true_fractions():
 
 
 def test_the_spread_widens_the_broad_part_of_a_draw_and_leaves_its_fine_part():
-    flow = SpatialFlow(SpatialFlowConfig(96, (8, 8), (8, 8), through_plane=True))
+    flow = SpatialFlow(SpatialFlowConfig(96, (8, 8), (8, 8), through_plane=True, long_axis_prior=True))
     flow.spread.fill_(4)
     still = torch.zeros(3, 3, 48, 48)
     expected = Expectation(still, still, still + 1, torch.tensor([[0, 2]] * 3))

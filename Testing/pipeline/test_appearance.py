@@ -152,8 +152,20 @@ def test_a_tracked_field_has_the_same_prior(engine, small_cine):
 
 
 @pytest.mark.parametrize("ef", [20, 62])
-def test_the_wall_keeps_its_volume_at_es_and_its_ring_stays_whole(beat_with, ef):
-    beat = beat_with(ef=ef, frames=12, appearance="warp")
+def test_the_wall_keeps_its_volume_and_leaves_its_slice_in_one_piece(engine, heart, ef):
+    image, labels = (
+        np.pad(one, [(0, 0), (0, 0), (2, 0)], mode)
+        for one, mode in ((heart.stack.voxels, "edge"), (heart.labels, "constant"))
+    )
+    inputs = Inputs(*(replace(heart.stack, voxels=voxels) for voxels in (image, labels)))
+    beat = engine.run("synthesize", inputs, Options(ef=ef, frames=12, appearance="warp"))
     assert at_es(beat, beat.curves.myocardium) == pytest.approx(beat.curves.myocardium[0], rel=0.05)
-    for plane in beat.labels.reshape(*beat.labels.shape[:2], -1).T:
-        assert ndimage.label(plane >= MYOCARDIUM, np.ones((3, 3)))[1] <= 1
+    assert (at_es(beat, beat.labels)[..., 2] == LV).any() == (ef == 20)
+    for plane in beat.labels[:, :, :8].reshape(*beat.labels.shape[:2], -1).T:
+        assert ndimage.label((plane >= MYOCARDIUM).reshape(beat.labels.shape[1::-1]), np.ones((3, 3)))[1] <= 1
+
+
+def test_wall_descends_into_a_stack_that_ends_below_the_base(beat_with):
+    beat = beat_with(**NORMAL, appearance="warp")
+    assert (at_es(beat, beat.labels)[..., 0] == LV).any()
+    assert 1.08 < at_es(beat, beat.curves.myocardium) / beat.curves.myocardium[0] < 1.25

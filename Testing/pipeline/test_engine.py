@@ -27,8 +27,9 @@ def test_the_heart_is_found_and_labelled(beating, heart):
     assert beating.summary["warnings"] == []
 
 
-def test_each_frame_is_ed_pulled_back_through_the_saved_field(beating):
+def test_each_frame_is_ed_pulled_back_through_the_saved_field(beat_with):
     """Not to the last bit: the product interpolates more sharply than a spline, and morphs between slices."""
+    beating = beat_with(appearance="warp")
     assert max(unexplained(beating, frame) for frame in (4, beating.summary["es_frame"], 17)) < 0.1
     assert min(unexplained(beating, 4, field_of=other) for other in (3, 5)) > 2 * unexplained(beating, 4)
 
@@ -40,7 +41,8 @@ def test_the_field_is_zero_at_ed_and_at_its_border_and_never_folds(beating):
     assert least_jacobian(beating) > 0 == beating.summary["folded_fraction"]
 
 
-def test_the_wall_thickens_and_the_chest_stays_still(beating, heart):
+def test_the_wall_thickens_and_the_chest_stays_still(beat_with, heart):
+    beating = beat_with(appearance="warp")
     middle = beating.labels[:, :, 4]
     ed, es = (ndimage.distance_transform_edt(middle[..., t] == 2).max() for t in (0, beating.summary["es_frame"]))
     assert es > 1.2 * ed

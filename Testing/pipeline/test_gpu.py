@@ -51,7 +51,7 @@ def test_a_synthesis_makes_few_transfers_or_waits(heart, beating, gpu):
     engine = Engine(device="cuda")
     gpu.crossings.clear()
     result = synthesized(engine, heart.stack, Options())
-    assert result.summary["device"] == "cuda" and 5 < len(gpu.crossings) <= 30, gpu.crossings
+    assert result.summary["device"] == "cuda" and 5 < len(gpu.crossings) <= 45, gpu.crossings
     assert_same_beat(result, beating)
 
 

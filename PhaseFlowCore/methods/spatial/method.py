@@ -91,7 +91,7 @@ class SpatialPredictor(Predictor):
         self.grid = StackGrid(upright, len(anatomy.labels), anatomy.gap_mm)
         reach = self._placed(self._gate[None]).vectors.abs().amax((0, 1, 2)).cpu().numpy()
         self.grid = replace(self.grid, plane=upright.window(*box_around(reach > 0, 1)))
-        self.has_long_axis_prior = flow.has_long_axis_prior and anatomy.is_covered
+        self.has_long_axis_prior = flow.has_long_axis_prior and bool(anatomy.is_covered)
         self._twist = Twist(stack, wall, self.grid, self.device) if self.has_long_axis_prior else None
 
     def predict(self, plan: BeatPlan, count: int) -> Motion:

@@ -136,4 +136,6 @@ class Twist:
         """Replace each slice's mean rotation by the prior's, for (t,) `strokes` as fractions of a normal one."""
         own = (velocities.vectors * self._probe).sum((2, 3, 4))
         missing = own.new_tensor(strokes)[:, None] * self._angles - own
-        return velocities.holding(velocities.vectors + missing[..., None, None, None] * self._turning)
+        return velocities.holding(
+            velocities.vectors + missing[..., None, None, None] * self._turning * (velocities.vectors != 0)
+        )

@@ -205,7 +205,12 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
             beat.images[:, frame, *box] = predictor.warper.warp(pull)[0][0].cpu().numpy()
             is_near = np.convolve(real.labels[:, 0].any((1, 2)), np.ones(3))[1:-1] > 0
             if (slices := np.flatnonzero(real.record.has_image[:, frame] & is_near)).size:
-                yield view.warped(beat, slices, frame, source, pull, emptied), slices, frame, count
+                yield (
+                    view.warped(beat, slices, frame, source, pull.holding(pull.vectors.cpu()), emptied),
+                    slices,
+                    frame,
+                    count,
+                )
 
 
 def _lost_slices(real: Study, es: int, view: DraftView) -> Iterator[Drafted]:
