@@ -1,14 +1,16 @@
-"""Apply a user's masks to a segmented study: find the frame that each was drawn on, and propagate it to the others."""
+"""Apply a user's masks and edits to a segmented study: find the frame of each, and propagate it to the others."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
+from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.geometry.fields import warp
 from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.morphing import mismatch
+from PhaseFlowCore.study.edits import Edit
 from PhaseFlowCore.study.labels import between, box_around, bridged, dice, mask_weights, spread_outlines, with_edits
 from PhaseFlowCore.study.layout import apply_window, finite, intensity_window
 from PhaseFlowCore.study.study import Study
@@ -153,6 +155,32 @@ def with_user_edits(study: Study, edits: Mapping[tuple[int, int], np.ndarray], f
     changed = with_edits(labels, edits, fixed | study.record.is_edited)
     record = study.record.updated(changed, labels="propagated").updated(is_edited, labels="user")
     return replace(study, labels=labels, record=record)
+
+
+def placed_edits(study: Study, edits: Iterable[Edit]) -> dict[tuple[int, int], tuple[Edit, np.ndarray]]:
+    """Return the last edit of each slice and frame that has any, with its labels as (rows, columns) of the study."""
+    layout = study.layout
+    last = {(index, frame): edit for edit in edits for index, frame in np.argwhere(edit.cells(study.record)).tolist()}
+    placed = {}
+    for cell, edit in last.items():
+        if (plane := layout.to_plane(edit.labels)).shape != layout.shape[1:]:
+            raise InputError("The contours were corrected on an image of another size; remove that result first.")
+        moved = np.linalg.pinv(layout.affine[:3, :2]) @ (study.record["shift_mm"][cell] - edit.shift_mm)
+        placed[cell] = edit, ndimage.shift(plane, np.rint(moved[::-1]), order=0)
+    return placed
+
+
+def with_corrections(study: Study, edits: Sequence[Edit], fixed: np.ndarray) -> Study:
+    """Return the study with those of the `edits` whose images it shows. None spreads to the (slices, t) `fixed`.
+
+    The study's labels count papillary muscles as cavity, so they are taken out of a wall that was drawn with them.
+    """
+    placed = placed_edits(study, edits)
+    muscle = papillary_muscles(study) if any(edit.has_papillary_wall for edit, _ in placed.values()) else None
+    for cell, (edit, plane) in placed.items():
+        if muscle is not None and edit.has_papillary_wall:
+            plane[study.box][muscle[cell] & (plane[study.box] == MYOCARDIUM)] = LV
+    return with_user_edits(study, {cell: plane for cell, (_, plane) in placed.items()}, fixed)
 
 
 def papillary_muscles(study: Study) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The steps before any motion: segment a study, apply the user's masks and decisions, check it, and find ED and ES."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.anatomy.anatomy import Anatomy, LabelledStack, Pose
-from PhaseFlowCore.anatomy.masks import edited_cells, placed_masks, with_masks, with_user_edits
+from PhaseFlowCore.anatomy.masks import edited_cells, placed_masks, with_corrections, with_masks, with_user_edits
 from PhaseFlowCore.anatomy.orientation import Orientation, orient
 from PhaseFlowCore.anatomy.segmentation import NO_HEART
 from PhaseFlowCore.errors import InputError, NoHeartError
@@ -37,6 +37,7 @@ from PhaseFlowCore.quality.contours import artefact_notices, contour_quality
 from PhaseFlowCore.quality.heart import HeartCrop, contrast_notices, ed_notices, is_tagged, require_heart, scale_notices
 from PhaseFlowCore.quality.repairs import Inspection, image_notices, inspect_cine, repaired
 from PhaseFlowCore.quality.slices import coverage_notices, gap_notices, open_ends, sequence_notices, with_gaps_bridged
+from PhaseFlowCore.study.edits import Edit, held_frames
 from PhaseFlowCore.study.labels import between
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV, Progress
@@ -53,6 +54,16 @@ class Segmented(NamedTuple):
     study: Study
     sees_heart: bool
     """It is false if only the user's mask told where the heart is."""
+
+
+class Decided(NamedTuple):
+    """A study with the user's masks and decisions, whose images have been inspected."""
+
+    study: Study
+    pins: Pins
+    inspection: Inspection
+    masks: FittedMasks | None
+    notices: list[Notice]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +143,8 @@ def _brightest_frame(study: Study, pose: Pose) -> int:
     return int(frames[np.argmax([np.nansum(study.images[:, frame, *box][slices], dtype=float) for frame in frames])])
 
 
-def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks | None, options: Options) -> Analysis:
-    """Apply the user's masks and decisions to a segmented study, choose its key frames, and run every check."""
+def decide(image: Image, segmented: Segmented, masks: FittedMasks | None, options: Options) -> Decided:
+    """Apply the user's masks to a segmented study, inspect its images, and apply the user's decisions about those."""
     study, shape = segmented.study, segmented.study.record.shape
     notices = [*image.notices]
     pins: Pins = None, None
@@ -146,8 +157,20 @@ def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks
     pins = _pins((None, None) if is_resorted else pins, options, shape[1], inspection)
     if isinstance(image, Cine) and not is_resorted:
         study = replace(study, times=study.times * (options.covers or image.covers or 1))
+    return Decided(study, pins, inspection, masks, notices)
 
-    stack = LabelledStack.of(study, ed := choose_ed(study, pins))
+
+def analyse(model: Model, image: Image, decided: Decided, edits: Sequence[Edit], options: Options) -> Analysis:
+    """Apply the user's edits of the given images, choose the key frames, and check the heart and its contours."""
+    study, pins, inspection, masks, notices = decided
+    edits = [edit for edit in edits if edit.input and edit.cells(study.record).any()]
+    study = with_corrections(study, edits, ~study.record.has_image)
+    if (decided.study.areas[LV].any(0) & ~study.areas[LV].any(0) & study.record.is_edited.any(0)).any():
+        raise InputError("The corrected contours leave a frame without any LV cavity; undo the last correction.")
+    held = held_frames(edits, study.record) if study.frame_count > 2 else {}
+    held = {name: frame for name, frame in held.items() if frame not in pins}
+
+    stack = LabelledStack.of(study, ed := choose_ed(study, pins, held))
     order_notices = sequence_notices(stack.planes, stack.anatomy, study.layout, study.record.has_slice)
     # Among slices that are out of order, one with little LV is no gap.
     if not order_notices and (bridged := with_gaps_bridged(study)) is not study:
@@ -156,11 +179,12 @@ def analyse(model: Model, image: Image, segmented: Segmented, masks: FittedMasks
     study = replace(study, record=study.record.updated(near_heart=near_heart[:, None]))
     heart_rate = _heart_rate(image, study, inspection, options)
     emptying = emptying_of(model, stack, options.heart_rate or heart_rate)
-    study = with_key_frames(study, pins, emptying)
+    study = with_key_frames(study, pins, held, emptying)
     if study.keys.ed != ed:
         stack = LabelledStack.of(study, study.keys.ed)
 
-    shows_rv = not masks or any((mask == RV).any() for mask in masks.labels.values())
+    drawn = [*(masks.labels.values() if masks else ()), *(edit.labels for edit in edits)]
+    shows_rv = not masks or any((labels == RV).any() for labels in drawn)
     orientation = orient(stack)
     errors, doubts = contour_quality(study, model.calibration.quality, shows_rv)
     # What the images show of the beat says more than the headers did.

@@ -1,6 +1,6 @@
 """The one pipeline from images to a result. The command line, the API, evaluation and Slicer all run it.
 
-    read -> segment -> apply the user's masks and decisions -> check -> motion -> render -> quantify
+    read -> segment -> apply the user's masks, decisions and edits -> check -> motion -> render -> quantify
 
 No step changes an earlier one's output, so a `Cache` lets a later run begin at the first step whose inputs differ.
 """
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from PhaseFlowCore.anatomy.masks import with_corrections
 from PhaseFlowCore.errors import is_out_of_memory
 from PhaseFlowCore.imaging.limits import check_size, release_freed_memory, require_memory
 from PhaseFlowCore.imaging.stack import Cine
@@ -71,7 +72,9 @@ class Engine:
             beat, motion = animate(job, analysis, plan, options, progress, may_overwrite=may_overwrite)
             release()
             progress("Measuring", 0.95)
-            return quantify(job, analysis, beat, motion, plan, options, notices)
+            # The edits of given images are in the analysis. Those of the others have no part in the motion.
+            beat = with_corrections(beat, [edit for edit in inputs.edits if not edit.input], beat.record.has_image)
+            return quantify(job, analysis, beat, motion, plan, options, notices, inputs.edits)
 
         result = self._anywhere(attempt)
         provenance = Provenance(

@@ -9,6 +9,7 @@ import numpy as np
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.storage.files import fingerprint_of
+from PhaseFlowCore.study.edits import Edit
 
 Image = Stack | Cine
 
@@ -22,11 +23,18 @@ class Inputs:
     es: Image | None = None
     is_disposable: bool = False
     """The caller has no more use for the voxels, so that a job may write its result over them."""
+    edits: tuple[Edit, ...] = ()
+    """The user's corrections of an earlier result of these images, in the order in which they were made."""
 
     @cached_property
     def digests(self) -> dict[str, str | None]:
         """Return a hash of each image, with all that its file states, by the name of its field."""
         return {name: (image := getattr(self, name)) and _digest(image) for name in ("image", "mask", "es")}
+
+    @cached_property
+    def edit_digests(self) -> list[str]:
+        """Return a hash of each edit. They are apart from `digests`, since an edit calls for no new segmentation."""
+        return [fingerprint_of(edit.labels, vars(edit) | {"labels": None}) for edit in self.edits]
 
     @property
     def dicom_sources(self) -> dict[str, Any]:
@@ -40,7 +48,8 @@ class Inputs:
 
     def fingerprint(self, job: Job, options: Options, model_fingerprint: str) -> str:
         """Return the hash by which a rerun knows its own result."""
-        return fingerprint_of(job, self.digests, options.record(job), options.label, model_fingerprint)
+        stated = job, self.digests, options.record(job), options.label, model_fingerprint
+        return fingerprint_of(*stated, *self.edit_digests)
 
 
 def _digest(image: Image) -> str:

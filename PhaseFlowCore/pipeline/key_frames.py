@@ -1,6 +1,6 @@
 """The one rule by which ED and ES are chosen, and how far the LV has emptied in frames that have no images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -64,20 +64,20 @@ def drawn_pins(study: Study, drawn: Sequence[int]) -> tuple[Pins, list[Notice]]:
     return (fullest if is_ed else None, emptiest if is_es else None), notices
 
 
-def choose_ed(study: Study, pins: Pins) -> int:
-    """Return the ED frame."""
-    return extreme_frames(study)[0] if pins[0] is None else pins[0]
+def choose_ed(study: Study, pins: Pins, held: Mapping[str, int]) -> int:
+    """Return the ED frame. `held` are the key frames that the user has edited as such, which `pins` overrule."""
+    return held.get("ed", extreme_frames(study)[0]) if pins[0] is None else pins[0]
 
 
-def with_key_frames(study: Study, pins: Pins, emptying: Emptying) -> Study:
+def with_key_frames(study: Study, pins: Pins, held: Mapping[str, int], emptying: Emptying) -> Study:
     """Return the study with both ventricles' ED and ES frames. ES may lie in a gap, where its volume is predicted."""
-    ed, count, seen = choose_ed(study, pins), study.frame_count, seen_frames(study)
-    es = _emptiest(study, ed) if pins[1] is None else pins[1]
+    ed, count, seen = choose_ed(study, pins, held), study.frame_count, seen_frames(study)
+    es = held.get("es", _emptiest(study, ed)) if pins[1] is None else pins[1]
     if es == ed and count > 1:
         raise InputError(f"Frame {ed} cannot be both ED and ES; check --ed-frame and --es-frame.")
     if count <= 2:
         return replace(study, keys=KeyFrames.at(ed, es))
-    if pins[1] is None and not seen.all():
+    if pins[1] is None and "es" not in held and not seen.all():
         emptied = emptied_fractions(replace(study, keys=KeyFrames.at(ed, es)), emptying)
         es = int(emptied.argmax()) if emptied.max() > emptied[seen].max() + _CLEARLY_EMPTIER else es
     apart = np.abs(study.times[:, None] - study.times[[ed, es]])
@@ -88,8 +88,8 @@ def with_key_frames(study: Study, pins: Pins, emptying: Emptying) -> Study:
     rv = study.sizes[RV, :, None] * [1, -1] + (1 - AS_FULL_AS_ED) * study.sizes[RV].max() * (apart == 0)
     own = np.where(is_near, rv, -np.inf).argmax(0).tolist()
     rv_ed, rv_es = (
-        own[place] if pin is None and seen[key] else key
-        for place, (pin, key) in enumerate(zip(pins, (ed, es), strict=True))
+        held.get(name, frame) if pin is None and seen[key] else key
+        for name, frame, pin, key in zip(("rv_ed", "rv_es"), own, pins, (ed, es), strict=True)
     )
     is_open, frames = is_cut_short(study), np.flatnonzero(seen)
     gaps = np.diff(study.times[frames], append=study.times[frames[0]] + 1) - 1 / count

@@ -13,11 +13,12 @@ from PhaseFlowCore.imaging.stack import Cine, Stack, on_grid_of
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import Job, Options
-from PhaseFlowCore.pipeline.analysis import Analysis, Segmented, analyse, segment, without_codes_of
+from PhaseFlowCore.pipeline.analysis import Analysis, analyse, decide, segment, without_codes_of
 from PhaseFlowCore.pipeline.inputs import Image, Inputs
 from PhaseFlowCore.pipeline.planning import require_tracking
 from PhaseFlowCore.pipeline.table import read_study
 from PhaseFlowCore.quality.heart import with_slice_axis
+from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import RV, Progress
 
@@ -63,11 +64,11 @@ class Preparation:
         if isinstance(image, Stack) and job == "measure" and not self.inputs.es:
             raise InputError("One stack shows no motion to measure; give the cine, or the ES stack with --es.")
         if isinstance(image, Stack):
-            return self.cache.get("stacks", self._decisions_key, lambda: self._of_stacks(image))
-        cine = self.cache.get("cine", self._decisions_key, lambda: self._of_cine(image))
+            return self.cache.get("stacks", self._edits_key, lambda: self._of_stacks(image))
+        cine = self.cache.get("cine", self._edits_key, lambda: self._of_cine(image))
         if job != "synthesize" and not self.inputs.es:
             return cine
-        return self.cache.get("stacks", self._decisions_key, lambda: self._of_stacks(_ed_frame_of(cine), cine))
+        return self.cache.get("stacks", self._edits_key, lambda: self._of_stacks(_ed_frame_of(cine), cine))
 
     @property
     def _images_key(self) -> object:
@@ -77,6 +78,10 @@ class Preparation:
     def _decisions_key(self) -> object:
         return self._images_key, [getattr(self.options, name) for name in _DECISIONS]
 
+    @property
+    def _edits_key(self) -> object:
+        return self._decisions_key, self.inputs.edit_digests
+
     def _with_true_axes(self) -> Image:
         return with_slice_axis(checked_axes(self.inputs.image), self.model.segmenter)
 
@@ -84,12 +89,14 @@ class Preparation:
         return fitted_masks(self.inputs.mask, stack) if self.inputs.mask else None
 
     def _of_cine(self, image: Cine) -> Analysis:
-        masks = self._masks_on(image.frame(0))
-
-        def segmented() -> Segmented:
-            return segment(read_study({"input": image}, self.options.discard), self.model, masks, self.progress)
-
-        return analyse(self.model, image, self.cache.get("segment", self._images_key, segmented), masks, self.options)
+        masks, options = self._masks_on(image.frame(0)), self.options
+        segmented = self.cache.get(
+            "segment",
+            self._images_key,
+            lambda: segment(read_study({"input": image}, options.discard), self.model, masks, self.progress),
+        )
+        decided = self.cache.get("decide", self._decisions_key, lambda: decide(image, segmented, masks, options))
+        return analyse(self.model, image, decided, self.inputs.edits, options)
 
     def _of_stacks(self, stack: Stack, cine: Analysis | None = None) -> Analysis:
         """Analyse a stack with any ES stack. The ED frame of a `cine` is analysed as if it had come alone."""
@@ -100,10 +107,17 @@ class Preparation:
 
         def analysed(images: Mapping[str, Stack]) -> Analysis:
             study = _with_origins_in(read_study(images, options.discard), cine)
-            return analyse(self.model, stack, segment(study, self.model, masks, self.progress), masks, options)
+            # Which of a cine's frames this is depends on the decisions and the edits.
+            key = self._images_key, fingerprint_of(study.images, study.record.cells.tobytes())
+            segmented = self.cache.get(
+                f"segment {list(images)}", key, lambda: segment(study, self.model, masks, self.progress)
+            )
+            return analyse(self.model, stack, decide(stack, segmented, masks, options), self.inputs.edits, options)
 
         analysis, notices = analysed(images), [*(cine.notices if cine else ()), *(es.notices if es else ())]
         if analysis.study.keys.ed:
+            if self.inputs.edits:
+                raise InputError("The corrected contours make the LV larger in the ES stack than at ED; check them.")
             if masks or cine or options.ed_frame is not None or options.es_frame is not None:
                 raise InputError(
                     "The LV is larger in the ES stack than at ED; give the ED stack first, and its own mask."

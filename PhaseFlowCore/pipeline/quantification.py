@@ -1,11 +1,11 @@
 """Measure a beat, say what each value rests on, and gather the result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from PhaseFlowCore.anatomy.masks import papillary_muscles
+from PhaseFlowCore.anatomy.masks import papillary_muscles, placed_edits
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.methods.interface import BeatPlan, Motion
 from PhaseFlowCore.metrics.phase import closed_phase, resample_cycle
@@ -30,6 +30,7 @@ from PhaseFlowCore.pipeline.planning import blood_fraction, outcome_notices
 from PhaseFlowCore.results.origins import origin_of
 from PhaseFlowCore.results.result import RESULT_TYPES, Result
 from PhaseFlowCore.results.summary import Summary, warning_keys
+from PhaseFlowCore.study.edits import Edit
 from PhaseFlowCore.study.record import Record, Source
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV
@@ -46,6 +47,7 @@ def quantify(
     plan: BeatPlan | None,
     options: Options,
     notices: Iterable[Notice],
+    edits: Sequence[Edit],
 ) -> Result:
     """Return the result of a job, without its provenance. It may write to the labels of `beat`."""
     layout, keys, wall = beat.layout, beat.keys, analysis.orientation.wall
@@ -63,7 +65,7 @@ def quantify(
     if job == "measure":
         segments = segments.compared_with(analysis.model.calibration.normal)
 
-    beat = _as_reported(beat, analysis, options)
+    beat = _as_reported(beat, analysis, options, edits)
     curves = replace(_curves(beat, rate, motion.phases), is_timed=is_timed)
     values = _measurements(beat, curves, rate) | {
         "global_circumferential_strain_percent": strain.circumferential[keys.es, 0],
@@ -101,7 +103,7 @@ def quantify(
         "input_frame": None,
         "discarded": given.groups("excluded"),
         "suspect": given.groups("suspect"),
-        "labels_source": "user" if analysis.has_mask else "model",
+        "labels_source": "user" if analysis.has_mask or record.is_edited.any() or given.is_edited.any() else "model",
         "expected_ef_error": dict((analysis.cine or analysis).expected_ef_errors),
         "heart_rate_bpm": rate or ASSUMED_HEART_RATE,
         "heart_rate_source": "user" if options.heart_rate else "input" if rate else "assumed",
@@ -118,7 +120,7 @@ def quantify(
     if (outside := segments.outside_expected) is not None:
         summary["marked_segments"] = (np.flatnonzero(outside) + 1).tolist()
     if plan:
-        curves = _add_prediction(summary, curves, analysis, plan, motion.input_frame, options)
+        curves = _add_prediction(summary, curves, analysis, plan, motion.input_frame, options, edits)
 
     cine = layout.to_voxels(beat.images)
     cine.flags.writeable = job != "measure"  # those are the input's own voxels
@@ -142,11 +144,14 @@ def source_of(name: str, study: Study) -> Source:
     return _SOURCES[max(least, _SOURCES.index(study.record.source(frames)))]
 
 
-def _as_reported(beat: Study, analysis: Analysis, options: Options) -> Study:
+def _as_reported(beat: Study, analysis: Analysis, options: Options, edits: Sequence[Edit]) -> Study:
     """Apply the conventions for the papillary muscles and for a mask without an RV to the labels, in place."""
     labels = beat.labels[..., *beat.box]
     if options.papillary == "wall":
         labels[papillary_muscles(beat)] = MYOCARDIUM
+        for cell, (edit, plane) in placed_edits(beat, edits).items():
+            if edit.has_papillary_wall:
+                beat.labels[cell] = plane
     if not analysis.shows_rv:
         labels[labels == RV] = 0
     return beat if options.papillary == "cavity" and analysis.shows_rv else replace(beat)
@@ -203,13 +208,24 @@ def _group_keys(analysis: Analysis, plan: BeatPlan | None, options: Options) -> 
 
 
 def _add_prediction(
-    summary: Summary, curves: Curves, analysis: Analysis, plan: BeatPlan, input_frame: int, options: Options
+    summary: Summary,
+    curves: Curves,
+    analysis: Analysis,
+    plan: BeatPlan,
+    input_frame: int,
+    options: Options,
+    edits: Sequence[Edit],
 ) -> Curves:
     """Add what only `synthesize` reports to the summary, and return the curves with their band and the cine's own."""
     summary["input_frame"], summary["ed_frame"] = input_frame, None
     if cine := analysis.cine:
         study, rate = (
-            _as_reported(replace(cine.study, labels=cine.study.copied_labels()), cine, options),
+            _as_reported(
+                replace(cine.study, labels=cine.study.copied_labels()),
+                cine,
+                options,
+                [edit for edit in edits if edit.input],
+            ),
             options.heart_rate or cine.heart_rate,
         )
         own = _curves(study, rate)
