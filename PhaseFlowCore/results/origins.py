@@ -23,7 +23,7 @@ _TITLES = {"synthesize": "Synthetic heartbeat", "complete": "Completed cine", "m
 _BETWEEN_NOTICE = "The frames between ED and ES are synthetic, and their timing is predicted. For research only."
 _GAPS_NOTICE = "Partly measured: where there is no image, the contours are predicted. For research only."
 _REPAIRED_NOTICE = "Partly synthetic: the images that are not as acquired are no measurements. For research only."
-_USER_NOTICE = "Measured on real images with your mask; check the other contours. For research only."
+_USER_NOTICE = "Measured on real images with your own contours; check any others. For research only."
 
 
 class Origin(NamedTuple):

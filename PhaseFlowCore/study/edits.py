@@ -64,7 +64,7 @@ def without_erased_holes(drawn: np.ndarray, before: np.ndarray) -> np.ndarray:
     is_enclosed = without_holes((drawn >= MYOCARDIUM)[None])[0]
     to_wall = (cavity & is_enclosed) | (touching(cavity, drawn == MYOCARDIUM) & ~touching(cavity, wall))
     to_cavity = touching(wall, drawn == LV) & is_enclosed
-    return np.select([to_wall, to_cavity], [MYOCARDIUM, LV], drawn).astype(np.uint8)
+    return np.where(to_wall, MYOCARDIUM, np.where(to_cavity, LV, drawn)).astype(np.uint8)
 
 
 def without_ventricle(labels: np.ndarray, ventricle: int) -> np.ndarray:

@@ -65,9 +65,8 @@ def openModule(name: str) -> Any:
 def editSegmentation(segmentation: Any, volume: Any) -> None:
     """Open Segment Editor on a segmentation and its image."""
     # Set before it opens, or it would take the scene's first segmentation and show that one's image.
-    editor = slicer.util.getModuleWidget("SegmentEditor").editor
-    editor.setSegmentationNode(segmentation)
-    editor.setSourceVolumeNode(volume)
+    _editor().setSegmentationNode(segmentation)
+    _editor().setSourceVolumeNode(volume)
     slicer.util.selectModule("SegmentEditor")
 
 
@@ -77,12 +76,62 @@ def putAboveSegmentEditor(widget: Any) -> None:
     module.layout.insertWidget(module.layout.indexOf(module.editor), widget)
 
 
-def scrollAreaOf(widget: Any) -> Any:
-    """The module panel's, once the widget is in that."""
-    area = widget.parentWidget()
-    while area is not None and not area.inherits("QScrollArea"):
-        area = area.parentWidget()
-    return area
+def editedSegmentation() -> Any:
+    """Return the segmentation that Segment Editor shows, while that is the open module."""
+    isOpen = slicer.util.mainWindow() is not None and slicer.util.selectedModule() == "SegmentEditor"
+    return _editor().segmentationNode() if isOpen else None
+
+
+def clearEditorHistory(segmentation: Any) -> None:
+    """Leave Segment Editor nothing to undo, if it has this segmentation."""
+    if _editor().segmentationNode() is segmentation:
+        _editor().setUndoEnabled(True)  # the one call of its widget that clears the history
+
+
+def takeOutOfEditor(segmentation: Any) -> None:
+    """Before it is removed. Segment Editor would take the next one, and put that one's image into the views."""
+    if (node := editorNode()) is not None and node.GetSegmentationNode() is segmentation:
+        node.SetAndObserveSegmentationNode(None)
+
+
+def editorNode() -> Any:
+    """Return Segment Editor's parameter node, or None until that module has been opened."""
+    return scene().GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+
+
+def _editor() -> Any:
+    return slicer.util.getModuleWidget("SegmentEditor").editor
+
+
+def onModuleSelected(callback: Callable[[], None]) -> None:
+    """Call back whenever the user switches modules."""
+    if slicer.util.mainWindow() is not None:
+        slicer.util.moduleSelector().connect("moduleSelected(QString)", callback)
+
+
+def openDicomBrowser() -> None:
+    """Switch to the DICOM module."""
+    slicer.util.selectModule("DICOM")
+
+
+def windowSize() -> tuple[int, int]:
+    """Return the main window's width and height, or those of a small screen if there is none."""
+    window = slicer.util.mainWindow()
+    return (window.width, window.height) if window is not None else (1366, 730)
+
+
+def resizeWindow(size: tuple[int, int]) -> None:
+    """Give the main window this width and height, as far as its layout now allows."""
+    if (window := slicer.util.mainWindow()) is not None:
+        qt.QApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
+        window.resize(*size)
+
+
+def makeDialog(widget: Any) -> None:
+    """Make a widget a window that stays above the main one, and goes with it."""
+    if (window := slicer.util.mainWindow()) is not None:
+        widget.setParent(window)
+        widget.setWindowFlags(qt.Qt.Dialog)
 
 
 def soon(callback: Callable[[], None]) -> None:
@@ -146,11 +195,6 @@ def dicomFiles(instanceUIDs: Iterable[str]) -> list[str]:
 def dicomValue(path: str, tag: str) -> str:
     """Return the value of a tag such as "0010,0010" in a file of the DICOM database."""
     return str(slicer.dicomDatabase.fileValue(path, tag))
-
-
-def isDialogOpen() -> bool:
-    """Return whether a modal dialog is open."""
-    return slicer.app.activeModalWidget() is not None
 
 
 def confirm(question: str) -> bool:

@@ -13,7 +13,7 @@ from PhaseFlowSlicerLib import SceneFormat
 _NODE_CHOICES = ("input", "es", "mask")
 OPTION_NAMES = {re.sub("_(.)", lambda match: match[1].upper(), name): name for name in OPTIONS if name != "label"}
 """The engine's option for each choice that is one. A label may name the patient, so no scene keeps one."""
-_OF_ANY_HEART = ("frames", "seed", "noise", "papillary")
+_OF_ANY_HEART = ("frames", "seed", "appearance", "noise", "papillary")
 OF_ONE_HEART = ("es", "esInstance", "mask", *(name for name in OPTION_NAMES if name not in _OF_ANY_HEART))
 """The choices that describe a patient, and so never pass on to the next."""
 
@@ -38,7 +38,8 @@ class Choices:
     phase: float | str | None = None
     weaken: str | None = None
     delay: str | None = None
-    noise: str = Options.noise
+    appearance: str | None = None
+    noise: str | None = None
     discard: str | None = None
     """As on the command line, and so are the next two. Slices count as in the result that is shown."""
     repair: bool | str | None = None
@@ -78,7 +79,7 @@ class Recipe(NamedTuple):
     choices: dict[str, Any]
     """The fields of Choices that shaped it, but for the nodes."""
     masked: bool
-    """Its ED contours were given. The mask's node may have changed or gone since."""
+    """A mask was given."""
     paired: bool = False
     """An ES stack was given."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.options import Job
-from PhaseFlowSlicerLib import Application
+from PhaseFlowSlicerLib import Application, Edits
 from PhaseFlowSlicerLib.Choices import Choices, Recipe
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Input import Catalog, Offers
@@ -29,6 +29,8 @@ class Engine:
     _worker: Worker | None = None
     _lastRead: tuple[list[str], Stack | Cine] | None = None
     """So that the slider does not read a study's files again."""
+    _surfaces: dict[str, Any] | None = None
+    """The last result's, as `gather` keeps them."""
 
     def ask(self, action: str, **arguments: Any) -> Task[Any]:
         """Call a method of the worker's Actions."""
@@ -40,10 +42,15 @@ class Engine:
 
     def stopWorker(self) -> None:
         """End the worker, if there is one, and delete its folder."""
-        self._lastRead = None
+        self._lastRead = self._surfaces = None
         if self._worker:
             self._worker.stop()
             self._worker = None
+
+    def withdraw(self) -> None:
+        """Give up the request that is under way, and keep the worker."""
+        if self._worker:
+            self._worker.withdraw()
 
     def install(self, plan: Plan) -> Task[None]:
         """Install the packages of a plan."""
@@ -71,16 +78,19 @@ class Engine:
             self._lastRead = files, (yield from self.ask("read", path=files))
         return Source(choices.input, offer.name, self._lastRead[1], tuple(offer.files.values()))
 
-    def make(self, job: Job, source: Source, mask: Stack | None, choices: Choices) -> Task[Contents]:
+    def make(
+        self, job: Job, source: Source, mask: Stack | None, choices: Choices, history: list[Edits.Step]
+    ) -> Task[Contents]:
         """Run a job, and return what its nodes are filled from. The scene is not changed."""
         isCine, es = isinstance(source.image, Cine), None
-        options = choices.options(job, isCine)
+        options, edits = choices.options(job, isCine), Edits.applying(history, job, vars(choices))
         if choices.es is not None and not isCine:
             es = yield from self.read(replace(choices, input=choices.es, instance=choices.esInstance))
         beat = yield from self.ask(
             "run",
             job=job,
             inputs=[source.image, mask, es and es.image],
+            edits=list(map(Edits.forEngine, edits)),
             options=options,
             model=choices.model or None,
             device=choices.device,
@@ -90,7 +100,9 @@ class Engine:
             source, es = es, source
             choices = replace(choices, instance=choices.esInstance, esInstance=choices.instance)
         recipe = Recipe.of(choices, masked=mask is not None, paired=es is not None)
-        return (yield from gather(Contents(beat, source, es and es.node, recipe, instanceUIDs)))
+        self._surfaces = self._surfaces or {}
+        contents = Contents(beat, source, es and es.node, recipe, instanceUIDs, mask, edits)
+        return (yield from gather(contents, self._surfaces))
 
     def _liveWorker(self) -> Worker:
         if self._worker is None or not self._worker.renewLease():

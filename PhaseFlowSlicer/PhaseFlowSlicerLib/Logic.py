@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.options import Job
-from PhaseFlowSlicerLib import Application, Correction, Nodes
+from PhaseFlowCore.options import Job, Options
+from PhaseFlowCore.study.edits import with_ventricle, without_ventricle
+from PhaseFlowSlicerLib import Application, Edits, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Display import Overlays, Pointer, Views
 from PhaseFlowSlicerLib.Engine import Engine, requireSameImage
 from PhaseFlowSlicerLib.Failure import Failure
-from PhaseFlowSlicerLib.Input import Samples
+from PhaseFlowSlicerLib.Input import LongAxes, Offers, Samples
 from PhaseFlowSlicerLib.Input.Loading import addImage
 from PhaseFlowSlicerLib.Input.Mask import readMask
-from PhaseFlowSlicerLib.Output.Building import addResult, fillResult
+from PhaseFlowSlicerLib.Output.Building import addLongAxis, addResult, fillResult, plot, removeSequence
 from PhaseFlowSlicerLib.Output.ReadingBack import beatOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Subject import Subject, resultsOf
@@ -42,13 +44,15 @@ class Logic(Subject, Engine):
         own = [each for each in (*resultsOf(choices.input, choices.instance), shown) if each and each.job == job]
         source = yield from self.read(choices, like=shown)
         mask = readMask(choices.mask, source.image) if choices.mask else None
-        contents = yield from self.make(job, source, mask, choices)
+        contents = yield from self.make(job, source, mask, choices, Edits.inherited(shown, choices.es))
 
-        if shown and Nodes.isInScene(shown.browser):
-            Correction.end(shown, keepDraft=True)
+        history = Edits.inherited(shown, choices.es)  # with any step that was made meanwhile
         isReplaced = own and Nodes.isInScene(own[-1].browser) and not choices.keepEarlier
         result = addResult(contents, replacing=own[-1] if isReplaced else None)
         result.setNode("mask", choices.mask if Nodes.isInScene(choices.mask) else None)
+        Edits.setHistory(result, history)
+        if cine := next((cine for cine in LongAxes.beside(result) if cine.isCertain), None):
+            addLongAxis(result, cine, _firstPhase(result))
         now = self.choices()
         # The user may have loaded the next patient meanwhile.
         if (now.input, now.instance) == (choices.input if Nodes.isInScene(choices.input) else None, choices.instance):
@@ -62,39 +66,41 @@ class Logic(Subject, Engine):
         return result is not None and result.node("input") is not None and result.isWhole()
 
     def isBehind(self) -> bool:
-        """Return whether a choice that changes the shown result as it plays has been changed since it was made."""
+        """Return whether the shown result has yet to follow an edit, or a choice that changes it as it plays."""
+        return bool(self.changes())
+
+    def changes(self) -> set[str]:
+        """Return the live choices that the shown result has yet to follow, with "edits" if there are new ones."""
         result, choices = self.result(), self.choices()
         if result is None or not self.canRetune():
-            return False
-        return any(getattr(choices, name) != result.recipe.choices[name] for name in result.liveChoices)
+            return set()
+        made = result.recipe.choices
+        names = {name for name in result.liveChoices if getattr(choices, name) != made[name]}
+        return names | {"edits"} if Edits.areDue(result) else names
 
     def revert(self) -> None:
-        """Take back the live choices that the shown result has not followed, as after Cancel or an error."""
-        if (result := self.result()) and self.isBehind():
-            self.choose(**{name: result.recipe.choices[name] for name in result.liveChoices})
+        """Take back the live choices that the shown result has not followed, as after Cancel or an error.
 
-    def retune(self, result: Result) -> Task[Result]:
-        """Make it again as it plays, just as it was made but for its live choices, and for a mask under correction."""
+        Edits are the user's work, and a warp that was shown meanwhile is not their choice, so both stay due.
+        """
+        if (result := self.result()) and (names := self.changes() - {"edits", "appearance"}):
+            self.choose(**{name: result.recipe.choices[name] for name in names})
+
+    def retune(self, result: Result, **overrides: Any) -> Task[Result]:
+        """Make it again as it plays, just as it was made but for its edits, its live choices and any `overrides`."""
         result.requireWhole()
-        now, recipe, draft = self.choices(), result.recipe, result.node("draft")
+        now, recipe = self.choices(), result.recipe
         if recipe.paired and result.node("es") is None:
             raise Failure("This result's ES stack has been deleted from the scene; load it, and make the result again.")
-        changes = recipe.choices | {name: getattr(now, name) for name in result.liveChoices}
+        changes = recipe.choices | {name: getattr(now, name) for name in result.liveChoices} | overrides
         choices = replace(now, input=result.node("input"), es=result.node("es"), **changes)
+        mask, history = result.mask, Edits.historyOf(result)
         source = yield from self.read(choices, like=result)
-        mask = readMask(draft, source.image) if draft else result.labels(result.givenFrame) if recipe.masked else None
-        if draft:
-            choices = replace(choices, edFrame=result.summary["ed_frame"])
-        contents = yield from self.make(result.job, source, mask, choices)
+        contents = yield from self.make(result.job, source, mask, choices, history)
 
         result.requireWhole()
         requireSameImage(result, contents.beat)
         fillResult(result, contents)
-        if Correction.isOpen(result):
-            Correction.end(result, keepDraft=True)
-            result.setNode("mask", draft if Nodes.isInScene(draft) else result.node("mask"))
-            if result == self.result():
-                self.show(result)
         return result
 
     def goTo(self, result: Result, frame: int | None, sliceNumber: int | None = None) -> None:
@@ -111,11 +117,40 @@ class Logic(Subject, Engine):
         self._bringToView(result)
         for level, point in Pointer.aim(result, segments).items():
             Views.jump(result, point, level)
+        if result.isWhole():
+            plot(result)
+
+    def showChart(self, result: Result, name: str) -> None:
+        """Let the result's chart show "volumes" or "strain"."""
+        result.requireWhole()
+        result.browser.SetAttribute(SceneFormat.CHART_ATTRIBUTE, name)
+        plot(result)
+
+    def showLongAxis(self, result: Result, name: str) -> None:
+        """Play one of `LongAxes.beside` in step with the result or, for any other name, none."""
+        result.requireWhole()
+        removeSequence(result, "longAxis")
+        if cine := next((cine for cine in LongAxes.beside(result) if cine.name == name), None):
+            addLongAxis(result, cine, _firstPhase(result))
+        self.show(result)
+
+    def setVentricle(self, result: Result, sliceNumber: int, frame: int, ventricle: int, included: bool) -> None:
+        """Include or exclude the LV or the RV in one image, as a step of the result's edits."""
+        result.requireWhole()
+        labelsIn = cache(partial(Edits.labelsNow, result))
+        labels, shape = labelsIn(frame).copy(), result.outline.record.shape
+        if included:
+            own = with_ventricle(lambda number, other: labelsIn(other)[number], shape, (sliceNumber, frame), ventricle)
+        else:
+            own = without_ventricle(labels[sliceNumber], ventricle)
+        labels[sliceNumber] = own
+        Edits.add(result, frame, labelsIn(frame), labels)
 
     def remove(self, result: Result) -> None:
         """The views go back to the image that it was made from, or to another result of that."""
         Overlays.putAside(result)
-        self.choose(**{name: None for name in result.liveChoices if name != "ef"})  # nothing would show them
+        shownByIt = set(result.liveChoices) - {"ef", "appearance"}
+        self.choose(**dict.fromkeys(shownByIt))
         result.remove()
         if offer := self.offer():
             self.pick(offer)
@@ -140,30 +175,18 @@ class Logic(Subject, Engine):
         image, name = (Samples.cine(), "Phantom cine") if asCine else (Samples.stack(), "Phantom")
         return self._useAsInput(addImage(image, name))
 
-    def export(self, result: Result, parent: Path, formats: list[str]) -> Task[Path]:
-        """Writes a new folder inside `parent`. `formats` are named as for `--export`."""
+    def export(self, result: Result, parent: Path, formats: list[str], label: str | None = None) -> Task[Path]:
+        """Writes a new folder inside `parent`. `formats` are named as for `--export`, and `label` is for the report."""
         names = (_FOLDERS[result.job] + (f"-{number}" if number > 1 else "") for number in count(1))
         folder = next(parent / name for name in names if not (parent / name).exists())
         dicomFiles = {name: Application.dicomFiles(uids) for name, uids in result.sourceInstanceUIDs.items()}
-        yield from self.ask("export", beat=beatOf(result), folder=str(folder), formats=formats, dicomFiles=dicomFiles)
+        beat = replace(beatOf(result), label=Options(label=label).label)
+        yield from self.ask("export", beat=beat, folder=str(folder), formats=formats, dicomFiles=dicomFiles)
         return folder
 
-    def writeReport(self, result: Result) -> Task[Path]:
+    def writeReport(self, result: Result, label: str | None = None) -> Task[Path]:
         """The very page of an export, in a folder that lasts as long as the worker."""
-        return (yield from self.export(result, self.scratchFolder(), [])) / "report.html"
-
-    def correctMask(self, result: Result) -> Any:
-        """Open a still copy of the result's ED contours in Segment Editor. The next run uses it as its mask."""
-        self.select(result)
-        draft = Correction.begin(result)
-        self.choose(mask=draft, edFrame=result.summary["ed_frame"])
-        return draft
-
-    def discardCorrection(self, result: Result) -> None:
-        """Delete the draft of corrected contours, and show the result as it was."""
-        Correction.end(result, keepDraft=False)
-        self.choose(mask=result.node("mask"), edFrame=result.recipe.choices["edFrame"])
-        self.show(result)
+        return (yield from self.export(result, self.scratchFolder(), [], label)) / "report.html"
 
     def _bringToView(self, result: Result) -> None:
         if Nodes.volumeInRedView() not in filter(None, (result.proxy("cine"), result.proxy("real"))):
@@ -173,6 +196,12 @@ class Logic(Subject, Engine):
         self.choose(input=volume)
         Views.showVolume(volume)
         return volume
+
+
+def _firstPhase(result: Result) -> float:
+    """Return the fraction of the cycle at a result's frame 0. A synthesis from a cine starts at that cine's ED."""
+    offer = Offers.holding(result.node("input"), result.recipe.choices["instance"])
+    return (result.summary["ed_frame"] or 0) / offer.phases if offer and result.job == "synthesize" else 0.0
 
 
 def _nameOf(path: str) -> str:

@@ -1,6 +1,8 @@
 """Small questions about the scene, and sequences."""
 
 import json
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -73,6 +75,16 @@ def stored(node: Any, attribute: str, default: Any = None) -> Any:
 def decoded(text: str) -> Any:
     """Return the value of an attribute that `store` has written."""
     return json.loads(text, object_hook=lambda value: np.array(value["$values"]) if "$values" in value else value)
+
+
+def packed(labels: np.ndarray) -> dict[str, Any]:
+    """Return a label map as a small value for `store`."""
+    return {"shape": list(labels.shape), "deflated": b64encode(zlib.compress(labels.astype("u1").tobytes())).decode()}
+
+
+def unpacked(value: dict[str, Any]) -> np.ndarray:
+    """Undo `packed`."""
+    return np.frombuffer(zlib.decompress(b64decode(value["deflated"])), np.uint8).reshape(value["shape"]).copy()
 
 
 def _plain(value: Any) -> Any:

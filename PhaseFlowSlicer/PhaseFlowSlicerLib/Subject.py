@@ -133,7 +133,7 @@ class Subject:
                 job, made = each.job, each.recipe.choices
                 ofHeart |= {name: made[name] for name in OF_ONE_HEART if name in made and appliesTo(job, name)}
             ofHeart["es"] = result.node("es")
-            ofHeart["mask"] = result.node("draft") or result.node("mask")
+            ofHeart["mask"] = result.node("mask")
         saveChoices(parameters, replace(earlier, input=node, instance=instance, bestOfStudy=False, **ofHeart))
         parameters.SetNodeReferenceID("result", result.browser.GetID() if result else None)
         parameters.SetNodeReferenceID("loaded", None)

@@ -70,7 +70,7 @@ def test_images_are_listed_as_users_type_them():
         ("measure", [((1, 2), gap("measure", "named"))], "PARTLY MEASURED", "1 excluded", "contours are predicted"),
         ("measure", [(1, {"origin": "interpolated"})], "PARTLY SYNTHETIC", "5 interpolated", "not as acquired"),
         ("measure", [(np.s_[:], {"origin": "resorted"})], "MEASURED", "sorted into one beat", "by a model"),
-        ("measure", [((1, 2), {"labels": "user"})], "MEASURED", "every image acquired", "your mask"),
+        ("measure", [((1, 2), {"labels": "user"})], "MEASURED", "every image acquired", "your own contours"),
     ],
 )
 def test_the_header_follows_the_record(job, cells, mark, basis, notice):

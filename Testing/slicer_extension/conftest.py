@@ -26,7 +26,8 @@ def remember_runs(logic):
     def ask_once(action, **arguments):
         if action != "run":
             return (yield from ask(action, **arguments))
-        key = repr(arguments | {"inputs": Inputs(*arguments["inputs"]).digests})
+        inputs = Inputs(*arguments["inputs"], edits=arguments["edits"])
+        key = repr(arguments | {"inputs": inputs.digests, "edits": inputs.edit_digests})
         if key not in results:
             results[key] = yield from ask(action, **arguments)
         return results[key]
@@ -39,6 +40,7 @@ def app(running_slicer):
     """Slicer with an empty scene. Any exception in a slot or observer, and any complaint from VTK, fails the test."""
     app = running_slicer
     app.dialogs.reset()
+    app.module_shown = "PhaseFlowSlicer"
     with app.watching() as problems:
         yield app
         # Closing the scene dismisses the worker; one warm worker saves each test the import of torch.

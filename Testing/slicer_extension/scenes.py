@@ -69,12 +69,19 @@ def click_on(app, canvas, value, button=Qt.MouseButton.LeftButton, wait=True):
         app.settle()
 
 
-def follow(app, target):
-    """Click a link in the list of suspect images."""
-    assert app.ui.suspectsLabel.visible and f'href="{target}"' in app.ui.suspectsLabel.text
-    unwrap(app.ui.suspectsLabel).linkActivated.emit(target)
+def follow(app, target, label=None):
+    """Click a link, by default in the list of suspect images."""
+    label = label or app.ui.suspectsLabel
+    assert label.visible and f'href="{target}"' in label.text
+    unwrap(label).linkActivated.emit(target)
     app.settle()
     assert app.ui.errorLabel.text == ""
+
+
+def stroke(app, segment, where, erases=False):
+    """Paint or erase the (x, y, z) voxels `where` in Segment Editor."""
+    affine = app.logic.result().outline.ed.affine
+    app.editor.stroke(segment, Arrays.makeLabelmap(where.astype("u1"), affine), erases)
 
 
 def texts_in(app, name):

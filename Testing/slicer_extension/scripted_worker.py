@@ -24,6 +24,9 @@ class Actions:
         if model == "hang":
             self._report(f"process {os.getpid()}", 0.4)
             time.sleep(600)
+        while model == "slow":
+            self._report("slowly", 0.5)
+            time.sleep(0.02)
         if model.startswith("SIG"):
             os.kill(os.getpid(), getattr(signal, model))
         raise ERRORS[model]

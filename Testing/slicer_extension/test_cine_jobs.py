@@ -58,28 +58,32 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     result = scenes.run(app, "complete")
     assert ui.noticeLabel.text == NOTICES["complete"] and not ui.efSlider.visible and not ui.weakenRow.visible
     assert "59&nbsp;acquired" in ui.mapLabel.text and "Slice 3, frame 4: blank." in ui.mapLabel.text
+    made = f"\n{result.summary['appearance']}"
     for cell, red, green in (
         (Cell(3, 8), SYNTHETIC_MARK, "Real image"),
         (Cell(4, 8), "Real image", "Real image"),
         (Cell(4, 7), SYNTHETIC_MARK, NO_IMAGE),
     ):
-        click_on(app, images, cell, RIGHT)
-        assert texts_in(app, "Red") == [f"Mid\nslice {cell.slice}\nframe {cell.frame}", red]
+        click_on(app, images, cell)
+        assert texts_in(app, "Red") == [
+            f"Mid\nslice {cell.slice}\nframe {cell.frame}{made * (red == SYNTHETIC_MARK)}",
+            red,
+        ]
         assert texts_in(app, "Green")[-1] == green
-    click_on(app, images, Cell(4, 8), RIGHT)
+    click_on(app, images, Cell(4, 8))
     assert texts_in(app, "3D") == [f"PARTLY {SYNTHETIC_MARK}"]
-    app.window.ensureWidgetVisible(unwrap(images))
+    unwrap(app.ui.scrollArea).ensureWidgetVisible(unwrap(images))
     QTest.mouseMove(unwrap(images), QPointF(*images.centreOf(Cell(3, 8))).toPoint())
     assert app.dialogs.tip == "Slice 3, frame 8: excluded, then filled: blank"
-    click_on(app, images, Cell(4, 7))
+    click_on(app, images, Cell(4, 7), RIGHT)
     assert app.logic.choices().discard is None, "a filled image has nothing to discard"
 
     # Saving reverses this left-handed cine's slices, but not their numbers.
     scenes.reopen(app, tmp_path / "scene.mrb")
     result = app.logic.result()
-    app.window.ensureWidgetVisible(unwrap(images))
+    unwrap(app.ui.scrollArea).ensureWidgetVisible(unwrap(images))
     place = unwrap(images).mapToGlobal(QPoint())
-    click_on(app, images, Cell(6, 0), wait=False)
+    click_on(app, images, Cell(6, 0), RIGHT, wait=False)
     app.until_started()
     assert unwrap(images).mapToGlobal(QPoint()) == place and "Updating" in ui.mapLabel.text
     app.settle()
@@ -94,7 +98,7 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     summary = json.loads((folder / "summary.json").read_text())
     assert {"slice": 6, "frames": [0], "reason": "named"} in summary["discarded"]
 
-    click_on(app, images, Cell(6, 0))
+    click_on(app, images, Cell(6, 0), RIGHT)
     assert [6, 0] not in result.summary["filled"] and "EDV" in scenes.rows(ui.measurementsLabel.text)["LV ● measured"]
 
 
@@ -105,14 +109,14 @@ def test_a_measurement_is_real_but_for_its_gaps_and_is_saved_exported_and_report
     summary, before = result.summary, beatOf(result)
     assert list(scenes.rows(ui.measurementsLabel.text)) == ["LV ● measured", "RV ● measured"]
     assert not any("synthetic" in node.GetName().lower() for node in result.nodes())
-    np.testing.assert_allclose(np.unique(scenes.plotted(result)["Measured"]), np.unique(before.curves.lv[:5]))
+    np.testing.assert_allclose(np.unique(scenes.plotted(result)["Measured LV"]), np.unique(before.curves.lv[:5]))
     app.click("edButton")
     assert result.browser.GetSelectedItemNumber() == summary["ed_frame"] != 5
     assert [texts_in(app, name)[-1] for name in ("Red", "3D")] == ["Real image", "From the real image"]
     assert ui.maskSelector.nodeCount() == 0
 
     scenes.reopen(app, tmp_path / "scene.mrb")
-    click_on(app, app.panel.map.canvas, Cell(3, 5), RIGHT)
+    click_on(app, app.panel.map.canvas, Cell(3, 5))
     assert texts_in(app, "Red")[-1] == NO_IMAGE
     click_on(app, app.panel.wall.canvas, 9)
     low = f"{before.segments.expected_low_percent[8]:.0f}".replace("-", "\N{MINUS SIGN}")
@@ -181,7 +185,7 @@ def test_a_suspect_slice_is_kept_and_listed_until_its_repair_is_accepted_or_reje
     scenes.reopen(app, tmp_path / "scene.mrb")
     result = app.logic.result()
     assert "Slice 5, frames 0-5: repair accepted" in ui.suspectsLabel.text and not app.logic.isBehind()
-    click_on(app, app.panel.map.canvas, Cell(5, 1), RIGHT)
+    click_on(app, app.panel.map.canvas, Cell(5, 1))
     assert texts_in(app, "Red")[-1] == MARKS_OF_TAGS["REPAIRED"]
     scenes.follow(app, "undo/repair/5")
     scenes.follow(app, "keep/5/shifted")

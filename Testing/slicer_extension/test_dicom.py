@@ -6,14 +6,17 @@ import numpy as np
 import pydicom
 import pytest
 import slicer
-from PhaseFlowSlicerLib import Arrays
+from PhaseFlowSlicerLib import Arrays, Nodes
+from PhaseFlowSlicerLib.Display import SliceLines
 from PhaseFlowSlicerLib.Input.Source import readSource
+from PhaseFlowSlicerLib.Output.ReadingBack import labelsAt
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Setup import Requirements
 from PhaseFlowSlicerLib.Tasks import wait
 
 from PhaseFlowCore import read_stack
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.vocabulary import LV
 from Testing.imaging.made_dicom import LONG_AXIS, make_series, save, series_per_slice
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.harness import dicom
@@ -78,6 +81,59 @@ def test_a_study_with_a_series_for_each_slice_is_offered_and_read_as_the_command
         and "measured" not in app.ui.measurementsLabel.text
         and Result.all() == [result, again]
     )
+
+
+def test_the_studys_long_axis_plays_in_step_with_the_slices_on_it_and_the_report_is_named_if_asked(app, tmp_path):
+    app.click("loadDicomButton")
+    assert app.module_shown == "DICOM"
+    stack = series_per_slice(heart(), SeriesDescription="sax")
+    across, down = np.reshape(stack[0][0].ImageOrientationPatient, (2, 3)).astype(float)
+    first, last = (np.array(images[0].ImagePositionPatient, float) for images in (stack[0], stack[-1]))
+    along = (last - first) / np.linalg.norm(last - first)
+    # Twice as many phases, each as bright as its number.
+    voxels = (heart()[:, :, :1, :1] // 8 + 1000 * np.arange(8)).astype("u2")
+    [cut] = make_series(voxels, number=40, directions=np.array([across, along]), SeriesDescription="4ch")
+    for phase, image in enumerate(cut):
+        image.ImagePositionPatient, image.TriggerTime = list((first + 90 * down - 40 * along).round(4)), 100 * phase
+    loaded = dicom.load(app, save(tmp_path / "study", [*stack, cut]))
+    result, ui = scenes.run(app, "measure"), app.ui
+    assert (
+        scenes.offered(ui.longAxisSelector)
+        == ["No long axis", "40: 4ch"]
+        == ["No long axis", ui.longAxisSelector.currentText]
+    )
+
+    view = app.view("Yellow").logic.GetSliceNode()
+    offset = view.GetSliceOffset()
+    app.logic.goTo(result, 3, 6)
+    app.logic.goToSegments(result, [14])
+    assert scenes.shown_in(app, "Yellow") is result.proxy("longAxis") and view.GetSliceOffset() == offset
+    assert scenes.voxels(result.proxy("longAxis")).min() // 1000 == 6
+    lines, to_ras = SliceLines.linesIn(view), slicer.util.arrayFromVTKMatrix(view.GetXYToRAS())
+    heights = [[result.sliceGrid().toNumber @ to_ras @ [*end, 0, 1] for end in line.ends] for line in lines]
+    np.testing.assert_allclose(heights, np.repeat(np.arange(10), 2).reshape(10, 2), atol=1e-6)
+    has_lv = (labelsAt(result, 3) == LV).any((0, 1))
+    colours = [SliceLines.WITH_LV if has else SliceLines.WITHOUT_LV for has in has_lv]
+    assert [line.colour for line in lines] == [*colours[:6], SliceLines.IN_RED_VIEW, *colours[7:]]
+    assert not scenes.is_grey_below_the_mark(app.view("Yellow").picture())
+    assert scenes.texts_in(app, "Yellow") == ["Real image"]
+
+    assert ui.nameLineEdit.text == "Müller Jane, ID ID4711" and not ui.nameCheckBox.checked
+    ui.nameCheckBox.checked = True
+    folder = scenes.export(app, tmp_path)
+    assert "Müller Jane" in (folder / "report.html").read_text("utf-8")
+    assert "ID4711" not in (folder / "summary.json").read_text()
+
+    Nodes.removeNodes(loaded)  # the harness cannot save a MultiVolume
+    scenes.reopen(app, tmp_path / "scene.mrb")
+    result = app.logic.result()
+    app.logic.goTo(result, 1)
+    assert scenes.voxels(scenes.shown_in(app, "Yellow")).min() // 1000 == 2
+    scenes.pick(ui.longAxisSelector, "No long axis")
+    assert scenes.shown_in(app, "Yellow") is result.proxy("cine") and result.node("longAxis") is None
+    scenes.choose(app, name="Next")
+    app.settle()
+    assert (ui.nameLineEdit.text, ui.nameCheckBox.checked) == ("", False)
 
 
 def test_the_panel_follows_a_new_study_but_not_another_view_of_the_same(app, tmp_path):

@@ -1,4 +1,4 @@
-"""A segmentation as the ED mask, and the round through Segment Editor."""
+"""A segmentation as the ED mask."""
 
 import numpy as np
 import pytest
@@ -63,58 +63,22 @@ def test_an_empty_mask_and_one_of_another_image_are_refused(app):
             readMask(node, stack)
 
 
-@pytest.mark.parametrize("way_back", ["useMaskButton", "synthesizeButton"])
-def test_our_mask_can_be_corrected_in_segment_editor_and_used(app, way_back):
-    volume = scenes.choose(app, frames=2)
-    first = scenes.synthesize(app)
-    labels = first.edLabels().voxels
-    with pytest.raises(InputError, match="moves with the beat"):
-        readMask(first.proxy("segmentation"), phantom().stack)
-
-    app.click("correctMaskButton")
-    mask = app.ui.maskSelector.currentNode()
-    assert app.ui.maskSelector.nodeCount() == 1 and mask.GetName().startswith("ED mask")
-    assert (app.module_shown, app.editor.segmentation) == ("SegmentEditor", mask)
-    assert not first.browser.GetPlaybackActive()
-    np.testing.assert_array_equal(scenes.voxels(app.editor.volume), scenes.voxels(volume))
-    assert "synthetic" not in app.editor.volume.GetName().lower() and not scenes.is_marked(app.view("Red").picture())
-    assert app.panel.banner.ui.instructionLabel.visible
-
-    labels[:, :, np.flatnonzero((labels == LV).any(axis=(0, 1)))[0]] = 0
-    for segment, label in (("LV", LV), ("Myocardium", MYOCARDIUM), ("RV", RV)):
-        slicer.util.updateSegmentBinaryLabelmapFromArray((labels == label).T.astype("u1"), mask, segment, volume)
-    assert "mask" not in app.ui.measurementsLabel.text
-    app.click(way_back)
+def test_a_result_keeps_its_mask_when_that_is_deleted_and_when_an_edit_is_undone(app):
+    scenes.choose(app, frames=2)
+    labels = phantom().labels
+    mask = app.scene.AddNode(makeSegmentation(labels, phantom().stack.affine))
+    app.ui.maskSelector.setCurrentNode(mask)
+    result = scenes.synthesize(app)
     assert "Your mask was used." in app.ui.measurementsLabel.text
-    second = app.logic.result()
-    np.testing.assert_array_equal(second.edLabels().voxels, labels)
-    assert_beats_again(app, second)
-    assert not mask.GetDisplayVisibility() and app.logic.choices().mask is mask
+    with pytest.raises(InputError, match="moves with the beat"):
+        readMask(result.proxy("segmentation"), phantom().stack)
 
     Nodes.removeNodes([mask])
-    app.ui.efSlider.value = 30
-    app.settle()
-    np.testing.assert_array_equal(second.edLabels().voxels, labels)
-
-
-def assert_beats_again(app, result):
-    assert result.browser.GetPlaybackActive() and scenes.shown_in(app) is result.proxy("cine")
-    assert not app.panel.banner.ui.instructionLabel.visible and app.ui.errorLabel.text == ""
-
-
-def test_a_correction_can_be_discarded_and_never_lies_over_the_next_patient(app):
-    scenes.choose(app, frames=2)
-    result = scenes.synthesize(app)
-    before = scenes.node_ids(app)
-    app.click("correctMaskButton")
-    app.click("discardMaskButton")
-    assert_beats_again(app, result)
-    assert scenes.node_ids(app) == before and app.logic.choices().mask is None and app.module_shown == "PhaseFlowSlicer"
-
-    app.click("correctMaskButton")
-    assert not scenes.is_grey_below_the_mark(app.view("Green").picture())
-    scenes.add_data(app, phantom().stack, "Next")
-    assert scenes.is_grey_below_the_mark(app.view("Green").picture()) and not app.panel.banner.ui.useMaskButton.visible
+    app.click("edButton")
+    app.click("rvCheckBox")
+    assert (result.edLabels().voxels != labels).any((0, 1)).sum() == 1
+    app.click("undoButton")
+    np.testing.assert_array_equal(result.edLabels().voxels, labels)
 
 
 def test_quitting_stops_the_worker_though_the_banner_went_with_segment_editor(app, monkeypatch):

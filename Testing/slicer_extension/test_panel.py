@@ -1,14 +1,19 @@
 """Clicks on the real panel, answered by the real engine in its real child process."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slicer
 import vtk
-from PhaseFlowSlicerLib import Nodes
+from PhaseFlowSlicerLib import Nodes, SceneFormat
 from PhaseFlowSlicerLib.Choices import OPTION_NAMES, Choices
 from PhaseFlowSlicerLib.Output.ReadingBack import beatOf
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel import Report
+from PhaseFlowSlicerLib.Tasks import Progress
+from PhaseFlowSlicerLib.Worker.Protocol import Withdrawn
+from PySide6.QtWidgets import QSlider
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.notices import Notice
@@ -17,6 +22,7 @@ from PhaseFlowCore.results.headlines import GROUP_WORDS
 from PhaseFlowCore.results.summary import warning_keys
 from PhaseFlowCore.vocabulary import LV, SYNTHETIC_NOTICE
 from Testing.slicer_extension import scenes
+from Testing.slicer_extension.harness.pythonqt import unwrap
 from Testing.slicer_extension.scenes import FRAMES, phantom, phantom_cine, plotted
 
 
@@ -43,7 +49,7 @@ def test_one_click_gives_a_playing_heart_with_its_measurements(app):
     assert rows["RV ○ predicted"]["EF"] == f"{summary['rv_ef_percent']:.0f} %"
     assert f"90% interval {low:.0f} to {high:.0f}" in ui.measurementsLabel.text
     assert summary["pathology"] and not any(words in ui.notesLabel.text for words in GROUP_WORDS.values())
-    assert summary["device_reason"] in ui.notesLabel.text
+    assert summary["device_reason"] in ui.engineLabel.text and "It ran on" not in ui.notesLabel.text
     assert ui.predictEfCheckBox.checked and ui.efSlider.value == round(summary["ef_percent"])
     assert scenes.offered(ui.inputSelector) == [volume.GetName()]
 
@@ -51,7 +57,7 @@ def test_one_click_gives_a_playing_heart_with_its_measurements(app):
 def test_contours_table_band_and_marker_agree_in_every_frame(app):
     scenes.choose(app)
     result = scenes.synthesize(app)
-    curve, redraws = plotted(result)["Synthetic"], []
+    curve, redraws = plotted(result)["Synthetic LV"], []
     result.node("chart").AddObserver("ModifiedEvent", lambda *_: redraws.append(1))
     for frame in reversed(range(FRAMES)):
         result.browser.SetSelectedItemNumber(frame)
@@ -125,6 +131,41 @@ def test_the_ef_slider_retunes_the_playing_heart_in_the_same_worker(app):
     assert result.summary["ef_percent"] == predicted
 
 
+def test_a_held_slider_shows_the_warp_and_the_pictures_are_generated_when_it_rests(app, monkeypatch):
+    """Whatever the model can do, the engine is asked for its warp, and that is given out as what was asked for."""
+    ask, asked, withdrawals = app.logic.ask, [], []
+
+    def ask_warp(action, options, **arguments):
+        asked.append((options.ef, options.appearance))
+        if asked[-1] == (35, None):  # the user takes the slider again while this is being generated
+            app.ui.efSlider.value = 30
+            yield Progress("Generating")
+            assert withdrawals
+            raise Withdrawn
+        beat = yield from ask(action, options=replace(options, appearance="warp"), **arguments)
+        return replace(beat, summary=beat.summary | {"appearance": options.appearance or "generated"})
+
+    monkeypatch.setattr(app.logic, "ask", ask_warp)
+    monkeypatch.setattr(app.logic, "withdraw", lambda: withdrawals.append(True))
+    scenes.choose(app, frames=2)
+    result, ui = scenes.synthesize(app), app.ui
+    handle = unwrap(ui.efSlider).findChild(QSlider)
+    handle.setSliderDown(True)
+    ui.efSlider.value = 35
+    app.until(lambda: "let go" in ui.statusLabel.text)
+    assert result.summary["appearance"] == "warp" and ui.appearanceComboBox.currentText == "Generated"
+    app.until(lambda: "pure warp" in ui.measurementsLabel.text)
+    handle.setSliderDown(False)
+    app.settle()
+    assert asked == [(None, None), (35, "warp"), (35, None), (30, "warp"), (30, None)] and not ui.errorLabel.text
+    app.click("esButton")
+    assert "are generated" in ui.measurementsLabel.text and scenes.texts_in(app, "Red")[0].endswith("generated")
+
+    ui.appearanceComboBox.currentIndex = 1
+    app.settle()
+    assert asked[5:] == [(30, "warp")] and result.summary["appearance"] == "warp"
+
+
 def test_a_cancelled_update_puts_the_slider_back(app):
     scenes.choose(app, frames=2)
     predicted = scenes.synthesize(app).summary["ef_percent"]
@@ -178,7 +219,7 @@ def test_a_real_cine_plays_beside_the_synthetic_one_from_its_ed(app):
     assert left.GetBackgroundLayer().GetVolumeNode() is result.proxy("real")
     assert right.GetBackgroundLayer().GetVolumeNode() is result.proxy("cine")
     assert left.GetSliceOffset() == right.GetSliceOffset()
-    assert {"Real, measured", "Synthetic"} <= set(plotted(result))
+    assert {"Real LV, measured", "Synthetic LV", "Synthetic RV"} <= set(plotted(result))
     efs = {row: cells["EF"] for row, cells in scenes.rows(app.ui.measurementsLabel.text).items()}
     assert efs["LV ● measured"] == f"{summary['measured_ef_percent']:.0f} %"
     assert efs["LV ○ predicted"] == f"{summary['ef_percent']:.0f} %" and len(efs) == 4
@@ -220,7 +261,7 @@ def test_deleting_nodes_during_or_after_a_run_is_safe(app):
     assert result.isWhole() and not app.ui.synthesizeButton.enabled
 
     Nodes.removeNodes([result.node("volumes")])
-    app.click("correctMaskButton")
+    app.click("correctButton")
     assert "has been deleted" in app.ui.errorLabel.text
     app.click("removeButton")
     assert Result.all() == []
@@ -234,12 +275,17 @@ def test_the_checks_of_the_input_warn_in_the_panel_and_the_views_number_the_slic
     result = scenes.synthesize(app)
     assert "lv_gap_bridged" in result.summary["warning_codes"]
     assert app.ui.warningsLabel.visible and "slice 4" in app.ui.warningsLabel.text
-    app.logic.goTo(result, 0, 4)
-    assert "slice 4" in scenes.texts_in(app, "Red")[0]
+    scenes.follow(app, "4/0", app.ui.warningsLabel)
+    assert "slice 4\nframe 0" in scenes.texts_in(app, "Red")[0]
 
 
-def test_a_warning_stays_text():
-    assert Report.reviewHtml(warning_keys([Notice("other", "<b>1 & 2")])).endswith("⚠ &lt;b&gt;1 &amp; 2")
+def test_a_warning_stays_text(app):
+    scenes.choose(app, frames=2)
+    result = scenes.synthesize(app)
+    summary = result.summary | warning_keys([Notice("other", "<b>1 & 2")])
+    Nodes.store(result.browser, SceneFormat.SUMMARY_ATTRIBUTE, summary)
+    app.widget.enter()
+    assert app.ui.warningsLabel.text.endswith("⚠ &lt;b&gt;1 &amp; 2")
 
 
 def test_the_engines_flags_become_the_panels_controls():

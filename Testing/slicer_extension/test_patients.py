@@ -10,6 +10,7 @@ from PySide6.QtCore import QPoint
 
 from PhaseFlowCore.notices import Notice
 from Testing.slicer_extension import scenes
+from Testing.slicer_extension.harness.application import PANEL_SIZE
 from Testing.slicer_extension.harness.pythonqt import unwrap
 from Testing.slicer_extension.scenes import is_grey_below_the_mark, phantom, phantom_cine
 
@@ -49,7 +50,20 @@ def test_replacing_or_deleting_a_result_never_turns_to_another_patient(app):
     assert scenes.shown_in(app) is volume is app.logic.choices().input
     app.scene.RemoveNode(volume)
     app.settle()
-    assert scenes.shown_in(app).GetName() == "Other" == app.ui.inputSelector.currentText
+    assert scenes.shown_in(app) is app.logic.choices().input is None
+
+
+def test_deleting_the_input_during_a_run_never_turns_to_another_patient(app):
+    scenes.add_data(app, phantom().stack, "Other")
+    volume = scenes.choose(app, frames=2)
+    app.click("synthesizeButton", wait=False)
+    app.until_started()
+    app.scene.RemoveNode(volume)
+    assert scenes.shown_in(app) is None
+    app.settle()
+    assert scenes.shown_in(app) is app.logic.result().proxy("cine") and app.logic.choices().input is None
+    app.click("correctButton")
+    assert "image has been deleted" in app.ui.errorLabel.text and app.module_shown != "SegmentEditor"
 
 
 def test_another_image_in_one_view_gets_no_overlay(app):
@@ -136,13 +150,24 @@ def test_one_deleted_surface_stays_deleted_and_the_rest_beats_on(app):
 
 
 def test_on_a_small_screen_the_efs_are_in_sight_and_no_figure_is_clipped(app):
-    app.window.verticalScrollBar().setValue(0)
+    app.ui.scrollArea.verticalScrollBar().setValue(0)
     scenes.choose(
         app, replace(phantom_cine(), notices=(Notice("other", "A sentence that needs several lines. " * 3),)), frames=2
     )
     scenes.synthesize(app)
     figures = unwrap(app.ui.measurementsLabel)
     assert len(scenes.rows(figures.text())) == 4
+    app.panel.runner.say(error="A message that is long enough to need two lines. " * 2)
+    app.ui.outputButton.checked = True
+    app.settle()
+    assert app.window.size().toTuple() == PANEL_SIZE and app.window.verticalScrollBar().maximum() == 0
+    assert app.window.widget().width() == PANEL_SIZE[0]
+    for name in ("errorLabel", "measureButton", "correctButton", "reportButton", "exportButton", "meshCheckBox"):
+        widget = unwrap(getattr(app.ui, name))
+        assert widget.visibleRegion().boundingRect() == widget.rect(), name
+    app.panel.runner.say()
+    app.ui.outputButton.checked = False
+    app.settle()
     assert all(figures.visibleRegion().contains(QPoint(5, y)) for y in (0, figures.minimumHeight() - 2))
     warnings = unwrap(app.ui.warningsLabel)
     assert warnings.visibleRegion().contains(QPoint(5, warnings.minimumHeight() - 2))

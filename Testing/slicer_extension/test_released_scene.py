@@ -9,8 +9,10 @@ import json
 
 import numpy as np
 import pytest
+from PhaseFlowSlicerLib import Arrays
 from PhaseFlowSlicerLib.Display.Captions import MARKS_OF_TAGS
 from PhaseFlowSlicerLib.Output.Result import Result
+from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
 from PhaseFlowSlicerLib.Panel.ImageMap import Cell
 from PhaseFlowSlicerLib.Tasks import wait
 from PySide6.QtCore import Qt
@@ -99,15 +101,31 @@ def test_the_scene_of_0_2_opens_whole_and_its_moved_slice_is_no_longer_called_me
         assert scenes.rows(ui.measurementsLabel.text)["LV ◐ partly predicted"]["EDV"] == "152 mL"
         assert "1 image of the cine is absent." in ui.warningsLabel.text and ui.wallBox.visible
         for cell, shown in ((Cell(3, 3), mark), (Cell(4, 3), "Real image"), (Cell(5, 0), MARKS_OF_TAGS["REPAIRED"])):
-            scenes.click_on(app, app.panel.map.canvas, cell, Qt.MouseButton.RightButton)
+            scenes.click_on(app, app.panel.map.canvas, cell)
             assert scenes.texts_in(app, "Red")[-1] == shown
         assert_exported_as_shown(app, result, tmp_path)
 
     image = wait(app.logic.read(app.logic.choices(), like=completion)).image
     assert np.argwhere(~image.acquired).tolist() == [[2, 1]] and not image.synthetic
     assert (image.heart_rate, image.notices[0].code) == (75, "images_missing")
-    scenes.click_on(app, app.panel.map.canvas, Cell(6, 3))
+    scenes.click_on(app, app.panel.map.canvas, Cell(6, 3), Qt.MouseButton.RightButton)
     assert ui.errorLabel.text == "" and completion.summary["filled"] == [[2, 1], [3, 3]]
+
+
+def test_a_correction_that_0_2_left_open_becomes_the_mask(app, files):
+    assert app.scene.ReadFromMRB(str(files["0.2"]), False)
+    result, labels = Result.all()[-1], scenes.phantom().labels
+    draft = app.scene.AddNode(makeSegmentation(labels, np.eye(4)))
+    still = app.scene.AddNode(Arrays.makeVolume(labels, np.eye(4)))
+    for role, node in (("draft", draft), ("ed", still)):
+        node.CreateDefaultDisplayNodes()
+        result.setNode(role, node)
+    app.logic.getParameterNode().SetNodeReferenceID("mask", draft.GetID())
+    scenes.show_loaded(app, still)
+    app.settle()
+    choices = app.logic.choices()
+    assert app.logic.result() == result and choices.mask is draft is result.node("mask") and choices.noise is None
+    assert scenes.shown_in(app) is result.proxy("cine") and result.recipe.choices["noise"] is None
 
 
 def test_an_old_result_that_lacks_a_node_opens_and_can_be_removed(app, files):

@@ -39,14 +39,16 @@ def test_an_es_stack_gives_a_measured_ef_whichever_was_loaded_first(app, tmp_pat
     assert Result.all() == [synthesis, measurement] and measurement.browser.GetNumberOfItems() == 2
     assert not ui.mapBox.visible and "Time to peak, ms" not in scenes.offered(ui.plotSelector)
     points = app.scene.GetNodeByID(measurement.node("chart").GetNthPlotSeriesNodeID(0))
-    assert (points.GetName(), points.GetLineStyle()) == ("Measured", points.LineStyleNone)
+    assert (points.GetName(), points.GetLineStyle()) == ("Measured LV", points.LineStyleNone)
 
     scenes.reopen(app, tmp_path / "scene.mrb")
     assert ui.esSelector.currentText == "Loaded first" and len(scenes.offered(ui.resultSelector)) == 2
-    app.click("correctMaskButton")
-    app.click("useMaskButton")
     result = app.logic.result()
-    assert ui.errorLabel.text == "" and result.recipe.masked and result.job == "measure"
+    before = result.summary
+    app.click("esButton")
+    app.click("lvCheckBox")
+    assert ui.errorLabel.text == "" and result.job == "measure" and result.outline.record.is_edited[:, 1].sum() == 1
+    assert result.summary["esv_ml"] < before["esv_ml"] and result.summary["edv_ml"] == before["edv_ml"]
 
 
 def test_a_stack_at_es_has_a_predicted_edv_and_stays_the_frame_to_correct(app):
@@ -57,8 +59,10 @@ def test_a_stack_at_es_has_a_predicted_edv_and_stays_the_frame_to_correct(app):
     assert "EDV" in rows["LV ○ predicted"] and "ESV" in rows["LV ● measured"] and not app.ui.weakenRow.visible
     app.click("edButton")
     assert texts_in(app, "Red")[-1] == SYNTHETIC_MARK
-    app.click("correctMaskButton")
-    np.testing.assert_array_equal(scenes.voxels(app.editor.volume), scenes.voxels(volume))
+    app.click("playButton")
+    app.click("correctButton")
+    np.testing.assert_array_equal(scenes.voxels(app.editor.logic.GetSourceVolumeNode()), scenes.voxels(volume))
+    app.click("doneButton")
     app.ui.efSlider.value = 35
     app.settle()
     assert app.ui.errorLabel.text == "" and result.summary["ef_percent"] == pytest.approx(35, abs=2)

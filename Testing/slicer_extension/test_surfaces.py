@@ -65,7 +65,7 @@ def test_the_surface_beats_in_3d_also_in_a_reopened_scene(app, tmp_path):
     for frame in range(FRAMES):
         result.browser.SetSelectedItemNumber(frame)
         assert volume_ml(result.proxy("endocardium")) == pytest.approx(
-            scenes.plotted(result)["Synthetic"][frame], rel=0.1
+            scenes.plotted(result)["Synthetic LV"][frame], rel=0.1
         )
         red, _, blues = np.moveaxis(app.view("3D").picture().astype(int), 2, 0)
         blue.append(np.count_nonzero(blues > red + 60))

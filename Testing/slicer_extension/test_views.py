@@ -7,6 +7,7 @@ import pytest
 import slicer
 import vtk
 from PhaseFlowSlicerLib import Nodes
+from PhaseFlowSlicerLib.Display import Views
 from PhaseFlowSlicerLib.Display.ShortAxis import frameHeart
 
 from PhaseFlowCore.imaging.stack import Stack
@@ -39,10 +40,12 @@ def test_the_heart_is_centred_marked_outlined_and_named_by_level(app):
     heart = np.vstack([lv, rv])
     np.testing.assert_allclose((heart.min(axis=0) + heart.max(axis=0)) / 2 / picture.shape[:2], 0.5, atol=0.12)
 
-    assert [texts_in(app, name)[0] for name in VIEWS] == ["Base", "Mid", "Apex"]
+    assert [texts_in(app, name)[0].split() for name in VIEWS] == [
+        [level, result.summary["appearance"]] for level in ("Base", "Mid", "Apex")
+    ]
     red, yellow = app.view("Red").logic, app.view("Yellow").logic
     red.SetSliceOffset(yellow.GetSliceOffset())
-    assert texts_in(app, "Red")[0] == "Apex"
+    assert texts_in(app, "Red")[0].startswith("Apex")
     red.GetSliceNode().SetOrientationToAxial()
     assert texts_in(app, "Red") == [SYNTHETIC_MARK]
 
@@ -96,6 +99,57 @@ def test_the_chart_is_drawn_at_once_and_clear_of_its_legend(app, monkeypatch):
     assert rows.max() > axis_row, "the legend's sample of the band should lie under the axis"
 
 
+def test_the_chart_has_the_rv_or_the_strain_with_that_of_the_picked_segment_and_is_never_black(app):
+    scenes.choose(app, phantom_cine(), frames=None)
+    result, view = scenes.run(app, "measure"), app.view("chart")
+    beat = result.outline
+    np.testing.assert_allclose(scenes.plotted(result)["Measured RV"], beat.curves.rv, atol=0.051)
+    scenes.pick(app.ui.chartSelector, "Strain curves")
+    scenes.click_on(app, app.panel.wall.canvas, 9)
+    app.click("esButton")
+    curves, strain = scenes.plotted(result), beat.strain
+    assert curves.pop("Measured, frame shown")[0] == pytest.approx(strain.circumferential[beat.summary["es_frame"], 0])
+    assert list(curves) == ["Measured circumferential", "Measured radial", "Measured circumferential, segment 9"]
+    expected = strain.circumferential[:, 0], strain.radial[:, 0], strain.circumferential[:, 9]
+    np.testing.assert_allclose(list(curves.values()), expected, atol=0.051)
+
+    for button in ("esButton", "removeButton"):
+        app.click(button)
+        view.update()
+        app.settle()
+    assert np.median(view.picture()) > 240 and view.chart().GetTitle() == ""
+
+
+def test_the_mosaic_has_every_slice_at_ed_and_es_fits_the_window_and_goes_to_an_image(app):
+    scenes.choose(app, phantom_cine(), frames=None)
+    result, mosaic = scenes.run(app, "measure"), app.panel.mosaic
+    app.click("mosaicButton")
+    window, es = slicer.util.mainWindow(), result.summary["es_frame"]
+    label = mosaic.ui.picturesLabel
+    assert label.text.count("<img") == 20 and "MEASURED" in label.text
+    assert 0.6 * window.width < mosaic.window.width < window.width and mosaic.window.height < window.height
+    scenes.follow(app, f"7/{es}", label)
+    assert f"slice 7\nframe {es}" in texts_in(app, "Red")[0] and not mosaic.window.visible
+    app.click("mosaicButton")
+    scenes.choose(app, name="Next patient")
+    app.settle()
+    assert not mosaic.window.visible
+
+
+def test_a_scene_of_a_wide_screen_leaves_a_small_window_as_it_was(app, tmp_path):
+    viewport = slicer.app.layoutManager().viewport()
+    scenes.choose(app, frames=2)
+    scenes.synthesize(app)
+    assert Views.isThreeAbreast() and app.scene.WriteToMRB(path := str(tmp_path / "wide.mrb"))
+    Views.setLayout("plain")
+    viewport.resize(910, 560)
+    assert app.scene.ReadFromMRB(path, False) and viewport.width > 910
+    app.settle()
+    width = viewport.width
+    viewport.resize(1400, 900)
+    assert width == 910 and Views.layout() == "plain"
+
+
 def test_the_toggles_change_what_is_drawn(app):
     scenes.choose(app)
     result = scenes.synthesize(app)
@@ -117,6 +171,8 @@ def test_a_small_window_is_never_given_three_slice_views_abreast(app):
     scenes.choose(app, frames=2)
     scenes.synthesize(app)
     assert layout.GetViewArrangement() == layout.SlicerLayoutConventionalPlotView and app.ui.surfaceCheckBox.checked
+    app.ui.surfaceCheckBox.checked = False
+    app.logic.choose(layout="")
     viewport.resize(910, 560)
     scenes.synthesize(app)
     assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpPlotView

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,17 @@ def test_cancel_ends_the_process_and_leaves_the_scene_as_it_was(scripted):
     assert scripted.ui.statusLabel.text == "Cancelled." and not scripted.ui.progressBar.visible
     assert start_hanging(scripted)[0] != pid
     scripted.click("cancelButton")
+
+
+def test_a_withdrawn_request_ends_and_leaves_the_worker_running(scripted):
+    logic = scripted.logic
+    for _ in range(2):
+        with pytest.raises(Protocol.Withdrawn):
+            for progress in logic._liveWorker().ask("run", model="slow"):
+                if progress.stage == "slowly":
+                    logic.withdraw()
+                time.sleep(Tasks.POLL_INTERVAL_S)
+        assert logic._worker.renewLease()
 
 
 def test_closing_the_scene_during_a_run_ends_it(scripted):

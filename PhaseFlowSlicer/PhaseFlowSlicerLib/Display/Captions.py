@@ -48,22 +48,31 @@ def markOfThreeDView(view: Any) -> str:
 
 
 def levelOfSliceView(view: Any) -> str:
-    """With the image's numbers too, where the panel has a map of them, or a warning that names slices."""
+    """With the image's numbers where the panel names them, and whether it is suspect, edited, warped or generated."""
     shown, sliceToRas = Nodes.volumesIn(view)[:1], slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
     for result in Result.readable():
-        if any(image in shown for image in (result.proxy("cine"), result.proxy("real"), result.node("ed"))):
+        if any(image in shown for image in (result.proxy("cine"), result.proxy("real"))):
             longAxis = Nodes.stored(result.browser, SceneFormat.AXIS_ATTRIBUTE)
             lines = [] if longAxis is None else [levelOf(sliceToRas, longAxis)]
-            if _isNumbered(result) and (number := result.sliceGrid().sliceIn(sliceToRas)) is not None:
+            if (number := result.sliceGrid().sliceIn(sliceToRas)) is not None:
                 frame = result.browser.GetSelectedItemNumber()
-                isSuspect = result.proxy("real") not in shown and result.outline.record["suspect"][number, frame]
-                lines += [f"slice {number}", f"frame {frame}", "suspect" if isSuspect else ""]
+                lines += [f"slice {number}", f"frame {frame}"] * _isNumbered(result)
+                lines += _remarksOn(result, number, frame) if result.proxy("cine") in shown else []
             return "\n".join(filter(None, lines))
     return ""
 
 
+def _remarksOn(result: Result, number: int, frame: int) -> list[str]:
+    beat = result.outline
+    cell, isEdited = beat.record.cells[number, frame], beat.record.is_edited[number, frame] and not result.recipe.masked
+    appearance = beat.summary["appearance"] if cell["origin"] in ("predicted", "filled") else ""
+    return ["suspect" if cell["suspect"] else "", "edited" if isEdited else "", appearance]
+
+
 def _isNumbered(result: Result) -> bool:
-    return "discard" in result.liveChoices or any(each["slices"] for each in result.outline.summary["warning_details"])
+    isNamed = any(each["slices"] for each in result.outline.summary["warning_details"])
+    isEdited = result.node("draft") is not None or result.outline.record.is_edited.any()
+    return bool(isNamed or isEdited or "discard" in result.liveChoices)
 
 
 def _corners(view: Any) -> np.ndarray:

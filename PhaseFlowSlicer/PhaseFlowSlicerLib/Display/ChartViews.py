@@ -1,4 +1,4 @@
-"""What a chart's node cannot say: where its legend goes, and that its marker must move with the image."""
+"""What a chart's node cannot say: where its legend goes, that its marker moves with the image, and that it is gone."""
 
 from typing import Any
 
@@ -20,6 +20,7 @@ class ChartView:
         self._view.scene().AddObserver(vtk.vtkCommand.ModifiedEvent, self._onModified, _BEFORE_VTK)
         logic = Application.applicationLogic()
         logic.AddObserver(logic.ResumeRenderEvent, self._onFrameShown)
+        self._view.chart().SetRenderEmpty(True)  # else it paints nothing without plots, and the view is black
 
     def _onModified(self, scene: Any, _event: str) -> None:
         if not scene.GetDirty():
@@ -48,6 +49,9 @@ class ChartView:
         if self._isOurs:
             for plot in map(chart.GetPlot, range(chart.GetNumberOfPlots())):
                 plot.SetLegendVisibility(not plot.GetLabel().endswith(MARKER_ENDING))
-        if (self._isOurs or wasOurs) and self._view.visible:
+        if isEmpty := not (node and node.GetPlotChartNode()):  # Slicer keeps the last one's title
+            chart.SetTitle("")
+            chart.SetShowLegend(False)
+        if (self._isOurs or wasOurs or isEmpty) and self._view.visible:
             self._view.renderWindow().Render()
         self._isDue = False

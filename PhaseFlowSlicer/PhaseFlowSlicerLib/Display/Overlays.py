@@ -80,11 +80,8 @@ def putAside(result: Result) -> None:
 def confine(result: Result) -> None:
     """Keep its overlays to the slice views that show its own image. An empty list of views would mean all."""
     slices, others = Nodes.nodesOfClass("vtkMRMLSliceNode"), Nodes.nodesOfClass("vtkMRMLViewNode")
-    draft = result.node("draft")
+    viewIDs = [view.GetID() for view in (*others, *(view for view in slices if mayDrawIn(result, view)))]
     for display in (*_surfaces(result), *_labels(result)):
-        isDraft = draft is not None and display is draft.GetDisplayNode()
-        views = [view for view in slices if (_shows(view, result.node("ed")) if isDraft else mayDrawIn(result, view))]
-        viewIDs = [view.GetID() for view in (*others, *views)]
         if list(display.GetViewNodeIDs()) != viewIDs:
             display.SetViewNodeIDs(viewIDs)
 
@@ -92,7 +89,7 @@ def confine(result: Result) -> None:
 def mayDrawIn(result: Result, view: Any) -> bool:
     """Return whether a slice view shows the result's cine and is not kept free of overlays."""
     isBare = view.GetLayoutName() == result.browser.GetAttribute(SceneFormat.BARE_VIEW_ATTRIBUTE)
-    return _shows(view, result.proxy("cine")) and not isBare
+    return Nodes.volumesIn(view)[:1] == [result.proxy("cine")] and not isBare
 
 
 def contoursShown(result: Result) -> bool:
@@ -121,10 +118,6 @@ def showMotion(result: Result, style: str) -> None:
         display.SetVisibility(style != "none")
         for view in Application.sliceViews().values():
             view.scheduleRender()
-
-
-def _shows(view: Any, volume: Any) -> bool:
-    return Nodes.volumesIn(view)[:1] == [volume]
 
 
 def _surfaces(result: Result) -> list[Any]:

@@ -81,6 +81,14 @@ def frameHeart(labels: Stack, margin: float = 1.45, towardApex: np.ndarray | Non
     return Framing(through(1 / 6), through(1 / 2), through(5 / 6), sizeMm, longAxis)
 
 
+def planeThrough(affine: np.ndarray, number: int, point: np.ndarray) -> np.ndarray:
+    """Return the (4, 4) SliceToRAS of an image's slice, centred where that comes nearest to a (3,) point."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = _screenAxes(affine[:3, :2])
+    matrix[:3, 3] = point - matrix[:3, 2] * (matrix[:3, 2] @ (point - (affine @ [0, 0, number, 1])[:3]))
+    return matrix
+
+
 def levelOf(sliceToRas: np.ndarray, longAxis: np.ndarray) -> str:
     """The third of the LV that a view cuts, or "" if it is no short-axis view of it."""
     normal, (base, apex) = sliceToRas[:3, 2], longAxis

@@ -8,6 +8,7 @@ from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Display import Captions
 from PhaseFlowSlicerLib.Display.MotionActor import MotionActor
 from PhaseFlowSlicerLib.Display.Pointer import PointerActor
+from PhaseFlowSlicerLib.Display.SliceLines import SliceLinesActors
 
 _WHITE, _AMBER = (1.0, 1.0, 1.0), (1.0, 0.82, 0.1)
 
@@ -18,7 +19,7 @@ class ViewMarks:
     def __init__(self, renderer: Any, layoutName: str, isSlice: bool) -> None:
         self._name, self._isSlice = layoutName, isSlice
         self._mark, self._level, self._motion = _makeText(0.5, 0.98), _makeText(0.02, 0.9), MotionActor()
-        self._pointer = PointerActor()
+        self._pointer, self._lines = PointerActor(), SliceLinesActors()
         self._mark.GetTextProperty().SetJustificationToCentered()
         renderer.AddObserver(vtk.vtkCommand.StartEvent, self._onRender)
 
@@ -35,7 +36,8 @@ class ViewMarks:
             _write(self._level, Captions.levelOfSliceView(view), _WHITE, size)
             self._motion.update(view)
             self._pointer.update(view)
-            actors[:0] = self._motion.actor, self._pointer.actor, self._level
+            self._lines.update(view)
+            actors[:0] = *self._lines.actors, self._motion.actor, self._pointer.actor, self._level
         if renderer.GetViewProps().GetLastProp() is not self._mark:  # last, so that no overlay covers them
             for actor in actors:
                 renderer.RemoveViewProp(actor)

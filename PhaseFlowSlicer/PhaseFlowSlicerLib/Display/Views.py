@@ -8,7 +8,7 @@ import slicer
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
 from PhaseFlowSlicerLib.Display import Overlays
-from PhaseFlowSlicerLib.Display.ShortAxis import Framing, frameHeart
+from PhaseFlowSlicerLib.Display.ShortAxis import Framing, frameHeart, planeThrough
 from PhaseFlowSlicerLib.Output.Result import Result
 
 LAYOUTS = {
@@ -20,7 +20,8 @@ LAYOUTS = {
 _NARROW_3D = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
 """The 3D view in the place of the chart."""
 _VIEWS = ("Red", "Green", "Yellow")
-BARE_VIEW = _VIEWS[2]
+BARE_VIEW = _LONG_AXIS_VIEW = _VIEWS[2]
+_LONG_AXIS_FIELD_MM = 190.0
 
 
 def showResult(result: Result, layoutName: str) -> None:
@@ -33,6 +34,10 @@ def showResult(result: Result, layoutName: str) -> None:
             _showInView(name, volume, framing.middle, framing.sizeMm, linked=True)
     else:
         showAtThreeLevels(cine, framing)
+    if volume := result.proxy("longAxis"):
+        middle = volume.GetImageData().GetDimensions()[2] // 2
+        plane = planeThrough(Arrays.affineOf(volume), middle, framing.middle[:3, 3])
+        _showInView(_LONG_AXIS_VIEW, volume, plane, max(framing.sizeMm, _LONG_AXIS_FIELD_MM), linked=False)
     filled = np.nonzero(~result.outline.record.is_given)[0].tolist()
     if filled and real and result.job == "complete":
         middle = result.sliceGrid().numberAt(framing.middle[:3, 3])
@@ -49,8 +54,27 @@ def jump(result: Result, point: np.ndarray, level: int = 0) -> None:
     views = [Application.scene().GetSingletonNode(name, "vtkMRMLSliceNode") for name in _VIEWS]
     if None in views:  # no main window
         return
+    views = [view for view in views if not showsLongAxis(result, view)] or views
+    level = min(level, len(views) - 1)
     for view in views if result.proxy("real") else [views[level if views[level].IsMappedInLayout() else 0]]:
         view.JumpSliceByOffsetting(*point)
+
+
+def showsLongAxis(result: Result, view: Any) -> bool:
+    """Return whether a slice view shows the long-axis cine that plays beside a result."""
+    return Nodes.volumesIn(view)[:1] == [result.proxy("longAxis")]
+
+
+def redView() -> Any:
+    """Return the red view's node, or None without a main window."""
+    return Application.scene().GetSingletonNode(_VIEWS[0], "vtkMRMLSliceNode")
+
+
+def sliceInRedView(result: Result) -> int | None:
+    """Return the number of the result's slice that the red view shows, if it shows one."""
+    if Nodes.volumeInRedView() not in filter(None, (result.proxy("cine"), result.proxy("real"))):
+        return None
+    return result.sliceGrid().sliceIn(slicer.util.arrayFromVTKMatrix(redView().GetSliceToRAS()))
 
 
 def showVolume(volume: Any) -> None:
@@ -71,6 +95,11 @@ def layout() -> str | None:
     """The key of LAYOUTS, or None for any other layout."""
     shown = [node.GetViewArrangement() for node in Nodes.nodesOfClass("vtkMRMLLayoutNode")]
     return next((name for name, arrangement in (*LAYOUTS.items(), ("3D", _NARROW_3D)) if arrangement in shown), None)
+
+
+def isThreeAbreast() -> bool:
+    """Return whether the layout is the one that needs a wide window."""
+    return any(node.GetViewArrangement() == LAYOUTS["3D"] for node in Nodes.nodesOfClass("vtkMRMLLayoutNode"))
 
 
 def setLayout(name: str) -> None:

@@ -24,8 +24,7 @@ def fitToHeart(result: Result) -> None:
 
 def displaysOf(result: Result) -> list[Any]:
     """Those of its images, which share one window."""
-    ed = result.node("ed")
-    return [each for each in (result.display("cine"), result.display("real"), ed and ed.GetDisplayNode()) if each]
+    return list(filter(None, map(result.display, ("cine", "real"))))
 
 
 def share(result: Result, changed: Any) -> None:

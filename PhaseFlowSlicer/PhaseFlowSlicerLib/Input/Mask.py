@@ -28,7 +28,7 @@ def movesWithABeat(node: Any) -> bool:
 
 def _read(node: Any, image: Stack | Cine) -> Stack:
     if movesWithABeat(node):
-        raise InputError("it moves with the beat; click “Correct contours” for a still copy to edit.")
+        raise InputError("it moves with the beat; click “Correct contours” to edit it.")
     copy = slicer.vtkMRMLSegmentationNode()
     segmentation, shape, toWorld = copy.GetSegmentation(), image.voxels.shape[:3], Nodes.toWorld(node)
     segmentation.DeepCopy(node.GetSegmentation())

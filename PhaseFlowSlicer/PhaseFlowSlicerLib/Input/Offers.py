@@ -39,6 +39,11 @@ def ofStudy(node: Any) -> list[Offer]:
     return _offers(study, _studies().get(study, []))
 
 
+def imagesOfStudy(node: Any) -> list[Any]:
+    """Return every image of the node's study, whether or not it is part of a stack."""
+    return _studies().get(Studies.studyOf(node), [])
+
+
 def besides(chosen: Offer) -> list[Offer]:
     """The other single stacks of its study, one of which may be its ES."""
     return [offer for offer in ofStudy(chosen.nodes[0]) if offer.phases == 1 and offer != chosen]
@@ -57,14 +62,13 @@ def byGeometry(node: Any) -> Offer | None:
 
 def unlistedFiles(node: Any = None) -> list[frozenset[str]]:
     """Of each study that the engine has yet to look through, or only of the node's."""
-    studies = _studies()
-    groups = studies.values() if node is None else [studies.get(Studies.studyOf(node), [])]
+    groups = _studies().values() if node is None else [imagesOfStudy(node)]
     return [files for files in map(_filesOf, groups) if files and Catalog.listingOf(files) is None]
 
 
 def hasNoStack(node: Any) -> bool:
     """The engine has looked through the node's study, and found nothing that it would choose."""
-    return Catalog.listingOf(_filesOf(_studies().get(Studies.studyOf(node), []))) == []
+    return Catalog.listingOf(_filesOf(imagesOfStudy(node))) == []
 
 
 def _filesOf(images: list[Any]) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""The LV volume chart."""
+"""The chart of both ventricles' volumes, or of the LV's strain."""
 
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ MARKER_ENDING = ", frame shown"
 _HEADROOM = 1.1
 """The height of the axis over that of the curves."""
 _MEASURED, _PREDICTED = (0.15, 0.3, 0.55), (0.85, 0.22, 0.16)
+_RV, _STRAINS = (0.31, 0.63, 0.94), ((0.1, 0.5, 0.3), (0.9, 0.55, 0.1), (0.8, 0.2, 0.8))
 
 
 class ChartTables(NamedTuple):
@@ -37,26 +38,38 @@ class _Series(NamedTuple):
     isDashed: bool = False
 
 
-def drawChart(chart: Any, beat: EngineResult, tables: ChartTables) -> None:
-    """Into a cleared chart. The axes are fixed, so that a change of EF shows as a change of the curve."""
+def drawChart(chart: Any, beat: EngineResult, tables: ChartTables, strains: dict[str, np.ndarray]) -> None:
+    """Draw any `strains`, or else the volumes, into a cleared chart.
+
+    The axes are fixed, so that a change of EF shows as a change of the curve.
+    """
     summary, curves = beat.summary, shownCurves(beat)
-    times = Tables.timesOf(curves)
+    times, kind, sources = Tables.timesOf(curves), Names.kindOf(summary), beat.record.frame_sources
+    if strains:
+        series = [
+            _plain(
+                name, kind, sources, tables.volumes, (Tables.timeColumn(curves), Tables.strainColumn(name, kind)), hue
+            )
+            for name, hue in zip(strains, _STRAINS, strict=False)
+        ]
+    else:
+        series = _volumeSeries(kind, curves, sources, tables)
+    marker = tables.marker.GetColumnName(0), tables.marker.GetColumnName(2 if strains else 1)
     with slicer.util.NodeModify(chart):
-        for each in _series(Names.kindOf(summary), curves, beat.record.frame_sources, tables):
+        for each in (*series, _Series(kind + MARKER_ENDING, tables.marker, marker, (0.1, 0.1, 0.1), 0, 12)):
             chart.AddAndObservePlotSeriesNodeID(_addSeries(each).GetID())
         chart.SetTitle(origin_of(beat.job, beat.record).mark)
         chart.SetXAxisTitle(_timeTitle(summary, curves))
-        chart.SetYAxisTitle("LV volume (mL)" if curves.unit == "ml" else "LV area (cm²)")
+        chart.SetYAxisTitle("LV strain (%)" if strains else "Volume (mL)" if curves.unit == "ml" else "Area (cm²)")
         chart.SetTitleFontSize(14)
         chart.SetAxisTitleFontSize(12)
         chart.SetLegendFontSize(11)
         chart.SetXAxisRangeAuto(False)
         chart.SetXAxisRange(0 if curves.is_timed else -1, float(times[-1] + times[1]))
         chart.SetYAxisRangeAuto(False)
-        drawn = [curve for curve in (curves.lv, curves.measured_lv) if curve is not None]
-        if curves.lv_band is not None:
-            drawn.append(curves.lv_band[1])
-        chart.SetYAxisRange(0, float(np.max(drawn)) * _HEADROOM)
+        sizes = curves.lv, curves.rv, curves.measured_lv, curves.lv_band
+        drawn = np.vstack(list(strains.values()) or [curve for curve in sizes if curve is not None])
+        chart.SetYAxisRange(float(min(drawn.min(), 0)) * _HEADROOM, float(max(drawn.max(), 1)) * _HEADROOM)
 
 
 def clearChart(chart: Any) -> None:
@@ -71,7 +84,16 @@ def seriesOf(chart: Any) -> list[Any]:
     return [chart.GetNthPlotSeriesNode(index) for index in range(chart.GetNumberOfPlotSeriesNodes())]
 
 
-def _series(kind: str, curves: Curves, frameSources: list[Source], tables: ChartTables) -> list[_Series]:
+def _plain(
+    name: str, kind: str, sources: list[Source], table: Any, columns: tuple[str, str], color: tuple[float, float, float]
+) -> _Series:
+    """Return a thin curve whose name says what it rests on. Two frames are points, since nothing lies between them."""
+    isPartly = kind != "Synthetic" and set(sources) != {"measured"}
+    source = kind if kind == "Synthetic" else "Partly predicted" if isPartly else "Measured"
+    return _Series(f"{source} {name}", table, columns, color, *(2, 0) if len(sources) > 2 else (0, 9), isPartly)
+
+
+def _volumeSeries(kind: str, curves: Curves, frameSources: list[Source], tables: ChartTables) -> list[_Series]:
     """A measured line joins only frames that follow each other in time, and are all measured."""
 
     def columns(size: str) -> tuple[str, str]:
@@ -84,18 +106,20 @@ def _series(kind: str, curves: Curves, frameSources: list[Source], tables: Chart
     if curves.lv_band is not None:
         series.append(_Series("Synthetic, 90% interval", tables.band, pair(tables.band, 0), (0.98, 0.82, 0.79), 6))
     if curves.measured_lv is not None:
-        series.append(_Series("Real, measured", tables.volumes, columns("measured_lv"), _MEASURED))
+        series.append(_Series("Real LV, measured", tables.volumes, columns("measured_lv"), _MEASURED))
     if kind == "Synthetic":
-        series.append(_Series(kind, tables.volumes, columns("lv"), _PREDICTED))
+        series.append(_Series("Synthetic LV", tables.volumes, columns("lv"), _PREDICTED))
     elif not isWhole:
         series.append(
-            _Series("Partly predicted", tables.volumes, columns("lv"), _PREDICTED, lineWidth=2, isDashed=True)
+            _Series("Partly predicted LV", tables.volumes, columns("lv"), _PREDICTED, lineWidth=2, isDashed=True)
         )
     if kind != "Synthetic" and isWhole and len(frameSources) > 2:
-        series.append(_Series("Measured", tables.volumes, columns("lv"), _MEASURED, lineWidth=2, markerSize=7))
+        series.append(_Series("Measured LV", tables.volumes, columns("lv"), _MEASURED, lineWidth=2, markerSize=7))
     elif "measured" in frameSources[kind == "Synthetic" :]:  # a lone ED needs no point
-        series.append(_Series("Measured", tables.band, pair(tables.band, 2), _MEASURED, lineWidth=0, markerSize=9))
-    return [*series, _Series(kind + MARKER_ENDING, tables.marker, pair(tables.marker, 0), (0.1, 0.1, 0.1), 0, 12)]
+        series.append(_Series("Measured LV", tables.band, pair(tables.band, 2), _MEASURED, lineWidth=0, markerSize=9))
+    if curves.rv is not None and curves.rv.any():
+        series.append(_plain("RV", kind, frameSources, tables.volumes, columns("rv"), _RV))
+    return series
 
 
 def _timeTitle(summary: Any, curves: Curves) -> str:

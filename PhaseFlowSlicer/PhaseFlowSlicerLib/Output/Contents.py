@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowSlicerLib import Arrays, Origin, SceneFormat
 from PhaseFlowSlicerLib.Choices import Recipe
 from PhaseFlowSlicerLib.Input.SliceSequences import nearestFrames
 from PhaseFlowSlicerLib.Input.Source import Source
 from PhaseFlowSlicerLib.Output import Tables
-from PhaseFlowSlicerLib.Output.Details import EngineResult, shownCurves
+from PhaseFlowSlicerLib.Output.Details import EngineResult
 from PhaseFlowSlicerLib.Output.Displacement import makeTransform
 from PhaseFlowSlicerLib.Output.Segments import makeSegmentation
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES, makeSurfaces
@@ -33,6 +34,9 @@ class Contents:
     recipe: Recipe
     instanceUIDs: dict[str, tuple[str, ...]]
     """By the names in the record's field `input`."""
+    mask: Stack | None
+    edits: list[dict[str, Any]]
+    """Those that it was made with, as Edits stores them."""
     surfaces: list[dict[str, Any]] = field(default_factory=list)
     """For each frame, as `makeSurfaces` gives them."""
 
@@ -63,7 +67,7 @@ class Contents:
             return makeSegmentation(beat.labels[..., frame], affine)
         if role == "displacement":
             return makeTransform(beat.displacement.vectors[:, :, :, frame], beat.displacement.affine)
-        return Tables.makeMarkerTable(shownCurves(beat), frame)
+        return Tables.makeMarkerTable(beat, frame)
 
     def _inputFrames(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the (t,) frames of the input beside the result's, and which of the result's were added."""
@@ -76,15 +80,21 @@ class Contents:
         return np.maximum.accumulate(frames.clip(0)), frames < 0
 
 
-def gather(contents: Contents) -> Task[Contents]:
-    """Adds the surfaces: the slow part of showing a result, which leaves the scene alone."""
-    beat, surfaces = contents.beat, []
+def gather(contents: Contents, known: dict[str, Any]) -> Task[Contents]:
+    """Adds the surfaces: the slow part of showing a result, which leaves the scene alone.
+
+    `known` holds the last result's by their labels, and is left with this one's. An edit changes only a few frames.
+    """
+    beat, surfaces, keys = contents.beat, {}, []
     for frame in range(count := beat.labels.shape[3]):
-        if frame % _FRAMES_AT_A_TIME == 0:
-            yield Progress("Drawing the surfaces", frame / count)
         labels = Stack(beat.labels[..., frame], beat.ed.affine, chosen_slice_axis=beat.ed.slice_axis)
-        surfaces.append(makeSurfaces(labels))
-    return replace(contents, surfaces=surfaces)
+        keys.append(key := fingerprint_of(labels.voxels, labels.affine, labels.slice_axis))
+        if key not in known and frame % _FRAMES_AT_A_TIME == 0:
+            yield Progress("Drawing the surfaces", frame / count)
+        surfaces[key] = known.get(key) or makeSurfaces(labels)
+    known.clear()
+    known.update(surfaces)
+    return replace(contents, surfaces=[surfaces[key] for key in keys])
 
 
 def marked(items: Iterable[Any], tags: np.ndarray, axis: int) -> Iterator[Any]:

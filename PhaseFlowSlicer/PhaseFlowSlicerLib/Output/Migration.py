@@ -24,7 +24,7 @@ from PhaseFlowSlicerLib.Choices import Choices, Recipe
 from PhaseFlowSlicerLib.Display import Overlays, Views
 from PhaseFlowSlicerLib.Output import Building, Tables
 from PhaseFlowSlicerLib.Output.Contents import marked
-from PhaseFlowSlicerLib.Output.Details import EngineResult, shownCurves
+from PhaseFlowSlicerLib.Output.Details import EngineResult
 from PhaseFlowSlicerLib.Output.Result import SEQUENCE_ROLES, Result
 from PhaseFlowSlicerLib.Output.Surfaces import SURFACES, makeSurfaces
 
@@ -41,6 +41,10 @@ def migrateScene(savedChoices: Callable[[], Choices]) -> None:
             _migrateMarks(volume)
         if holder.GetAttribute(_WARNINGS):
             _migrateInput(holder)
+    for node in Nodes.nodesOfClass("vtkMRMLScriptedModuleNode"):
+        # It was the default, and now asks for a warp.
+        if SceneFormat.versionOf(node) < SceneFormat.VERSION and node.GetParameter("noise") == '"frozen"':
+            node.SetParameter("noise", "null")
     for result in Result.all():
         if SceneFormat.versionOf(result.browser) < SceneFormat.VERSION:
             _migrateResult(result, savedChoices())
@@ -72,6 +76,7 @@ def _migrateInput(holder: Any) -> None:
 def _migrateResult(result: Result, saved: Choices) -> None:
     browser, isFormat1 = result.browser, SceneFormat.versionOf(result.browser) == 1
     summary = result.summary
+    _closeCorrection(result)
     summary["warnings"] = [each["$notice"][1] if isinstance(each, dict) else each for each in summary["warnings"]]
     summary = upgraded(summary)
     recipe = _recipeOfFormat1(result, summary, saved) if isFormat1 else _recipeOfFormat2(result)
@@ -93,6 +98,17 @@ def _migrateResult(result: Result, saved: Choices) -> None:
         Overlays.showMotion(result, motion)
 
 
+def _closeCorrection(result: Result) -> None:
+    """Format 2 corrected a mask on a still copy of ED. Its draft is the user's work, and stays as a mask."""
+    if draft := result.node("draft"):
+        draft.SetDisplayVisibility(False)
+        result.setNode("mask", draft)
+        result.setNode("draft", None)
+    if still := result.node("ed"):
+        Nodes.replaceInViews([still], result.proxy("cine"))
+        Nodes.removeNodes([still])
+
+
 def _recipeOfFormat1(result: Result, summary: Summary, saved: Choices) -> Recipe:
     options = summary["options"]
     choices = Choices(
@@ -111,6 +127,8 @@ def _recipeOfFormat1(result: Result, summary: Summary, saved: Choices) -> Recipe
 
 def _recipeOfFormat2(result: Result) -> Recipe:
     choices, masked, paired = result.recipe
+    if choices.get("noise") == "frozen":
+        del choices["noise"]
     return Recipe.of(Choices(**choices), masked, paired)
 
 
@@ -203,7 +221,7 @@ def _refill(result: Result, beat: EngineResult, lacksSurfaces: bool) -> None:
     """Mark each frame from the record, and index the sequences as a new result's are."""
     frames = range(beat.cine.shape[3])
     items = {role: Nodes.itemsOf(result.node(role)) for role in filter(result.node, SEQUENCE_ROLES)}
-    items["marker"] = [Tables.makeMarkerTable(shownCurves(beat), frame) for frame in frames]
+    items["marker"] = [Tables.makeMarkerTable(beat, frame) for frame in frames]
     if lacksSurfaces:
         surfaces = [makeSurfaces(result.labels(frame)) for frame in frames]
         items |= {role: [frame[role] for frame in surfaces] for role in SURFACES}

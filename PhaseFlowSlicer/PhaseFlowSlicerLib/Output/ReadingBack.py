@@ -15,15 +15,20 @@ def voxelsAt(result: Result, frame: int) -> np.ndarray:
     return Arrays.voxelsOf(result.node("cine").GetNthDataNode(frame).GetImageData())[:, :, _order(result)]
 
 
+def labelsAt(result: Result, frame: int) -> np.ndarray:
+    """Return one frame's (x, y, z) labels, with its slices in the engine's order."""
+    return result.labels(frame).voxels[:, :, _order(result)]
+
+
 def beatOf(result: Result) -> EngineResult:
     """Return the engine's whole result, as it can be saved."""
     result.requireWhole()
-    outline, order = result.outline, _order(result)
+    outline = result.outline
     frames = range(outline.cine.shape[3])
     return replace(
         outline,
         cine=np.stack([voxelsAt(result, frame).T for frame in frames]).T,
-        labels=np.stack([result.labels(frame).voxels[:, :, order].T for frame in frames]).T,
+        labels=np.stack([labelsAt(result, frame).T for frame in frames]).T,
         displacement=displacementOf(Nodes.itemsOf(result.node("displacement"))),
         summary=result.summary,
         ed=replace(outline.ed, voxels=voxelsAt(result, result.edFrame)),

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from PhaseFlowCore.imaging.stack import Stack
+from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import Job
 from PhaseFlowCore.results.summary import ed_index
 from PhaseFlowSlicerLib import Application, Arrays, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Choices import Recipe
+from PhaseFlowSlicerLib.Choices import Recipe, appliesTo
 from PhaseFlowSlicerLib.Display.ShortAxis import Framing, SliceGrid, frameHeart
 from PhaseFlowSlicerLib.Failure import Failure
 from PhaseFlowSlicerLib.Output import Chart
@@ -17,8 +18,10 @@ from PhaseFlowSlicerLib.Output.Surfaces import SURFACES
 
 _NEEDED_SEQUENCES = ("cine", "segmentation", "displacement", "marker")
 _NEEDED_PLAIN = ("volumes", "band", "chart")
-SEQUENCE_ROLES = (*_NEEDED_SEQUENCES, "real", *SURFACES)
-PLAIN_ROLES = (*_NEEDED_PLAIN, "ed")
+FILLED_ROLES = (*_NEEDED_SEQUENCES, "real", *SURFACES)
+"""The sequences that each run fills."""
+SEQUENCE_ROLES = (*FILLED_ROLES, "longAxis")
+PLAIN_ROLES = (*_NEEDED_PLAIN, "draft")
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,29 @@ class Result:
     def liveChoices(self) -> tuple[str, ...]:
         """The fields of Choices that change it as it plays."""
         if self.recipe.paired:
-            return ()
-        if self.job != "synthesize":
-            return ("discard", "keep", "repair") if self.job == "complete" else ("discard", "keep")
-        return ("ef",) if self.givenFrame else ("ef", "weaken")
+            names: tuple[str, ...] = ()
+        elif self.job == "synthesize":
+            names = ("ef",) if self.givenFrame else ("ef", "weaken")
+        else:
+            names = ("discard", "keep", "repair", "edFrame", "esFrame")
+        return tuple(name for name in (*names, "appearance") if appliesTo(self.job, name))
+
+    @property
+    def mask(self) -> Stack | None:
+        """The mask that it was made with. An earlier release kept that only as the labels of the given frame."""
+        if stored := Nodes.stored(self.browser, SceneFormat.MASK_ATTRIBUTE):
+            notices = tuple(Notice(*each) for each in stored["notices"])
+            return Stack(Nodes.unpacked(stored["voxels"]), stored["affine"], notices=notices)
+        return self.labels(self.givenFrame) if self.recipe.masked else None
+
+    def setMask(self, mask: Stack | None) -> None:
+        """Keep the mask that it was made with."""
+        stored = mask and {
+            "voxels": Nodes.packed(mask.voxels),
+            "affine": mask.affine,
+            "notices": [(notice.code, notice.message) for notice in mask.notices],
+        }
+        Nodes.store(self.browser, SceneFormat.MASK_ATTRIBUTE, stored)
 
     @property
     def outline(self) -> EngineResult:
@@ -89,7 +111,7 @@ class Result:
         return dict(Nodes.stored(self.browser, SceneFormat.SOURCE_UIDS_ATTRIBUTE, {}))
 
     def node(self, role: str) -> Any:
-        """One of its own; or its "input", "es" or "mask", or the "draft" of a mask that is being corrected."""
+        """One of its own; or its "input", "es" or "mask"."""
         return self.browser.GetNodeReference(f"PhaseFlow.{role}")
 
     def setNode(self, role: str, node: Any) -> None:

@@ -47,12 +47,30 @@ def makeSegmentation(labels: np.ndarray, affine: np.ndarray) -> Any:
     segmentation.SetConversionParameter(
         converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(whole)
     )
-    labelmap, extent = slicer.vtkOrientedImageData(), [0] * 6
-    slicer.vtkOrientedImageDataResample.CalculateEffectiveExtent(whole, extent)
-    slicer.vtkOrientedImageDataResample.CopyImage(whole, labelmap, extent)
+    labelmap = _cropped(whole)
     for structure in STRUCTURES:
         segmentation.AddSegment(_makeSegment(structure, labelmap), structure.segmentID)
     return node
+
+
+def fillSegmentation(node: Any, labels: np.ndarray, affine: np.ndarray) -> None:
+    """Give a node of `makeSegmentation` other labels. Its segments stay the same ones, as Segment Editor needs."""
+    segmentation, labelmap = node.GetSegmentation(), _cropped(Arrays.makeLabelmap(labels, affine))
+    with slicer.util.NodeModify(node):
+        for structure in STRUCTURES:
+            if segmentation.GetSegment(structure.segmentID) is None:
+                segmentation.AddSegment(_makeSegment(structure, slicer.vtkOrientedImageData()), structure.segmentID)
+            segment = segmentation.GetSegment(structure.segmentID)
+            segment.SetLabelValue(structure.label)
+            segment.AddRepresentation(_LABELMAP, labelmap)
+        labelmap.Modified()
+
+
+def _cropped(whole: Any) -> Any:
+    labelmap, extent = slicer.vtkOrientedImageData(), [0] * 6
+    slicer.vtkOrientedImageDataResample.CalculateEffectiveExtent(whole, extent)
+    slicer.vtkOrientedImageDataResample.CopyImage(whole, labelmap, extent)
+    return labelmap
 
 
 def labelsOf(
@@ -61,12 +79,14 @@ def labelsOf(
     """(x, y, z) uint8 on the given grid."""
     labels = np.zeros(shape, np.uint8, order="F")
     grid, resample = Arrays.makeLabelmap(labels, affine), slicer.vtkOrientedImageDataResample
+    resampled: dict[str, Any] = {}  # segments share their label maps
     for segmentID, label in labelOfSegment.items():
         segment = node.GetSegmentation().GetSegment(segmentID)
-        labelmap, onGrid = segment.GetRepresentation(_LABELMAP), slicer.vtkOrientedImageData()
-        if labelmap is None or labelmap.IsEmpty():
+        if (labelmap := segment.GetRepresentation(_LABELMAP)) is None or labelmap.IsEmpty():
             continue
-        resample.ResampleOrientedImageToReferenceOrientedImage(labelmap, grid, onGrid, False, False, toWorld)
+        if (onGrid := resampled.get(address := labelmap.GetAddressAsString(""))) is None:
+            onGrid = resampled[address] = slicer.vtkOrientedImageData()
+            resample.ResampleOrientedImageToReferenceOrientedImage(labelmap, grid, onGrid, False, False, toWorld)
         if not onGrid.IsEmpty():
             extent = onGrid.GetExtent()
             region = tuple(slice(low, high + 1) for low, high in zip(extent[::2], extent[1::2], strict=True))

@@ -1,5 +1,6 @@
-"""The volume curves as tables, and back."""
+"""The volume and strain curves as tables, and back."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ import vtk
 from vtk.util import numpy_support
 
 from PhaseFlowCore.metrics.ventricles import Curves
+from PhaseFlowCore.notices import numbered
 from PhaseFlowCore.study.record import Source
+from PhaseFlowSlicerLib.Output.Details import EngineResult, shownCurves
 
+CIRCUMFERENTIAL, RADIAL = "circumferential", "radial"
 _TIME, _PHASE = "Time (s)", "Phase (rad)"
 _UNITS = {"ml": "mL", "cm2": "cm2"}
 _SIZES = {
@@ -38,11 +42,29 @@ def timeColumn(curves: Curves) -> str:
     return _TIME if curves.is_timed else "Frame"
 
 
-def fillVolumeTable(node: Any, curves: Curves, kind: str, frameSources: list[Source]) -> None:
+def strainsOf(beat: EngineResult, segments: Sequence[int]) -> dict[str, np.ndarray]:
+    """Return the (t,) strains that the result has, by name: the global ones, and the mean of the picked segments."""
+    if beat.strain is None:
+        return {}
+    strains = {CIRCUMFERENTIAL: beat.strain.circumferential[:, 0], RADIAL: beat.strain.radial[:, 0]}
+    if shown := [segment for segment in segments if np.isfinite(beat.strain.circumferential[:, segment]).all()]:
+        strains[f"{CIRCUMFERENTIAL}, {numbered('segment', shown)}"] = beat.strain.circumferential[:, shown].mean(1)
+    return {name: curve for name, curve in strains.items() if np.isfinite(curve).all()}
+
+
+def strainColumn(name: str, kind: str) -> str:
+    """Return the heading of the column of one of `strainsOf`."""
+    return f"{kind} strain, {name} (%)"
+
+
+def fillVolumeTable(
+    node: Any, curves: Curves, strains: dict[str, np.ndarray], kind: str, frameSources: list[Source]
+) -> None:
     """Rounded, since Slicer shows six digits of whatever a table holds."""
     low, high = (None, None) if curves.lv_band is None else curves.lv_band
     values: dict[str, Any] = vars(curves) | {"low": low, "high": high}
     sizes = {columnName(size, curves.unit, kind): values[size].round(1) for size in _SIZES if values[size] is not None}
+    sizes |= {strainColumn(name, kind): curve.round(1) for name, curve in strains.items()}
     times = {_TIME: curves.time_s.round(3)} if curves.is_timed else {}
     times |= {_PHASE: curves.phase.round(2)} if len(curves.lv) > 2 else {}
     _fill(node, {"Frame": np.arange(len(curves.lv), dtype=np.int32)} | times | sizes)
@@ -82,11 +104,13 @@ def fillBandTable(node: Any, curves: Curves, frameSources: list[Source]) -> None
     _fill(node, columns)
 
 
-def makeMarkerTable(curves: Curves, frame: int) -> Any:
+def makeMarkerTable(beat: EngineResult, frame: int) -> Any:
     """One point, outside any scene. A sequence of these moves the chart's marker with no code of ours running."""
-    node = slicer.vtkMRMLTableNode()
+    node, curves = slicer.vtkMRMLTableNode(), shownCurves(beat)
+    strain = strainsOf(beat, ()).get(CIRCUMFERENTIAL, 0 * curves.lv)
     rows = [frame, frame]  # VTK logs an error for a line of one point
-    _fill(node, {timeColumn(curves): timesOf(curves)[rows], f"LV ({_UNITS[curves.unit]})": curves.lv[rows]})
+    columns = {timeColumn(curves): timesOf(curves), f"LV ({_UNITS[curves.unit]})": curves.lv, "Strain (%)": strain}
+    _fill(node, {name: values[rows] for name, values in columns.items()})
     return node
 
 

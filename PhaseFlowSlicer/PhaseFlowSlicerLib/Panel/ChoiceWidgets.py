@@ -25,10 +25,12 @@ class ChoiceWidgets:
         """`onChosen` is called with the changed field as a keyword."""
         self._ui = ui
         ui.maskSelector.setMRMLScene(Application.scene())
-        self._words = {name: tuple(dict.fromkeys(declarationOf(name).words.values())) for name in _WORDS}
-        self._words["device"] = DEVICES
+        self._words: dict[str, tuple[Any, ...]] = {
+            name: tuple(dict.fromkeys(declarationOf(name).words.values())) for name in _WORDS
+        }
+        self._words |= {"device": DEVICES, "appearance": (None, "warp")}
         for name, words in self._words.items():
-            getattr(ui, f"{name}ComboBox").addItems([_nameOf(word) for word in words])
+            getattr(ui, f"{name}ComboBox").addItems([_nameOf(word or "generated") for word in words])
         ui.efSlider.minimum, ui.efSlider.maximum = _rangeOf("ef")
         self._phases = Selector(ui.phaseSelector, "", lambda phase: onChosen(phase=None if phase == "auto" else phase))
         self._optionalNumbers = {name: getattr(ui, f"{name}SpinBox") for name in _OPTIONAL_NUMBERS}
@@ -69,7 +71,8 @@ class ChoiceWidgets:
         fractions: set[Any] = {step / 20 for step in range(1, 20)} | ({choices.phase} - {None, 0, "es"})
         self._phases.show([*phases, *((f"{part:.0%}", part) for part in sorted(fractions))], _phaseOf(choices))
         for name, words in self._words.items():
-            getattr(ui, f"{name}ComboBox").currentIndex = words.index(getattr(choices, name))
+            word = getattr(choices, name)
+            getattr(ui, f"{name}ComboBox").currentIndex = words.index(word) if word in words else 0
         ui.edFrameSpinBox.maximum = ui.esFrameSpinBox.maximum = frames - 1
         for name, box in self._optionalNumbers.items():
             value = getattr(choices, name)
@@ -103,6 +106,8 @@ def _nameOf(word: str) -> str:
         "auto": _("Automatic"),
         "cpu": _("CPU"),
         "cuda": _("CUDA GPU"),
+        "generated": _("Generated"),
+        "warp": _("Pure warp"),
         "cavity": _("Count as cavity"),
         "wall": _("Count as wall"),
         "NOR": _("Normal"),

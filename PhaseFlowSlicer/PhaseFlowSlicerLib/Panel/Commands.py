@@ -1,6 +1,7 @@
 """What the buttons do, as tasks whose value is the status to show afterwards."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from pathlib import Path
 
 from slicer.i18n import tr as _
@@ -14,27 +15,43 @@ from PhaseFlowSlicerLib.Logic import Logic
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Setup import Installer, Requirements
 from PhaseFlowSlicerLib.Tasks import Progress, Task
+from PhaseFlowSlicerLib.Worker.Protocol import Withdrawn
 
 
-def run(logic: Logic, job: Job) -> Task[str]:
-    """Run a job, after installing what it needs."""
+def run(logic: Logic, job: Job, isHeld: Callable[[], bool]) -> Task[str]:
+    """Run a job, after installing what it needs. `isHeld` tells whether the user is holding a slider."""
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
-    return (yield from _catchUp(logic, (yield from logic.run(job))))
+    return (yield from _catchUp(logic, (yield from logic.run(job)), isHeld))
 
 
-def retune(logic: Logic) -> Task[str]:
-    """Make the shown result again with its live choices."""
+def retune(logic: Logic, isHeld: Callable[[], bool]) -> Task[str]:
+    """Make the shown result again with its edits and its live choices."""
     result = logic.result()
     yield from _ensureInstalled(logic, Requirements.FOR_SYNTHESIS)
     if result is None or result != logic.result():
         return ""
-    return (yield from _catchUp(logic, (yield from logic.retune(result))))
+    return (yield from _catchUp(logic, result, isHeld))
 
 
-def _catchUp(logic: Logic, result: Result) -> Task[str]:
-    """Runs again for as long as a slider has moved or the map was clicked meanwhile, so that the last is shown."""
-    while result == logic.result() and logic.isBehind():
-        yield from logic.retune(result)
+def _catchUp(logic: Logic, result: Result, isHeld: Callable[[], bool]) -> Task[str]:
+    """Run again for as long as anything has changed meanwhile, so that the last is shown.
+
+    Generating takes seconds, so each change is first shown as a warp. The pictures are generated once all is at rest.
+    """
+    while result == logic.result() and (changes := logic.changes()):
+        wouldGenerate = "appearance" in changes or result.outline.summary["appearance"] == "generated"
+        if not wouldGenerate or logic.choices().appearance == "warp":
+            yield from logic.retune(result)
+        elif changes != {"appearance"}:
+            yield from logic.retune(result, appearance="warp")
+        elif isHeld():
+            yield Progress(_("Showing the warp until you let go"), 1)
+        else:
+            with suppress(Withdrawn), closing(logic.retune(result)) as task:
+                for progress in task:
+                    if logic.changes() - {"appearance"}:
+                        logic.withdraw()
+                    yield progress
     if result != logic.result():
         return str(_("The earlier image's result is ready; it is in the list under Result."))
     return ""
@@ -72,18 +89,18 @@ def loadPhantom(logic: Logic, asCine: bool) -> Task[str]:
     return ""
 
 
-def export(logic: Logic, result: Result, parent: Path, formats: list[str]) -> Task[str]:
+def export(logic: Logic, result: Result, parent: Path, formats: list[str], label: str | None) -> Task[str]:
     """Write a result into a new folder inside `parent`."""
     extras = {each for name in formats for each in Requirements.FOR_EXPORT.get(name, ())}
     yield from _ensureInstalled(logic, (*Requirements.FOR_FILES, *sorted(extras)))
-    folder = yield from logic.export(result, parent, formats)
+    folder = yield from logic.export(result, parent, formats, label)
     return str(_("Exported to {folder}").format(folder=folder))
 
 
-def openReport(logic: Logic, result: Result) -> Task[str]:
+def openReport(logic: Logic, result: Result, label: str | None) -> Task[str]:
     """Write a result's report, and open it in the web browser."""
     yield from _ensureInstalled(logic, Requirements.FOR_FILES)
-    if not Application.openInBrowser((yield from logic.writeReport(result))):
+    if not Application.openInBrowser((yield from logic.writeReport(result, label))):
         raise Failure(_("No web browser could be started; click Export, and open the folder's report.html."))
     return str(_("The report was sent to your web browser. Export keeps it."))
 

@@ -1,6 +1,5 @@
-"""What Segment Editor shows above its tools while an ED mask is corrected: what to do, and the way back."""
+"""What Segment Editor shows above its tools while contours are corrected: the volumes, and the way back."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from PhaseFlowSlicerLib import Application
@@ -8,23 +7,24 @@ from PhaseFlowSlicerLib.Panel import Widgets
 
 
 class CorrectionBanner:
-    """The instruction, with the buttons that use or discard the correction."""
+    """The panel connects its buttons."""
 
-    def __init__(self, onUse: Callable[[], None], onDiscard: Callable[[], None]) -> None:
+    def __init__(self) -> None:
         self._widget, self.ui = Widgets.load("Correction")
         self._isPlaced = False
-        self.ui.useMaskButton.connect("clicked()", onUse)
-        self.ui.discardMaskButton.connect("clicked()", onDiscard)
+        for label in (self.ui.volumesLabel, self.ui.problemLabel):
+            Widgets.keepNarrow(label)
 
     def hide(self) -> None:
-        """Hide it for good. When Slicer quits, it has been destroyed with Segment Editor already."""
+        """Hide it. When Slicer quits, it has been destroyed with Segment Editor already."""
         with suppress(ValueError, RuntimeError):
             self._widget.visible = False
 
-    def show(self, isOpen: bool, busy: bool) -> None:
-        """Show it while a correction is open."""
-        if isOpen and not self._isPlaced:
+    def show(self, volumes: str, error: str, canUndo: bool) -> None:
+        """Show it with the volumes, as rich text, and with any error, since the panel's own are out of sight."""
+        if not self._isPlaced:
             Application.putAboveSegmentEditor(self._widget)
             self._isPlaced = True
-        self._widget.visible = isOpen
-        self._widget.enabled = not busy
+        ui, self._widget.visible = self.ui, True
+        ui.volumesLabel.text, ui.problemLabel.text, ui.problemLabel.visible = volumes, error, bool(error)
+        ui.undoStrokeButton.enabled = canUndo

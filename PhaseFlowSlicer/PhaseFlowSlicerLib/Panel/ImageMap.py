@@ -1,4 +1,4 @@
-"""The map of a cine, slices by frames, and the list of its suspect images. A click decides about one."""
+"""The map of a cine, slices by frames, and the list of its suspect images. A click goes to an image."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +17,7 @@ from PhaseFlowCore.study.record import REASONS, ImageGroup, Record
 from PhaseFlowSlicerLib.Choices import Choices
 from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel.Canvas import Canvas, Drawing, Shape, Words, box
+from PhaseFlowSlicerLib.Panel.Widgets import Links
 from PhaseFlowSlicerLib.Selection import Selection
 
 _LEFT, _TOP, _BOTTOM, _RIGHT, _ROW = 38, 16, 16, 6, 13
@@ -45,16 +46,19 @@ class _Table(NamedTuple):
     words: list[list[str]]
     isNamed: np.ndarray
     """(slices, t): excluded by the choices of now, which the result may not have caught up with."""
+    isEdited: np.ndarray
     keyFrames: dict[str, int]
 
 
 class ImageMap:
-    """It shows each image's state. A click excludes an image, or takes that back."""
+    """It shows each image's state. A click goes to an image, and a right click excludes it or takes that back."""
 
     def __init__(self, ui: Any, onShown: Callable[[Cell], None], onChosen: Callable[..., None]) -> None:
         self._ui, self._onShown, self._onChosen = ui, onShown, onChosen
         self._excluded: Selection | None = None
         self._isClickable = np.zeros((0, 0), bool)
+        self._table: _Table | None = None
+        self._cursor: Cell | None = None
         self.canvas = Canvas(ui.mapHolder, self._onClicked)
         self._suspects = _SuspectList(ui.suspectsLabel, onShown, onChosen)
 
@@ -77,24 +81,34 @@ class ImageMap:
         words = [[names[state] for state in row] for row in states]
         for row, column in np.argwhere(reasons != ""):
             words[row][column] += f": {_reason(reasons[row, column])}"
-        table, height = _Table(states, words, isNamed, key_frames(beat)), min(_ROW * len(states), _MOST_HEIGHT)
-        self.canvas.draw(lambda width: _draw(table, width, height), _TOP + height + _BOTTOM)
+        isEdited = beat.record.is_edited & (not result.recipe.masked)
+        self._table = _Table(states, words, isNamed, isEdited, key_frames(beat))
+        self._paint()
 
         keys = [
             f'<span style="color: {hexadecimal(_COLOURS[state])}">■</span>&nbsp;{count}&nbsp;{escape(name)}'
             for state, name in names.items()
             if (count := np.count_nonzero(states == state))
         ]
-        hint = _(
-            "Click an image, or a slice's number, to exclude it, and again to take that back. Right-click to look."
-        )
+        hint = _("Click an image to see it. Right-click it, or a slice's number, to exclude it or take that back.")
         causes = " ".join(f"{line[0].upper()}{line[1:]}." for line in image_lines(beat.summary, "discarded"))
         lines = filter(None, (_("Updating…") * isUpdating, hint * canRetune, causes))
         self._ui.mapLabel.text = "<br>".join((" &nbsp; ".join(keys), *map(escape, lines)))
         self._suspects.show(result, choices, canRetune)
 
+    def point(self, cell: Cell | None) -> None:
+        """Frame the image that the red view shows, or none."""
+        if cell != self._cursor:
+            self._cursor = cell
+            self._paint()
+
+    def _paint(self) -> None:
+        if table := self._table:
+            height = min(_ROW * len(table.states), _MOST_HEIGHT)
+            self.canvas.draw(lambda width: _draw(table, self._cursor, width, height), _TOP + height + _BOTTOM)
+
     def _onClicked(self, cell: Cell, isLeft: bool) -> None:
-        if isLeft and self._excluded and (cell.frame is None or self._isClickable[cell]):
+        if not isLeft and self._excluded and (cell.frame is None or self._isClickable[cell]):
             self._onChosen(discard=self._excluded.toggled(*cell))
         self._onShown(cell)
 
@@ -103,13 +117,12 @@ class _SuspectList:
     """A line for each group of suspect images with links that decide about it, and one for each decision."""
 
     def __init__(self, label: Any, onShown: Callable[[Cell], None], onChosen: Callable[..., None]) -> None:
-        self._label, self._onShown, self._onChosen = label, onShown, onChosen
-        self._actions: dict[str, Callable[[], None]] = {}
-        label.connect("linkActivated(QString)", lambda target: self._actions[target]())
+        self._links, self._onShown, self._onChosen = Links(label), onShown, onChosen
 
     def show(self, result: Result, choices: Choices, canDecide: bool) -> None:
-        record, self._actions = result.outline.record, {}
-        chosen = {name: _selection(getattr(choices, name), record) for name in result.liveChoices}
+        record, names = result.outline.record, {"discard", "keep", "repair"}.intersection(result.liveChoices)
+        chosen = {name: _selection(getattr(choices, name), record) for name in names}
+        self._links.clear()
         verbs = {"repair": _("Repair")} if "repair" in chosen else {"discard": _("Exclude")}
         verbs = verbs | {"keep": _("Keep")} if canDecide else {}
 
@@ -130,10 +143,10 @@ class _SuspectList:
         for group in groups:
             number, reason, key = group["slice"], group["reason"], f"{group['slice']}/{group['reason']}"
             cell = Cell(number, int(np.argmax(record["suspect"][number] == reason)))
-            self._actions[f"show/{key}"] = partial(self._onShown, cell)
+            show = self._links.to(f"show/{key}", _("Show"), partial(self._onShown, cell))
             text = f"{_place(number, group['frames'])}: {_reason(reason)}."
             text += f" {_suggestion(reason)}" * ("repair" in chosen)
-            links = [_anchor(f"show/{key}", _("Show")), *decisions([group], key, "{verb}")]
+            links = [show, *decisions([group], key, "{verb}")]
             lines.append(f"<b>?</b> {escape(text)} {' · '.join(links)}")
         if len(groups) > 1 and verbs:
             lines.append(" · ".join(decisions(groups, "all", _("{verb} all"))))
@@ -141,11 +154,10 @@ class _SuspectList:
             for number, frames in sorted(chosen[name].named.items()) if name in chosen else ():
                 undo = self._link(f"undo/{name}/{number}", _("Undo"), **{name: chosen[name].without(number)})
                 lines.append(f"{escape(f'{_place(number, frames)}: {outcome}.')} {undo * canDecide}")
-        self._label.text, self._label.visible = "<br>".join(lines), bool(lines)
+        self._links.show(lines)
 
     def _link(self, target: str, text: str, **change: Any) -> str:
-        self._actions[target] = partial(self._onChosen, **change)
-        return _anchor(target, text)
+        return self._links.to(target, text, partial(self._onChosen, **change))
 
 
 def _selection(choice: bool | str | None, record: Record) -> Selection:
@@ -154,10 +166,6 @@ def _selection(choice: bool | str | None, record: Record) -> Selection:
         return Selection(choice, record)
     groups = [group for group in record.groups("excluded") if choice and group["reason"] not in ("blank", "named")]
     return Selection(Selection(None, record).adding((group["slice"], group["frames"]) for group in groups), record)
-
-
-def _anchor(target: str, text: str) -> str:
-    return f'<a href="{escape(target)}">{escape(text).replace(" ", "&nbsp;")}</a>'
 
 
 def _place(number: int, frames: Any) -> str:
@@ -173,7 +181,7 @@ def _suggestion(reason: str) -> str:
     return str(moves.get(reason, _("A repair replaces them with synthetic images.")))
 
 
-def _draw(table: _Table, fullWidth: int, fullHeight: int) -> Drawing:
+def _draw(table: _Table, cursor: Cell | None, fullWidth: int, fullHeight: int) -> Drawing:
     slices, frames = table.isNamed.shape
     width, height = (fullWidth - _LEFT - _RIGHT) / frames, fullHeight / slices
     drawing, size = Drawing(), max(1, int(min(width + 3, height, 12)))
@@ -189,6 +197,12 @@ def _draw(table: _Table, fullWidth: int, fullHeight: int) -> Drawing:
             if table.isNamed[row, column] or table.states[row, column] == "suspect":
                 sign = "\N{MULTIPLICATION SIGN}" if table.isNamed[row, column] else "?"
                 drawing.append(Words((left + width / 2, top + height / 2), sign, PAPER, True, size))
+            elif table.isEdited[row, column]:
+                drawing.append(Words((left + width / 2, top + height / 2), "e", PAPER, True, size))
+    if cursor and cursor.frame is not None:
+        drawing.append(
+            Shape(box(_LEFT + cursor.frame * width, _TOP + cursor.slice * height, width, height), None, INK, 2)
+        )
     floor = _TOP + fullHeight + _BOTTOM / 2
     for column in range(0, frames, ceil(22 / width)):
         drawing.append(Words((_LEFT + (column + 0.5) * width, floor), str(column), FAINT, pixels=10))

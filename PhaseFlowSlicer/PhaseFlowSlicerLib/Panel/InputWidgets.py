@@ -42,7 +42,7 @@ class InputWidgets:
         ]
         self._selector.show(list(zip(names, offers, strict=True)), chosen)
         ui.patientLabel.text = patient
-        ui.patientLabel.visible = ui.patientTitle.visible = bool(patient)
+        ui.patientLabel.visible = bool(patient)
 
         isCine, isStack = bool(chosen and chosen.phases > 1), bool(chosen and chosen.phases == 1)
         es = Offers.holding(choices.es, choices.esInstance) if isStack and choices.es else None
@@ -52,7 +52,14 @@ class InputWidgets:
         self._esSelector.show(entries, es or _NONE)
         ui.esTitle.visible = ui.esRow.visible = isStack
         ui.measureButton.visible, ui.completeButton.visible = isCine or es is not None, isCine
-        for widget in (ui.inputSelector, ui.esSelector, ui.loadFileButton, ui.loadPhantomButton, ui.loadCineButton):
+        for widget in (
+            ui.inputSelector,
+            ui.esSelector,
+            ui.loadFileButton,
+            ui.loadDicomButton,
+            ui.loadPhantomButton,
+            ui.loadCineButton,
+        ):
             widget.enabled = not busy
         for button in (ui.synthesizeButton, ui.measureButton, ui.completeButton):
             button.enabled = not busy and chosen is not None

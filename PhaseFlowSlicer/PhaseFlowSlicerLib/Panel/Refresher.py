@@ -18,13 +18,14 @@ class Refresher(slicer.util.VTKObservationMixin):
         super().__init__()
         self._subject, self._redraw, scene = subject, redraw, Application.scene()
         self._isDrawing = False
-        self._parameterNode: Any = None
+        self._watched: dict[str, tuple[Any, Callable[..., None]]] = {}
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.now)
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
             self.addObserver(scene, event, self.soon)
         Application.onLayoutChanged(self.soon)
+        Application.onModuleSelected(self.soon)
 
     def isAtRest(self) -> bool:
         """Only then is a widget's signal the user's doing: widgets emit the same ones when they are redrawn."""
@@ -39,7 +40,7 @@ class Refresher(slicer.util.VTKObservationMixin):
         if self.isAtRest():
             self._isDrawing = True
             try:
-                self._observe(self._subject.getParameterNode())
+                self.watch("choices", self._subject.getParameterNode(), self.soon)
                 self._subject.settle()
                 self._redraw()
             finally:
@@ -50,9 +51,12 @@ class Refresher(slicer.util.VTKObservationMixin):
         self.removeObservers()
         self._isDrawing = True  # for good: the layout manager still holds a connection
 
-    def _observe(self, parameterNode: Any) -> None:
-        if parameterNode is not self._parameterNode:
-            if self._parameterNode is not None:
-                self.removeObserver(self._parameterNode, vtk.vtkCommand.ModifiedEvent, self.soon)
-            self.addObserver(parameterNode, vtk.vtkCommand.ModifiedEvent, self.soon)
-            self._parameterNode = parameterNode
+    def watch(self, name: str, node: Any, callback: Callable[..., None]) -> None:
+        """Call back whenever a node is modified, in place of the one that was last watched under this name."""
+        earlier, itsCallback = self._watched.get(name, (None, callback))
+        if node is not earlier:
+            if earlier is not None:
+                self.removeObserver(earlier, vtk.vtkCommand.ModifiedEvent, itsCallback)
+            if node is not None:
+                self.addObserver(node, vtk.vtkCommand.ModifiedEvent, callback)
+            self._watched[name] = node, callback

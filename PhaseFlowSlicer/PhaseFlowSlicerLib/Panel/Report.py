@@ -6,7 +6,7 @@ from typing import Any
 
 from slicer.i18n import tr as _
 
-from PhaseFlowCore.results.headlines import SET_BY_USER, basis_of, headlines, remarks, warning_messages
+from PhaseFlowCore.results.headlines import APPEARANCES, SET_BY_USER, basis_of, headlines, remarks, warning_messages
 from PhaseFlowCore.results.style import GLYPHS, number
 from PhaseFlowCore.results.summary import measurements_by_source
 from PhaseFlowCore.study.record import Source
@@ -33,12 +33,13 @@ _CONTROLS = {
     "--discard": "“Exclude”",
     "--keep": "“Keep”",
     "--mask": "“ED mask”",
+    "--appearance": "“Appearance”",
     "--model": "“Model folder”",
     "--series": "“Image”",
 }
 
 
-def measurementsHtml(summary: dict[str, Any]) -> str:
+def measurementsHtml(summary: dict[str, Any], isMasked: bool) -> str:
     """The EFs come first, so that they are in sight on a small screen."""
     if summary["edv_ml"] is None:
         columns = {"ef_percent": _("Area change"), "ed_area_cm2": _("ED area"), "es_area_cm2": _("ES area")}
@@ -46,12 +47,19 @@ def measurementsHtml(summary: dict[str, Any]) -> str:
         columns = {"ef_percent": _("EF"), "edv_ml": _("EDV"), "esv_ml": _("ESV"), "stroke_volume_ml": _("SV")}
         columns["lv_mass_g"] = _("Mass")
     notes = [f"{each.name}: {each.note}." for each in headlines(summary)[:2] if each.note not in _ROWS]
-    notes += [_("Your mask was used.")] * (summary["labels_source"] == "user")
+    notes += [_("Your mask was used.")] * isMasked
+    notes += filter(None, [APPEARANCES.get(summary["appearance"])])
     return _table(summary, "", columns) + escape(" ".join(notes))
 
 
+def engineText(summary: dict[str, Any]) -> str:
+    """Return what concerns the computer, and not the heart."""
+    device = _("It ran on the GPU.") if summary["device"] == "cuda" else _("It ran on the CPU.")
+    return f"{_('Computer:')} {device} {summary['device_reason']}"
+
+
 def notesHtml(summary: dict[str, Any]) -> str:
-    """What matters less: the indexed values, the notes, and how it was made."""
+    """What matters less: the indexed values, and the notes about the heart."""
     indexed = ""
     if summary.get("edv_ml_m2") is not None:
         names = {
@@ -65,14 +73,12 @@ def notesHtml(summary: dict[str, Any]) -> str:
     if summary["measured_figures"] and not summary["input_synthetic"]:
         notes.append(_("The measured values are the cine's own; its ED is frame {ed_frame}.").format(**summary))
     notes += [f"{each.name}: {each.value}, {each.note}." for each in headlines(summary) if each.source is None]
-    # The mask is named beside the measurements, and a guessed group nowhere.
+    # The mask and the appearance are named beside the measurements, and a guessed group nowhere.
     group = summary["pathology"] if summary["pathology_source"] == "user" else None
-    notes += remarks(summary | {"labels_source": None, "pathology": group})
-    device = _("It ran on the GPU.") if summary["device"] == "cuda" else _("It ran on the CPU.")
+    notes += remarks(summary | {"labels_source": None, "appearance": None, "pathology": group})
     paragraphs = [
         *(_("Note: {message}").format(message=withoutFlags(each)) for each in warning_messages(summary, "note")),
         " ".join(notes),
-        f"{device} {summary['device_reason']}",
     ]
     return indexed + "<br>".join(escape(each, quote=False) for each in paragraphs if each)
 
@@ -85,12 +91,6 @@ def sourceHtml(source: Source) -> str:
 def styleOf(isMeasured: bool) -> str:
     """Return the CSS of a measured value, or of any other."""
     return _MEASURED_STYLE if isMeasured else _PREDICTED_STYLE
-
-
-def reviewHtml(summary: dict[str, Any]) -> str:
-    """Return the warnings that call for review, or nothing. Mere notes are in `notesHtml`."""
-    lines = [f"⚠ {escape(withoutFlags(message))}" for message in warning_messages(summary, "review")]
-    return "<br>".join([f"<b>{escape(_('Review before use'))}</b>", *lines]) if lines else ""
 
 
 def withoutFlags(sentence: str) -> str:

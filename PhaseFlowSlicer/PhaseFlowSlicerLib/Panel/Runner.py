@@ -23,6 +23,8 @@ class Runner:
         self._ui, self._onStateChanged = ui, onStateChanged
         self._task: Task[str] | None = None
         self._stepping = False
+        self.hasSucceeded = True
+        """Whether the last task ran to its end."""
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.setInterval(round(POLL_INTERVAL_S * 1000))
@@ -46,7 +48,7 @@ class Runner:
         if self._task is not None:
             if not self._stepping:  # a step may run the event loop, in a dialog; it is closed once it returns
                 self._task.close()
-            self._finish(status=_("Cancelled."))
+            self._finish(False, status=_("Cancelled."))
 
     def say(self, status: str = "", error: str = "") -> None:
         """Show a status or an error, or with neither clear both."""
@@ -63,9 +65,9 @@ class Runner:
         try:
             progress = next(task)
         except StopIteration as end:
-            self._finish(status=end.value)
+            self._finish(True, status=end.value)
         except Exception as error:
-            self._finish(error=_explain(error))
+            self._finish(False, error=_explain(error))
         else:
             if task is self._task:
                 self._showProgress(progress)
@@ -76,8 +78,8 @@ class Runner:
         if self.busy:
             self._timer.start()
 
-    def _finish(self, status: str = "", error: str = "") -> None:
-        self._task = None
+    def _finish(self, hasSucceeded: bool, status: str = "", error: str = "") -> None:
+        self._task, self.hasSucceeded = None, hasSucceeded
         self.say(status, error)
         self._onStateChanged()
 

@@ -6,7 +6,8 @@ import slicer
 import vtk
 
 from PhaseFlowSlicerLib import Application, Nodes, SceneFormat
-from PhaseFlowSlicerLib.Display import Window
+from PhaseFlowSlicerLib.Correction import removeDraft
+from PhaseFlowSlicerLib.Display import Views, Window
 from PhaseFlowSlicerLib.Display.ChartViews import ChartView
 from PhaseFlowSlicerLib.Display.ViewMarks import ViewMarks
 from PhaseFlowSlicerLib.Input import Catalog, Exports
@@ -30,7 +31,10 @@ class Watcher(slicer.util.VTKObservationMixin):
         """The nodes and renderers that are being listened to."""
         self._added: list[Any] = []
         self._held: list[tuple[Any, int]] = []
+        self._smallWindow: tuple[int, int] | None = None
+        """The window's size before an import, if it had no room for three views abreast."""
         self._following = Following(subject)
+        self.addObserver(scene, scene.StartImportEvent, self._onImporting)
         self.addObserver(scene, scene.NodeAddedEvent, self._onAdded, priority=100.0)
         self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._onAboutToBeRemoved, priority=100.0)
         self.addObserver(scene, scene.EndImportEvent, self._onImported, priority=-100.0)
@@ -59,6 +63,9 @@ class Watcher(slicer.util.VTKObservationMixin):
             Deleting.onAboutToBeRemoved(node)
             self._following.onAboutToBeRemoved(node)
 
+    def _onImporting(self, *_event: Any) -> None:
+        self._smallWindow = None if Application.hasRoomForThreeAbreast() else Application.windowSize()
+
     def _onImported(self, *_event: Any) -> None:
         while self._held:
             browser, wasModifying = self._held.pop()
@@ -68,11 +75,16 @@ class Watcher(slicer.util.VTKObservationMixin):
     def _onOpened(self) -> None:
         """After the import, so that its subject hierarchy has been merged into the scene's."""
         migrateScene(self._subject.choices)
+        for result in Result.readable():
+            removeDraft(result)
         if Result.readable():
             self._subject.showOnlyItsResult()
             shown = self._subject.result()
             if shown and shown.isWhole() and Nodes.volumeInRedView() is None:  # an import can empty the views
                 self._subject.show(shown)
+            if self._smallWindow and Views.isThreeAbreast():  # the layout of a wider screen has widened the window
+                Views.setLayout("plain")
+                Application.resizeWindow(self._smallWindow)
         self._adoptNodes()
         self._following.onViewsChanged()
 
@@ -85,6 +97,8 @@ class Watcher(slicer.util.VTKObservationMixin):
                 Exports.markIfExported(node)
             elif node.IsA("vtkMRMLSliceCompositeNode") and self._isNew(node):
                 node.AddObserver(_MODIFIED, self._following.onViewsChanged)
+            elif node is Views.redView() and self._isNew(node):
+                node.AddObserver(_MODIFIED, self._following.onRedViewMoved)
             elif node.IsA("vtkMRMLSequenceBrowserNode") and _isOurs(node) and self._isNew(node):
                 Clock(node)
         for result in Result.readable():

@@ -11,6 +11,7 @@ from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.options import Job, Options
 from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.results.result import Result
+from PhaseFlowCore.study.edits import Edit
 from PhaseFlowSlicerLib.Worker.Server import Report
 
 if TYPE_CHECKING:
@@ -24,9 +25,12 @@ class Actions:
         self._report = report
         self._session: Session | None = None
 
-    def run(self, job: Job, inputs: list[Any], options: Options, model: str | None, device: str) -> Result:
-        """Run a job. `inputs` are the fields of Inputs."""
-        return self._started().run(job, Inputs(*inputs), options, model=model, device=device, progress=self._report)
+    def run(
+        self, job: Job, inputs: list[Any], edits: list[Edit], options: Options, model: str | None, device: str
+    ) -> Result:
+        """Run a job. `inputs` are the images of Inputs."""
+        given = replace(Inputs(*inputs), edits=tuple(edits))
+        return self._started().run(job, given, options, model=model, device=device, progress=self._report)
 
     def listStacks(self, files: list[str]) -> list[dict[str, Any]]:
         """The usable stacks of a DICOM study, best first, as the fields of Catalog.Listed."""

@@ -28,6 +28,7 @@ class Worker:
     def __init__(self, python: str, temporaryFolder: Path) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="PhaseFlow-", dir=temporaryFolder))
         self._numbers = count()
+        self._files: Protocol.Exchange | None = None
         (self.folder / Protocol.LEASE).touch()
         with (self.folder / Protocol.OUTPUT).open("wb") as output:
             self._process = subprocess.Popen(
@@ -50,6 +51,7 @@ class Worker:
     def ask(self, action: str, **arguments: Any) -> Task[Any]:
         """Call a method of Actions. Closing the task, or any error but bad input, ends the worker."""
         usable, files = False, Protocol.Exchange.numbered(self.folder, next(self._numbers))
+        self._files = files
         try:
             Protocol.send(files.request, {"action": action, "arguments": arguments})
             while True:
@@ -61,12 +63,20 @@ class Worker:
                 yield _progress(files.progress)
             reply = Protocol.receive(files.reply)
             usable = not reply.get("fatal")
+            if "withdrawn" in reply:
+                raise Protocol.Withdrawn
             if "error" in reply:
                 raise Failure(reply["error"], "" if usable else self.output())
             return reply["value"]
         finally:
             if not usable:
                 self.stop()
+
+    def withdraw(self) -> None:
+        """Have the request that is under way end soon, by raising Withdrawn."""
+        with suppress(OSError):  # then it runs to its end
+            if self._files:
+                self._files.withdrawal.touch()
 
     def output(self) -> str:
         """Return all that the worker has printed."""

@@ -1,8 +1,9 @@
 """The messages between Slicer and its worker: files in a private folder, so that neither side ever blocks on a pipe.
 
 Slicer sends request number n, {"action": name, "arguments": {...}}. The worker appends [stage, fraction] lines to that
-number's progress file, and then sends its reply, {"value": ...} or {"error": sentence, "fatal": bool}. The worker lives
-only while LEASE exists.
+number's progress file, and then sends its reply, {"value": ...} or {"error": sentence, "fatal": bool}. If Slicer
+withdraws the request, the worker replies {"withdrawn": true} at its next report of progress. It lives only while LEASE
+exists.
 
 On Windows a virus scanner holds new files open, and they can be neither renamed nor deleted meanwhile. So nothing is
 renamed and no name is used twice: an empty file beside a message says that it is whole.
@@ -22,8 +23,13 @@ from PhaseFlowCore.imaging.stack import Cine, Stack
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.results.result import RESULT_TYPES
 from PhaseFlowCore.storage.files import patiently
+from PhaseFlowCore.study.edits import Edit
 
 LEASE, OUTPUT = "lease", "output.log"
+
+
+class Withdrawn(Exception):
+    """The request was given up for a newer one. The worker lives on, with its model and its cache."""
 
 
 class Exchange(NamedTuple):
@@ -32,11 +38,14 @@ class Exchange(NamedTuple):
     request: Path
     progress: Path
     reply: Path
+    withdrawal: Path
 
     @classmethod
     def numbered(cls, folder: Path, number: int) -> "Exchange":
         """Return the files of the request `number`, which counts from 0."""
-        return cls(*(folder / f"{number}-{name}" for name in ("request.npz", "progress.jsonl", "reply.npz")))
+        return cls(
+            *(folder / f"{number}-{name}" for name in ("request.npz", "progress.jsonl", "reply.npz", "withdrawn"))
+        )
 
 
 def send(path: Path, message: dict[str, Any]) -> None:
@@ -73,7 +82,7 @@ def _dataclassesIn(kinds: Iterable[Any]) -> Iterator[Any]:
         yield from _dataclassesIn(get_type_hints(kind).values() if is_dataclass(kind) else get_args(kind))
 
 
-_TYPES = {kind.__name__: kind for kind in _dataclassesIn((Stack, Cine, Options, *RESULT_TYPES.values()))}
+_TYPES = {kind.__name__: kind for kind in _dataclassesIn((Stack, Cine, Options, Edit, *RESULT_TYPES.values()))}
 
 
 def _plain(value: Any, arrays: dict[str, Any]) -> Any:

@@ -27,6 +27,8 @@ def serve(folder: Path, makeActions: Callable[[Report], Any], idleLimitS: float)
     files, lease = next(exchanges), folder / Protocol.LEASE
 
     def report(stage: str, fraction: float | None) -> None:
+        if files.withdrawal.exists():
+            raise Protocol.Withdrawn
         with suppress(OSError), files.progress.open("a", encoding="utf-8") as file:  # no job fails for its progress
             file.write(json.dumps([stage, None if fraction is None else float(fraction)]) + "\n")
 
@@ -47,6 +49,8 @@ def _answer(files: Protocol.Exchange, actions: Any) -> None:
     try:
         request = Protocol.receive(files.request)
         Protocol.send(files.reply, {"value": getattr(actions, request["action"])(**request["arguments"])})
+    except Protocol.Withdrawn:
+        Protocol.send(files.reply, {"withdrawn": True})
     except InputError as error:
         Protocol.send(files.reply, {"error": str(error), "fatal": False})
     except Exception as error:

@@ -51,21 +51,45 @@ class _App(QtCore.QObject):
     def testingEnabled(self):
         return False
 
-    def activeModalWidget(self):
-        return None
-
     def topLevelWidgets(self):
-        return []
+        return [self._layout_manager.viewport()]
 
 
 class SegmentEditor(QtWidgets.QWidget):
-    segmentation = volume = None
+    """Slicer's own logic of Segment Editor, with its undo, behind the calls of its widget."""
+
+    def __init__(self, scene, application_logic):
+        super().__init__()
+        self._scene, self.logic = scene, slicer.vtkSlicerSegmentEditorLogic()
+        self.logic.SetMRMLApplicationLogic(application_logic)
+        self.logic.SetMRMLScene(scene)
+        self.logic.SetMaximumNumberOfUndoStates(10)
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag("SegmentEditor")
+        self.logic.SetSegmentEditorNode(scene.AddNode(node))
+
+    def segmentationNode(self):
+        return self.logic.GetSegmentationNode()
 
     def setSegmentationNode(self, node):
-        self.segmentation = node
+        self.logic.SetSegmentationNode(node)
 
     def setSourceVolumeNode(self, node):
-        self.volume = node
+        self.logic.SetSourceVolumeNode(node)
+
+    def setUndoEnabled(self, enabled):
+        if enabled:
+            self.logic.ClearUndoState()
+
+    def stroke(self, segment, labelmap, erases=False):
+        """What Paint and Erase do when the mouse is released."""
+        mode = self.logic.ModificationModeRemove if erases else self.logic.ModificationModeAdd
+        self.logic.SaveStateForUndo()
+        self.logic.ModifySegmentByLabelmap(self.segmentationNode(), segment, labelmap, mode, True, False)
+
+
+class _ModuleSelector(QtCore.QObject):
+    moduleSelected = QtCore.Signal(str)
 
 
 def _keep_subject_hierarchy(scene):
@@ -127,8 +151,15 @@ class Slicer:
         self.window, inside = QtWidgets.QScrollArea(widgetResizable=True), QtWidgets.QWidget()
         self.window.setWidget(inside)
         self.window.resize(*PANEL_SIZE)
-        QtWidgets.QVBoxLayout(inside)
-        self.widget = self.code.PhaseFlowSlicerWidget(pythonqt.wrap(inside))
+        # As qSlicerModulePanel holds a module.
+        self.window.setFrameShape(QtWidgets.QFrame.NoFrame)
+        layout, module = QtWidgets.QVBoxLayout(inside), QtWidgets.QWidget()
+        layout.setSizeConstraint(QtWidgets.QLayout.SetMinAndMaxSize)
+        layout.addWidget(module, 1)
+        layout.addItem(QtWidgets.QSpacerItem(0, 0, vData=QtWidgets.QSizePolicy.MinimumExpanding))
+        for each in (layout, QtWidgets.QVBoxLayout(module)):
+            each.setContentsMargins(0, 0, 0, 0)
+        self.widget = self.code.PhaseFlowSlicerWidget(pythonqt.wrap(module))
         self.widget.setup()
         self.window.show()
         self.panel, self.logic, self.ui = self.widget.panel, self.widget.logic, self.widget.panel.ui
@@ -209,8 +240,10 @@ class Slicer:
         sequences.showSequenceBrowser = lambda browser: setattr(self, "play_bar", browser)
         sequences.setToolBarActiveBrowserNode = sequences.showSequenceBrowser
         sequences.toolBar = lambda: SimpleNamespace(activeBrowserNode=lambda: self.play_bar)
-        slicer.util.selectModule = lambda name: setattr(self, "module_shown", name)
-        self.editor, self._editor_window = SegmentEditor(), QtWidgets.QWidget()
+        self._modules = _ModuleSelector()
+        slicer.util.selectModule, slicer.util.selectedModule = self._select_module, lambda: self.module_shown
+        slicer.util.moduleSelector = lambda: pythonqt.wrap(self._modules)
+        self.editor, self._editor_window = SegmentEditor(self.scene, self.application_logic), QtWidgets.QWidget()
         QtWidgets.QVBoxLayout(self._editor_window).addWidget(self.editor)
         self._editor_window.show()
         editor = SimpleNamespace(editor=pythonqt.wrap(self.editor), layout=pythonqt.wrap(self._editor_window.layout()))
@@ -225,6 +258,12 @@ class Slicer:
         launcher.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
         launcher.chmod(0o755)
         os.environ["PATH"] = f"{launcher.parent}{os.pathsep}{os.environ['PATH']}"
+
+    def _select_module(self, name):
+        before, self.module_shown = self.module_shown, name
+        if name == "PhaseFlowSlicer" != before:
+            self.widget.enter()
+        self._modules.moduleSelected.emit(name)
 
     def _answer(self, text, **_options):
         self.dialogs.questions.append(text)

@@ -11,6 +11,8 @@ class PlotView:
     def __init__(self, scene):
         self._scene, self._view, self._chart = scene, vtk.vtkContextView(), vtk.vtkChartXY()
         self._view.GetScene().AddItem(self._chart)
+        self._view.GetRenderer().SetBackground(0, 0, 0)  # so the application's view looks where nothing is painted
+        self._chart.GetBackgroundBrush().SetColor(255, 253, 246, 255)
         offscreen(self._view.GetRenderWindow())
         self.visible = False
 
@@ -36,7 +38,12 @@ class PlotView:
         """What the original does whenever its chart node is modified."""
         node, chart = self.mrmlPlotViewNode().GetPlotChartNode(), self._chart
         chart.ClearPlots()
+        self.scene().SetDirty(True)
+        if node is None:
+            return
         chart.SetTitle(node.GetTitle())
+        chart.GetTitleProperties().SetFontSize(node.GetTitleFontSize())
+        chart.GetLegend().GetLabelProperties().SetFontSize(node.GetLegendFontSize())
         chart.SetShowLegend(node.GetLegendVisibility())
         for axis, title, limits in (
             (vtk.vtkAxis.BOTTOM, node.GetXAxisTitle(), node.GetXAxisRange()),
@@ -54,4 +61,3 @@ class PlotView:
             plot.GetPen().SetLineType(vtk.vtkPen.SOLID_LINE if series.GetLineStyle() else vtk.vtkPen.NO_PEN)
             plot.SetMarkerStyle(vtk.vtkPlotPoints.CIRCLE if series.GetMarkerStyle() else vtk.vtkPlotPoints.NONE)
             plot.SetMarkerSize(series.GetMarkerSize())
-        self.scene().SetDirty(True)

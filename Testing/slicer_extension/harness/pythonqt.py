@@ -43,7 +43,9 @@ class Wrapped:
             raise ValueError(f"{self._target.metaObject().className()} has no signal {signature}")
         name, _, parameters = signature.rstrip(")").partition("(")
         count = min(len(parameters.split(",")) if parameters else 0, len(inspect.signature(callback).parameters))
-        getattr(self._target, name).connect(lambda *arguments: callback(*arguments[:count]))
+        signal = getattr(self._target, name)
+        signal = signal[bool] if signature == "clicked(bool)" else signal  # PySide would drop its optional argument
+        signal.connect(lambda *arguments: callback(*arguments[:count]))
         return True
 
 

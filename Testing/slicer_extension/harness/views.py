@@ -111,9 +111,15 @@ class LayoutManager(QObject):
         self._logic.SetMRMLScene(scene)
         application_logic.SetSliceLogics(vtk.vtkCollection())
         self._views = {name: SliceView(name, scene, application_logic) for name in ("Red", "Green", "Yellow")}
-        self._viewport = QWidget()
+        self._viewport = QWidget(objectName="qSlicerMainWindow")  # it stands for the whole window too
         self._viewport.resize(1400, 900)
         self._three_d, self._plot = ThreeDView(scene, application_logic), PlotView(scene)
+        self._logic.GetLayoutNode().AddObserver("ModifiedEvent", self._make_room)
+
+    def _make_room(self, node, _event):
+        """Three slice views abreast widen a window that is too narrow for their bars."""
+        is_wide = node.GetViewArrangement() == node.SlicerLayoutConventionalPlotView
+        self._viewport.setMinimumWidth(3 * SliceView.minimumSizeHint.width() * is_wide)
 
     def viewport(self):
         return self._viewport
