@@ -55,6 +55,7 @@ CODES: dict[str, dict[str, tuple[Severity, str]]] = {
         "mask_frames_left_out": ("review", "Some frames of the mask show no LV cavity, and were not used."),
     },
     "The heart": {
+        "heart_doubtful": ("review", "The model hardly recognised the heart, so any contour may be wrong."),
         "lv_contours_doubtful": ("review", "The LV's contours may be wrong enough to move its EF by 10 points."),
         "rv_contours_doubtful": ("review", "The RV's contours may be wrong enough to move its EF by 15 points."),
         "artefact": ("review", "The heart shows a signal void, a dark band, wrap-around or heavy noise."),

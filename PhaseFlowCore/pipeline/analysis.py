@@ -34,7 +34,15 @@ from PhaseFlowCore.pipeline.key_frames import (
 from PhaseFlowCore.pipeline.table import named_cells
 from PhaseFlowCore.quality.agreement import beat_notices, chest_notices, mask_notices, mass_notices, other_mask_notices
 from PhaseFlowCore.quality.contours import artefact_notices, contour_quality
-from PhaseFlowCore.quality.heart import HeartCrop, contrast_notices, ed_notices, is_tagged, require_heart, scale_notices
+from PhaseFlowCore.quality.heart import (
+    HeartCrop,
+    contrast_notices,
+    doubt_notices,
+    ed_notices,
+    is_tagged,
+    require_heart,
+    scale_notices,
+)
 from PhaseFlowCore.quality.repairs import Inspection, image_notices, inspect_cine, repaired
 from PhaseFlowCore.quality.slices import coverage_notices, gap_notices, open_ends, sequence_notices, with_gaps_bridged
 from PhaseFlowCore.study.edits import Edit, held_frames
@@ -54,6 +62,8 @@ class Segmented(NamedTuple):
     study: Study
     sees_heart: bool
     """It is false if only the user's mask told where the heart is."""
+    confidence: float = 0.0
+    """The segmenter's mean probability for the LV and its wall."""
 
 
 class Decided(NamedTuple):
@@ -131,7 +141,7 @@ def segment(study: Study, model: Model, masks: FittedMasks | None, progress: Pro
                 "No heart was found under the image's stripes, which look like tagging; give the plain short-axis cine."
             ) from error
         raise
-    return Segmented(labelled, sees_heart=True)
+    return Segmented(labelled, sees_heart=True, confidence=confidence)
 
 
 def _brightest_frame(study: Study, pose: Pose) -> int:
@@ -146,7 +156,7 @@ def _brightest_frame(study: Study, pose: Pose) -> int:
 def decide(image: Image, segmented: Segmented, masks: FittedMasks | None, options: Options) -> Decided:
     """Apply the user's masks to a segmented study, inspect its images, and apply the user's decisions about those."""
     study, shape = segmented.study, segmented.study.record.shape
-    notices = [*image.notices]
+    notices = [*image.notices, *([] if masks else doubt_notices(segmented.confidence))]
     pins: Pins = None, None
     if masks:
         study, pins, found = _with_user_masks(segmented, masks, options)

@@ -23,7 +23,7 @@ _RADII_ACROSS = 3.2
 _MOST_PIXELS = 170
 
 # Small and malformed hearts have a confidence from 0.86, and a stomach in its wall may have 0.87.
-_LEAST_CONFIDENCE, _SURE_CONFIDENCE, _LEAST_WITHOUT_RV = 0.75, 0.845, 0.875
+_LEAST_CONFIDENCE, _SURE_CONFIDENCE, _LEAST_WITHOUT_RV = 0.65, 0.845, 0.875
 _LEAST_CAVITY_MM2, _LEAST_FAINT_CAVITY_MM2 = 100, 250
 _LEAST_RV_FRACTION, _LEAST_RV_CONTRAST = 0.2, 0.15
 # A field of fewer LV widths than this may have lost the RV.
@@ -169,6 +169,15 @@ def require_heart(stack: LabelledStack, confidence: float) -> None:
             "No short-axis heart was found: the left ventricle is not a ring here, as in a long-axis view or "
             "another part of the body; give the short-axis stack, or your own labels with --mask."
         )
+
+
+def doubt_notices(confidence: float) -> list[Notice]:
+    """Call for review of a heart that passed `require_heart`, but that the segmenter hardly recognised."""
+    sentence = (
+        "The model is unsure that this is a heart, as with a malformed one or a poor image; check every contour, or "
+        "give your own with --mask."
+    )
+    return [Notice("heart_doubtful", sentence)] if confidence < _SURE_CONFIDENCE else []
 
 
 def _rv_is_dark(heart: HeartCrop) -> bool:

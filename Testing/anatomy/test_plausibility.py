@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage
 
 from PhaseFlowCore import InputError, NoHeartError, Stack
+from PhaseFlowCore.anatomy.segmentation import HeartSegmenter
 from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.cohorts.layouts import read_patient
 from PhaseFlowCore.imaging.phantom import make_phantom
@@ -80,6 +81,13 @@ def test_a_small_child_s_heart_is_found_even_at_end_systole(analysed, real_data)
     pair = Pair.of(read_patient(real_data / "children" / "child39"))
     study = analysed(pair.stacks[1]).study
     assert dice(study.layout.to_voxels(study.labels)[..., 0] == LV, pair.labels[..., 1] == LV) > 0.6
+
+
+def test_a_heart_that_is_hardly_recognised_gets_a_result_and_a_call_for_review(analysed, phantom_pair, monkeypatch):
+    assert "heart_doubtful" not in codes(analysed(phantom_pair.stacks[0]))
+    locate = HeartSegmenter.locate
+    monkeypatch.setattr(HeartSegmenter, "locate", lambda *given: locate(*given)._replace(confidence=0.7))
+    assert "heart_doubtful" in codes(analysed(phantom_pair.stacks[0]))
 
 
 def test_a_crop_that_cuts_off_the_rv_is_still_a_heart(analysed, real_data):

@@ -47,11 +47,15 @@ def test_it_pulls_back_with_x_first_in_millimetres():
 
 
 @pytest.mark.parametrize("step", [-1, 1])
-def test_a_slice_shows_its_neighbour_and_from_beyond_the_stack_comes_an_image_with_no_label(step):
+def test_a_slice_shows_its_neighbour_and_from_beyond_the_stack_comes_an_image_that_loses_its_labels(step):
     image, labels = warped(NOISE, shift(0, 0, 10 * step))
     sources = np.arange(4) + step
     assert image == pytest.approx(NOISE[sources.clip(0, 3)], abs=1e-3)
-    assert np.array_equal(labels, np.pad(LABELS, ((1, 1), (0, 0), (0, 0)))[sources + 1])
+    is_within = (sources >= 0) & (sources < 4)
+    assert np.array_equal(labels[is_within], LABELS[sources[is_within]])
+    # The heart widens towards slice 0, so it goes on beyond that one, and it narrows towards the last.
+    assert labels[~is_within].any() if step < 0 else labels[~is_within].sum() < LABELS[-1].sum() / 1.5
+    assert not warped(NOISE, shift(0, 0, 10 * step * BEYOND_THE_STACK))[1][~is_within].any()
 
 
 def test_half_a_pixel_keeps_the_fine_detail_that_a_linear_warp_loses():
