@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
 from PhaseFlowCore.geometry.fields import integrate, warp
-from PhaseFlowCore.geometry.grids import ramp, resample, resample_vectors
+from PhaseFlowCore.geometry.grids import blurred, ramp, resample, resample_vectors
 from PhaseFlowCore.methods.interface import Motion
 from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.networks.appearance import CHANGE_UNIT, AppearanceFlow
@@ -24,14 +24,16 @@ from PhaseFlowCore.rendering.noise import Noise
 from PhaseFlowCore.study.labels import box_around
 from PhaseFlowCore.study.layout import as_type, to_planes
 from PhaseFlowCore.study.study import Study
-from PhaseFlowCore.vocabulary import Progress
+from PhaseFlowCore.vocabulary import LV, RV, Progress
 
 _TAUS = (0.0, 0.25, 0.5, 0.72, 0.88)
 _SLICES_AT_ONCE, _EDGE_PIXELS = 4, 5
 # No frame lies further than this from a key frame or an acquired one, in an adult heart's mean motion.
 _REACH_MM = 2.2
 # In real cines this much of the finest detail is the same in every frame, and the rest changes over about two frames.
-_LASTING_DETAIL, _NOISE_MEMORY = 0.82, 0.6
+_LASTING_DETAIL, _NOISE_MEMORY = 0.75, 0.5
+# Flowing blood is mottled, by this fraction of its brightness and over this many pixels, and differently in each frame.
+_MOTTLING, _MOTTLE_PIXELS = 0.025, 1.5
 # Across a shorter part of the cycle, the noise of a gap's two ends says more of its own than new noise would.
 _LONG_GAP = 0.3
 
@@ -109,6 +111,9 @@ class Painter:
                     white.mul_(_NOISE_MEMORY).add_(
                         torch.randn(ends.shape, generator=self._generator), alpha=(1 - _NOISE_MEMORY**2) ** 0.5
                     )
+                    blood = torch.from_numpy(np.isin(beat.labels[slices, frame, *box], (LV, RV))).float()[:, None]
+                    mottles = blurred(white[..., *box], _MOTTLE_PIXELS) * (2 * np.pi**0.5 * _MOTTLE_PIXELS)
+                    images[..., *box] += _MOTTLING * mottles * blurred(blood, 1.0) * (images[..., *box] - ends.min())
                     images.add_(noise.coloured(white), alpha=(renewed * (2 - renewed)) ** 0.5)
                     images.sub_(noise.own, alpha=renewed)
                 beat.images[slices, frame] = _stored(images, ends, beat)
