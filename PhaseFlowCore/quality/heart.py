@@ -164,7 +164,8 @@ def require_heart(stack: LabelledStack, confidence: float) -> None:
     if confidence < (_LEAST_WITHOUT_RV if lacks_rv else _LEAST_CONFIDENCE) or is_speck or _rv_is_dark(heart):
         raise NoHeartError(NO_HEART)
     enclosure, elongation = heart.ring
-    if enclosure < _LEAST_ENCLOSURE or elongation > (_MOST_FAINT_ELONGATION if is_faint else _MOST_ELONGATION):
+    is_plain = heart.anatomy.is_covered and not is_faint  # a long-axis view has no slices that taper to an apex
+    if enclosure < _LEAST_ENCLOSURE or elongation > (_MOST_ELONGATION if is_plain else _MOST_FAINT_ELONGATION):
         raise NoHeartError(
             "No short-axis heart was found: the left ventricle is not a ring here, as in a long-axis view or "
             "another part of the body; give the short-axis stack, or your own labels with --mask."

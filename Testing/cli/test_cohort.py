@@ -151,7 +151,7 @@ def test_every_option_of_a_job_is_a_flag_and_a_column_and_another_jobs_is_copied
     options = {"pathology": "DCM", "ef": 35, "frames": 12, "heart_rate": 72, "ed_frame": 1, "seed": 3, "rv_ef": 40}
     options |= {"phase": "es", "weaken": "LAD:0.5;7", "delay": "LCX:120", "noise": "fresh", "discard": "3-4:2"}
     options |= {"covers": 0.8, "height": 172, "weight": 70, "repair": True, "keep": "2", "es_frame": 3}
-    options |= {"papillary": "wall", "label": "007"}
+    options |= {"papillary": "wall", "label": "007", "appearance": "warp"}
     cells = {"input": write_input("a.nii"), "es": write_input("es.nii", 2), **options}
     assert options.keys() == OPTIONS.keys()
     flags = [

@@ -165,7 +165,7 @@ def test_the_measures_and_the_weakened_wall_are_read_the_right_way_round(values)
 
 
 def test_both_pictures_are_made_at_the_true_efs_and_scored_on_the_same_crops(scored, values, runs):
-    asked = [options for _, _, options, _ in runs if options.appearance]
+    asked = [options for _, _, options, _ in runs if options.appearance][-2:]
     assert [options.appearance for options in asked] == ["generated", "warp"]
     assert all(options.ef == values["beat"]["image_alone"]["true_ef"] and options.rv_ef for options in asked)
     ours, warp = values["appearance"].values()
