@@ -47,7 +47,7 @@ def signed_distances(labels: np.ndarray) -> tuple[Tensor, np.ndarray]:
     its nearest one's. Between slices, a blend of distances moves an outline, where one of masks breaks a thin wall.
     """
     shapes = np.stack([labels == RV, labels >= MYOCARDIUM, labels == LV], 1)
-    has_shape, distances = shapes.any((2, 3)), np.full(shapes.shape, -1, np.float32)
+    has_shape, distances = np.asarray(shapes.any((2, 3))), np.full(shapes.shape, -1, np.float32)
     for index, place in np.argwhere(has_shape):
         shape = shapes[index, place]
         inside = ndimage.find_objects(shape.view(np.uint8))[0]

@@ -187,7 +187,8 @@ class FineStack:
         if places.fraction is None:
             distances = _looked_up(self._outlines[:3], points)
         else:
-            distances = torch.lerp(*_looked_up(self._outlines, points).chunk(2), places.fraction)
+            before, after = _looked_up(self._outlines, points).chunk(2)
+            distances = torch.lerp(before, after, places.fraction)
         rv, left, cavity = distances.sign_().clamp_min_(0)
         return torch.maximum(rv * RV, left * MYOCARDIUM).maximum(cavity * LV).byte()
 

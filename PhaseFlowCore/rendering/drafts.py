@@ -43,7 +43,7 @@ class DraftView:
     def __init__(self, stack: LabelledStack) -> None:
         self._anatomy = anatomy = stack.anatomy
         scale, spacing = anatomy.pose.radius_mm / USUAL_RADIUS_MM, anatomy.grid.spacing.mean()
-        self.box = box_around(anatomy.labels.any(0), round(_MARGIN_MM * scale / spacing))
+        self.box = box_around(anatomy.labels.max(0) > 0, round(_MARGIN_MM * scale / spacing))
         self.grid = anatomy.grid.window(*self.box)
         zoom = min(1.0, spacing / (_FINEST_MM * scale))
         self.shape = tuple(max(1, round(length * zoom)) for length in self.grid.shape)

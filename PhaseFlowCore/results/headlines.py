@@ -20,7 +20,7 @@ SET_BY_USER = "set by you"
 _EF_ORIGINS = {"user": SET_BY_USER, "sampled": "one random draw", "measured": "set to the cine's own"}
 _HEART_RATE_ORIGINS = {"user": SET_BY_USER, "input": "from the input", "assumed": "assumed"}
 APPEARANCES = {
-    "generated": "The synthesized images are generated: a network repainted the warp, so their fine detail is not real.",
+    "generated": "The synthesized images are generated: a network repainted the warp, so fine detail is not real.",
     "warp": "The synthesized images are a pure warp of the acquired ones.",
 }
 _PATTERNS = {"percent": "{:.1f}%", "ml": "{:.0f} mL", "g": "{:.0f} g", "cm2": "{:.1f} cm2"}

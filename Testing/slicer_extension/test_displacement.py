@@ -20,7 +20,7 @@ def test_ed_resampled_through_each_transform_is_that_frame_even_with_the_slices_
     stack, axes = phantom().stack, (2, 1, 0)
     assert np.linalg.det(stack.affine) < 0 and np.abs(stack.affine[:3, 2]).min() > 1
     volume = scenes.choose(app, Stack(stack.voxels.transpose(axes), stack.affine[:, [*axes, 3]]))
-    app.ui.appearanceComboBox.setCurrentIndex(1)
+    app.ui.appearanceComboBox.currentIndex = 1
     result = scenes.synthesize(app)
     assert result.summary["appearance"] == "warp"
     for frame in range(1, FRAMES):
