@@ -12,8 +12,8 @@ from PhaseFlowSlicerLib.Output.Result import Result
 from PhaseFlowSlicerLib.Panel.Canvas import Words
 from PhaseFlowSlicerLib.Panel.ImageMap import Cell
 from PhaseFlowSlicerLib.Selection import Selection
-from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtTest import QTest
+from PySide6.QtCore import QCoreApplication, QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QMouseEvent
 
 from PhaseFlowCore import read_stack
 from PhaseFlowCore.notices import Notice
@@ -73,7 +73,10 @@ def test_a_completion_is_marked_image_by_image_and_a_click_discards_one_even_aft
     click_on(app, images, Cell(4, 8))
     assert texts_in(app, "3D") == [f"PARTLY {SYNTHETIC_MARK}"]
     unwrap(app.ui.scrollArea).ensureWidgetVisible(unwrap(images))
-    QTest.mouseMove(unwrap(images), QPointF(*images.centreOf(Cell(3, 8))).toPoint())
+    # QTest.mouseMove would move the screen's own pointer, whose event may come late or go to another window.
+    point, none = QPointF(*images.centreOf(Cell(3, 8))), Qt.MouseButton.NoButton
+    move = QMouseEvent(QEvent.Type.MouseMove, point, point, none, none, Qt.KeyboardModifier.NoModifier)
+    QCoreApplication.sendEvent(unwrap(images), move)
     assert app.dialogs.tip == "Slice 3, frame 8: excluded, then filled: blank"
     click_on(app, images, Cell(4, 7), RIGHT)
     assert app.logic.choices().discard is None, "a filled image has nothing to discard"
