@@ -74,6 +74,13 @@ def plane_gradients(field: Tensor) -> tuple[Tensor, Tensor]:
     return field @ across.T, down @ field
 
 
+def principal_stretches(displacement: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the least and the greatest stretch within the plane of x + u(x), for u of (..., 2, rows, columns)."""
+    (xx, yx), (xy, yy) = (along.unbind(-3) for along in plane_gradients(displacement))
+    mean, difference = torch.hypot(2 + xx + yy, yx - xy) / 2, torch.hypot(xx - yy, yx + xy) / 2
+    return mean - difference, mean + difference
+
+
 def gradients(field: Tensor, ends: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """Return the derivatives along x, y and z."""
     index = torch.arange(len(field), device=field.device)

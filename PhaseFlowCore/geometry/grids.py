@@ -153,3 +153,9 @@ def ramp(values: Tensor, start: float, end: float) -> Tensor:
     """Rise smoothly from exactly 0 at `start` to exactly 1 at `end`, which may be the lesser."""
     fraction = ((values - start) / (end - start)).clamp(0, 1)
     return fraction * fraction * (3 - 2 * fraction)
+
+
+def tapered(shape: tuple[int, ...], pixels: int) -> Tensor:
+    """Return (rows, columns) weights that rise from 0 at every edge to 1 at so many `pixels` from it."""
+    down, across = (ramp(torch.arange(length), 0, pixels) for length in shape)
+    return (down * down.flip(0))[:, None] * across * across.flip(0)

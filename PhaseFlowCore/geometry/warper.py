@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from PhaseFlowCore.geometry.fields import Field, Kind, Unit, plane_gradients
+from PhaseFlowCore.geometry.fields import Field, Kind, Unit, principal_stretches
 from PhaseFlowCore.geometry.grids import Grid, blurred, few, lanczos, steps, tent
 from PhaseFlowCore.geometry.masks import signed_distances
 from PhaseFlowCore.geometry.morphing import halfway
@@ -273,6 +273,5 @@ def soften(images: Tensor, vectors: Tensor, down: Tensor, across: Tensor) -> Non
 
 def _softness(vectors: Tensor) -> Tensor:
     """From 0 to 1, by how much (..., 3, rows, columns) vectors squeeze the image in its worst direction."""
-    (xx, yx), (xy, yy) = (along.unbind(-3) for along in plane_gradients(vectors[..., :2, :, :]))
-    squeeze = (torch.hypot(2 + xx + yy, yx - xy) + torch.hypot(xx - yy, yx + xy)) / 2
+    _, squeeze = principal_stretches(vectors[..., :2, :, :])
     return ((squeeze - _SQUEEZES[0]) / (_SQUEEZES[1] - _SQUEEZES[0])).clamp_(0, 1)

@@ -67,8 +67,7 @@ class Model:
     def of(cls, folder: ModelFolder, device: str, method: Method | None = None) -> "Model":
         """Load what a folder holds so far. Its motion must be trained, unless another `method` takes its place."""
         config = folder.config
-        own = {stage for stage in config.stage_files if folder.file(stage).is_file()}
-        calibration = (folder.path if "calibration" in own else SHIPPED_MODEL) / STAGE_FILES["calibration"]
+        calibration = (folder.path if folder.has("calibration") else SHIPPED_MODEL) / STAGE_FILES["calibration"]
         return cls(
             config=config,
             fingerprint=folder.fingerprint,
@@ -76,7 +75,7 @@ class Model:
             groups=folder.groups,
             segmenter=HeartSegmenter.load(folder.path, config.locator, config.segmenter, device),
             method=method or _METHODS[config.method](folder, device),
-            appearance=_appearance(folder, device) if "appearance" in own else None,
+            appearance=_appearance(folder, device) if folder.has("appearance") else None,
             calibration=load_statistics(Calibration, calibration),
         )
 

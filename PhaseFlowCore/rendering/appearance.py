@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
 from PhaseFlowCore.geometry.fields import integrate, warp
-from PhaseFlowCore.geometry.grids import blurred, ramp, resample, resample_vectors
+from PhaseFlowCore.geometry.grids import blurred, resample, resample_vectors, tapered
 from PhaseFlowCore.methods.interface import Motion
 from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.networks.appearance import CHANGE_UNIT, AppearanceFlow
@@ -52,8 +52,7 @@ class Painter:
         self._batch = _SLICES_AT_ONCE if self._device.type == "cpu" else len(stack.planes)
         # Every key frame of a slice starts from one noise, so that they invent the same details.
         self._starts = torch.randn(len(stack.planes), 1, *self._view.shape, generator=self._generator)
-        down, across = (ramp(torch.arange(length), 0, _EDGE_PIXELS) for length in self._view.shape)
-        self._inside = (down * down.flip(0))[:, None] * across * across.flip(0)
+        self._inside = tapered(self._view.shape, _EDGE_PIXELS)
 
         heart = torch.from_numpy(stack.anatomy.labels[:, None, *self._view.box] > 0).float()
         slices, rows, columns = (resample(heart, self._view.grid, plane)[:, 0] > 0.5).nonzero().T
@@ -63,16 +62,13 @@ class Painter:
 
     def repaint_gaps(self, beat: Study) -> None:
         """Repaint the images that were drawn between each slice's acquired ones."""
-        count, gaps = beat.frame_count, defaultdict(list)
-        for index in np.flatnonzero(beat.record.has_slice).tolist():
-            known = np.flatnonzero(beat.record.has_image[index]).tolist()
-            for start, end in pairwise([*known, known[0] + count]):
-                gaps[start, end].append(index)
+        gaps = defaultdict(list)
+        for index in range(len(beat.images)):
+            for ends in beat.record.gaps(index):
+                gaps[ends].append(index)
         for done, ((start, end), indices) in enumerate(gaps.items()):
             self._done = done / len(gaps)
-            slices, frames = np.array(indices), np.arange(start, end + 1) % count
-            if end - start > 1:
-                self._repaint_gap(beat, slices, frames)
+            self._repaint_gap(beat, np.array(indices), np.arange(start, end + 1) % beat.frame_count)
 
     def repaint_lost_slices(self, beat: Study) -> None:
         """Repaint each slice that was interpolated between two others."""

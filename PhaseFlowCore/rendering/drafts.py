@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
-from PhaseFlowCore.geometry.fields import Field, plane_gradients, warp
+from PhaseFlowCore.geometry.fields import Field, principal_stretches, warp
 from PhaseFlowCore.geometry.grids import blurred, ramp, resample, resample_vectors
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.study.labels import box_around
@@ -76,9 +76,7 @@ class DraftView:
         beside = (slices + int(through.sum().sign())).clip(0, len(beat.images) - 1)
         images = torch.cat([self.greys(beat.images[indices, source]) for indices in (slices, beside)], 1)
         left = torch.from_numpy(beat.labels[slices, source, *self.box] >= MYOCARDIUM).float()[:, None]
-        (xx, yx), (xy, yy) = (along.unbind(1) for along in plane_gradients(within))
-        mean, difference = torch.hypot(2 + xx + yy, yx - xy) / 2, torch.hypot(xx - yy, yx + xy) / 2
-        stretches = -torch.stack([mean - difference, mean + difference], 1).clamp(0.1, 10).log()
+        stretches = -torch.stack(principal_stretches(within), 1).clamp(0.1, 10).log()
         # In training, the finer stretch would give away the real image, to which the draft was aligned.
         stretches = blurred(stretches, 2.5)
         moved = warp(torch.cat([images, left], 1), within, mode="bicubic")

@@ -4,7 +4,6 @@ Images are warped within their own plane: what is drawn from the next slice, 10 
 """
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from PhaseFlowCore.geometry.fields import compose, integrate, warp
-from PhaseFlowCore.geometry.grids import blurred, ramp, resample_vectors
+from PhaseFlowCore.geometry.grids import blurred, resample_vectors, tapered
 from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
 from PhaseFlowCore.geometry.morphing import lost_detail, mismatch, morph
 from PhaseFlowCore.methods.interface import Motion
@@ -53,8 +52,7 @@ class Bridges:
         self._grid = study.layout.grid.window(*self.box)
         steps = np.abs(np.diff(motion.emptied, append=motion.emptied[0])) + _TIME_WEIGHT / study.frame_count
         self._travelled = np.concatenate([[0], np.tile(steps, 2).cumsum()])
-        down, across = (ramp(torch.arange(length, device=device), 0, _EDGE_PIXELS) for length in self._grid.shape)
-        self._inside = (down * down.flip(0))[:, None] * across * across.flip(0)  # so that the box leaves no seam
+        self._inside = tapered(self._grid.shape, _EDGE_PIXELS).to(device)  # so that the box leaves no seam
 
     def across(self, index: int, start: int, end: int) -> Bridge:
         """Return the bridge between two images of a slice. `end` may lie in the next cycle."""
@@ -126,15 +124,13 @@ def filled(study: Study, motion: Motion, device: torch.device, progress: Progres
     bridges, count, has_image = Bridges(study, motion, device), study.frame_count, study.record.has_image
     for index in np.flatnonzero(study.record.has_slice).tolist():
         progress("Filling the missing images", 0.75 + 0.1 * index / len(has_image))
-        known = np.flatnonzero(has_image[index]).tolist()
-        for start, end in pairwise([*known, known[0] + count]):
-            if end - start > 1:
-                bridge = bridges.across(index, start, end)
-                ends, frames = [start, end % count], np.arange(start + 1, end) % count
-                study.labels[index, frames] = _labels(study.labels[index, ends], bridge, bridges.box)
-                if draws_images:
-                    images = to_planes(study.images[index, ends]).to(device)
-                    study.images[index, frames] = as_type(_images(images, bridge, bridges.box), study.images.dtype)
+        for start, end in study.record.gaps(index):
+            bridge = bridges.across(index, start, end)
+            ends, frames = [start, end % count], np.arange(start + 1, end) % count
+            study.labels[index, frames] = _labels(study.labels[index, ends], bridge, bridges.box)
+            if draws_images:
+                images = to_planes(study.images[index, ends]).to(device)
+                study.images[index, frames] = as_type(_images(images, bridge, bridges.box), study.images.dtype)
     gaps = ~has_image & has_image.any(1, keepdims=True)
     record = study.record.updated(gaps, labels="predicted").updated(gaps & draws_images, origin="filled")
     return replace(study, record=record)

@@ -5,6 +5,7 @@ Whatever calls an image acquired or a value measured derives that here.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -128,6 +129,12 @@ class Record:
     def has_slice(self) -> np.ndarray:
         """Return the (slices,) that have an image in any frame."""
         return np.asarray(self.has_image.any(1))
+
+    def gaps(self, index: int) -> list[tuple[int, int]]:
+        """Return the frames with images on either side of each gap in a slice. The second may lie in the next cycle."""
+        known = np.flatnonzero(self.has_image[index]).tolist()
+        ends = pairwise(known + [frame + self.shape[1] for frame in known[:1]])
+        return [(start, end) for start, end in ends if end - start > 1]
 
     @property
     def is_given(self) -> np.ndarray:
