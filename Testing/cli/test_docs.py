@@ -41,14 +41,13 @@ def named_in(page):
 @pytest.fixture
 def example_inputs(tmp_path, beat):
     ed, cine = beat.cine.frame(0), beat.cine
-    files = {"ed": ed.voxels, "patient_ed": ed.voxels, "cine": cine.voxels, "mask": beat.labels[..., 0]}
-    files["es"] = cine.voxels[..., 2]
+    files = {"ed": ed.voxels, "cine": cine.voxels, "es": cine.voxels[..., 2]}
     for name, voxels in files.items():
         write_nifti(tmp_path / f"{name}.nii.gz", voxels, ed.affine, synthetic=False)
     export_cine(tmp_path / "study", cine.voxels, ed, kinds="acquired")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/command-line.md", "docs/cohorts.md"])
 def test_the_commands_run(phaseflow, example_inputs, page):
     ran = 0
     for language, block in blocks(page):
@@ -62,7 +61,7 @@ def test_the_commands_run(phaseflow, example_inputs, page):
     assert ran
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md", "docs/contributing.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python-api.md"])
 def test_the_python_examples_run(example_inputs, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(block for language, block in blocks(page) if language == "python")
@@ -93,12 +92,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_every_flag_and_manifest_column_is_documented(phaseflow, capsys, job):
+def test_every_manifest_column_is_documented():
+    assert set(SETTINGS) <= named_in("docs/cohorts.md")
+
+
+@pytest.mark.parametrize(("command", "page"), [("train", "training"), ("evaluate", "experiment"), ("experiment",) * 2])
+def test_every_flag_of_the_research_commands_is_documented(phaseflow, capsys, command, page):
     with pytest.raises(SystemExit):
-        phaseflow(job, "--help")
-    flags = set(re.findall(r"^  (?:-o DIR, )?(--[a-z-]+)", capsys.readouterr().out, re.MULTILINE)) - {"--help"}
-    assert len(flags) > 10 and flags | set(SETTINGS) <= named_in("docs/command-line.md")
+        phaseflow(command, "--help")
+    flags = set(re.findall(r"^  (--[a-z-]+)", capsys.readouterr().out, re.MULTILINE))
+    assert len(flags) > 4 and flags <= set(re.findall(r"--[a-z-]+", text_of(f"docs/{page}.md")))
 
 
 def test_every_file_key_and_column_is_documented(tmp_path, result_of):

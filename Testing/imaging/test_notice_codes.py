@@ -1,25 +1,27 @@
-"""The manual's table of warnings agrees with the code's. Running this module rewrites the manual's table."""
+"""The manual's list of warnings agrees with the code's table. Running this module rewrites the list."""
 
 import re
 from pathlib import Path
 
 from PhaseFlowCore.notices import CODES
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs/inputs.md"
-TABLES = re.compile(r"### About the file\n.*?(?=^## )", re.DOTALL | re.MULTILINE)
+MANUAL = Path(__file__).resolve().parents[2] / "docs/warnings.md"
+SECTIONS = re.compile(r"^## .*", re.DOTALL | re.MULTILINE)
 
 
-def tables():
+def sections():
     lines = []
     for subject, codes in CODES.items():
-        lines += [f"### About {subject.lower()}", "", "| Code | Severity | When |", "| --- | --- | --- |"]
-        lines += [*(f"| `{code}` | {severity} | {meaning} |" for code, (severity, meaning) in codes.items()), ""]
-    return "\n".join(lines) + "\n"
+        lines += [f"## About {subject.lower()}", ""]
+        for wanted, heading in (("review", "These call for review:"), ("note", "These are notes:")):
+            items = [f"- `{code}`: {meaning}" for code, (severity, meaning) in codes.items() if severity == wanted]
+            lines += [heading, "", *items, ""] if items else []
+    return "\n".join(lines)
 
 
 def test_the_manual_lists_every_code_with_its_severity_and_meaning():
-    assert TABLES.findall(MANUAL.read_text(encoding="utf-8")) == [tables()]
+    assert SECTIONS.findall(MANUAL.read_text(encoding="utf-8")) == [sections()]
 
 
 if __name__ == "__main__":
-    MANUAL.write_text(TABLES.sub(lambda _: tables(), MANUAL.read_text(encoding="utf-8")), encoding="utf-8")
+    MANUAL.write_text(SECTIONS.sub(lambda _: sections(), MANUAL.read_text(encoding="utf-8")), encoding="utf-8")
