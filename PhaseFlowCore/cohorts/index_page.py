@@ -6,12 +6,9 @@ The inputs' paths, the errors that quote them and the user's columns stay in the
 import os
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
-
-from jinja2 import Template
 
 from PhaseFlowCore.results.saving import REPORT, THUMBNAIL
 from PhaseFlowCore.results.style import number
@@ -58,7 +55,8 @@ def write_index(table: Path, rows: Iterable[Mapping[str, Any]], folders: Mapping
     for row in rows:
         group = "failed" if row["status"] != "done" else "review" if row.get("needs_review") == "true" else "done"
         groups[group].append(_case(row, None if group == "failed" else folders.get(row["case"])))
-    page = _template().render(groups=groups, table=table.name, signature=_SIGNATURE)
+    template = html_templates(__package__).get_template("index.html.jinja")
+    page = template.render(groups=groups, table=table.name, signature=_SIGNATURE)
     write_whole(path, page.encode(errors="xmlcharrefreplace"), keep_on_refusal=False)
 
 
@@ -80,8 +78,3 @@ def _case(row: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
         "report": address(REPORT),
         "thumbnail": address(THUMBNAIL),
     }
-
-
-@cache
-def _template() -> Template:
-    return html_templates(__package__).get_template("index.html.jinja")

@@ -65,9 +65,17 @@ def needs_cine(result: Result, exports: Collection[str]) -> bool:
     return ("seg" in exports and lacks_key_frames) or ("sr" in exports and not originals)
 
 
-def write_cine(folder: Path, result: Result, heart_rate: float | None) -> None:
-    """Write the cine as one MR series. Without a `heart_rate`, only acquired images state their times."""
-    record, curves = result.record, result.curves
+def write_dicom(folder: Path, result: Result, names: Collection[str]) -> None:
+    """Write those of dicom/, seg/ and sr.dcm that are in `names` into a result's folder."""
+    if "dicom" in names:
+        _write_cine(folder / "dicom", result)
+    if "seg" in names or "sr.dcm" in names:
+        _write_derived(folder, result, names)
+
+
+def _write_cine(folder: Path, result: Result) -> None:
+    """Write the cine as one MR series. At an assumed heart rate, only acquired images state their times."""
+    record, curves, heart_rate = result.record, result.curves, result.known_heart_rate
     fractions = curves.time_s * result.summary["heart_rate_bpm"] / 60
     write_dicom_cine(
         folder,
@@ -81,8 +89,7 @@ def write_cine(folder: Path, result: Result, heart_rate: float | None) -> None:
     )
 
 
-def write_derived(folder: Path, result: Result, names: Collection[str]) -> None:
-    """Write those of seg/ and sr.dcm that are in `names` into a result's folder, after any dicom/."""
+def _write_derived(folder: Path, result: Result, names: Collection[str]) -> None:
     with lenient():
         originals, exported = _originals(result), {}
         study = new_series(result.ed, None, result.record.shape[1], "")

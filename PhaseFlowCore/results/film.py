@@ -1,108 +1,54 @@
-"""The beating slices of a result with their contours, drawn once for the GIF, the MP4 and the report.
+"""A result's images with their contours, as the preview, the thumbnail, the report and Slicer's mosaic show them.
 
 Pictures are indices into one palette, so that nothing flickers in a GIF.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from PhaseFlowCore.results.origins import ABSENT, key_frames
+from PhaseFlowCore.results.drawing import Drawing, font
+from PhaseFlowCore.results.origins import ABSENT, ACQUIRED, key_frames
 from PhaseFlowCore.results.result import Result
-from PhaseFlowCore.results.style import (
-    LV_COLOUR,
-    MARK_COLOUR,
-    MYOCARDIUM_COLOUR,
-    NIGHT,
-    NIGHT_FAINT,
-    RV_COLOUR,
-    Colour,
-    blend,
-)
+from PhaseFlowCore.results.style import LV_COLOUR, MARK_COLOUR, MYOCARDIUM_COLOUR, NIGHT, RV_COLOUR, Colour, blend
 from PhaseFlowCore.results.summary import ed_index
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 SIDE = 264
 """The width and height of a slice's picture, in pixels."""
-# Browsers slow a GIF down to 10 pictures a second if it asks for more than 50.
-_MOST_PICTURES_A_SECOND = 50
-_MOST_PICTURES = 60
 
 # The palette holds greys, and then each colour faded into four backgrounds.
 GREY_STEP, TRANSPARENT, _OPACITIES = 4, 255, 8
 _GREYS = range(0, 256, GREY_STEP)
 _COLOURS = (LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR, MARK_COLOUR)
-_UNDER = (NIGHT, (88, 88, 88), NIGHT_FAINT, (232, 232, 232))
-_ENTRIES = [
-    *((level, level, level) for level in _GREYS),
-    *(
-        blend(under, over, (step + 1) / _OPACITIES)
-        for over in _COLOURS
-        for under in _UNDER
-        for step in range(_OPACITIES)
-    ),
+_UNDER = (NIGHT.paper, (88, 88, 88), NIGHT.faint, (232, 232, 232))
+_FADES = [
+    (under, over, step / _OPACITIES) for over in _COLOURS for under in _UNDER for step in range(1, _OPACITIES + 1)
 ]
-_PALETTE = bytes(channel for entry in _ENTRIES for channel in entry)
+_PALETTE = np.array([*((level,) * 3 for level in _GREYS), *(blend(*fade) for fade in _FADES)], np.uint8)
 
 _LEVELS = {"Base": 0.19, "Middle": 0.5, "Apex": 0.75}
-CONTOURS = (((RV,), RV_COLOUR), ((MYOCARDIUM, LV), MYOCARDIUM_COLOUR), ((LV,), LV_COLOUR))
-"""The labels that each contour encloses, and its colour."""
-_WALLS_RADIUS = 0.44
+CONTOURS = (
+    ("RV cavity", (RV,), RV_COLOUR),
+    ("Epicardium", (MYOCARDIUM, LV), MYOCARDIUM_COLOUR),
+    ("LV cavity", (LV,), LV_COLOUR),
+)
+"""Each contour's name, the labels that it encloses and its colour, in the order of drawing."""
+_WALLS_RADIUS, _LABEL_HEIGHT = 0.44, 20
 _FIELD_PER_HEART, _WHITE_PER_BLOOD = 1.4, 1.2
 # The first two are in the picture's pixels. A blurred mask crosses half its height on the contour.
 _BLUR, _HALF_WIDTH, _LEAST_BLUR_VOXELS = 3.2, 0.85, 1.0
 
 
-class Reel(NamedTuple):
-    """One slice, with a picture and a tag for each of the film's frames."""
-
-    caption: str
-    pictures: np.ndarray
-    """(n, SIDE, SIDE) indices into the palette."""
-    tags: list[str]
-
-
 class Film:
-    """Up to three slices over one cycle."""
+    """Square pictures around the heart, SIDE pixels wide, with the same millimetres a pixel in both directions."""
 
     def __init__(self, result: Result) -> None:
-        self.result = result
-        self.cycle_s = 60 / result.summary["heart_rate_bpm"]
-        total = result.cine.shape[3]
-        shown = min(total, int(self.cycle_s * _MOST_PICTURES_A_SECOND), _MOST_PICTURES)
-        self.frames = [index * total // shown for index in range(shown)]
-        """The frames that are shown. They are evenly spread, but include ED, ES and the stack that was given."""
-        wanted = {*key_frames(result).values(), result.summary["input_frame"] or 0}
-        for frame in wanted - set(self.frames):
-            spare = min(set(self.frames) - wanted, key=lambda other: abs(other - frame))
-            self.frames = sorted({*self.frames, frame} - {spare})
-
-    @cached_property
-    def views(self) -> "SliceViews":
-        """Return the source of every slice's pictures."""
-        return SliceViews(self.result, SIDE)
-
-    @cached_property
-    def reels(self) -> list[Reel]:
-        """Return the slices from base to apex."""
-        return [self.reel(caption, index, self.frames) for caption, index in self.views.slices.items()]
-
-    def reel(self, caption: str, slice_index: int, frames: list[int]) -> Reel:
-        """Return any frames of any slice."""
-        pictures, tags = self.views.pictures(slice_index, frames), self.result.record.tags[slice_index, frames]
-        pictures[tags == ABSENT] = 0  # a placeholder is not this slice at this time
-        return Reel(caption, pictures, tags.tolist())
-
-
-class SliceViews:
-    """Square pictures around the heart, `side` pixels wide, with the same millimetres a pixel in both directions."""
-
-    def __init__(self, result: Result, side: int) -> None:
-        self._side = side
+        self.result, self._tags = result, result.record.tags
         self._cine, self._labels, spacing, directions = _upright(result)
         record, ed = result.record, ed_index(result.summary)
         at_ed, is_missing = self._labels[..., ed], record["origin"] == "missing"
@@ -133,37 +79,51 @@ class SliceViews:
             white = min(white, self._black + _WHITE_PER_BLOOD * (np.percentile(shown[known & heart], 99) - self._black))
         self._gain = 255 / (white - self._black) if white > self._black else 0.0
 
-    def pictures(self, slice_index: int, frames: list[int]) -> np.ndarray:
-        """Return one slice as (frames, side, side) indices into the palette."""
-        pictures = self.greys(slice_index, frames, (self._side, self._side)) // GREY_STEP
+    def pictures(self, slice_index: int, frames: list[int], caption: str = "", inset: int = 0) -> np.ndarray:
+        """Return one slice as (frames, SIDE, SIDE) indices into the palette.
+
+        Each has its contours, its tag and any `caption`. The last two lie `inset` pixels from the left corners.
+        """
+        pictures = self.greys(slice_index, frames, (SIDE, SIDE)) // GREY_STEP
         labels = self.labels(slice_index, frames, self.shape)
-        for members, colour in CONTOURS:
+        for _, members, colour in CONTOURS:
             self._outline(pictures, np.isin(np.arange(256), members)[labels], _overlays(colour))
+        for picture, tag in zip(pictures, self._tags[slice_index, frames], strict=True):
+            if tag == ABSENT:
+                picture[:] = 0  # a placeholder is not this slice at this time
+            write_label(picture[SIDE - inset - _LABEL_HEIGHT :, inset:], tag, is_marked=tag != ACQUIRED)
+            if caption:
+                write_label(picture[inset:, inset:], caption)
         return pictures
+
+    def stills(self, slice_index: int) -> list[Image.Image]:
+        """Return a slice at ED and at ES in RGB."""
+        pictures = self.pictures(slice_index, list(key_frames(self.result).values()))
+        return [picture_of(picture).convert("RGB") for picture in pictures]
 
     def greys(self, slice_index: int, frames: list[int], shape: Sequence[int]) -> np.ndarray:
         """Return one slice without contours, as (frames, *shape) uint8."""
         greys = (self._within(self._cine, slice_index, frames).astype(np.float32) - self._black) * self._gain
-        greys = self._padded(np.nan_to_num(greys).clip(0, 255).astype(np.uint8))
-        return _resized(greys, tuple(shape[::-1]), Image.Resampling.BICUBIC)
+        return self._fitted(np.fmin(np.fmax(greys, 0), 255).astype(np.uint8), shape, Image.Resampling.BICUBIC)
 
     def labels(self, slice_index: int, frames: list[int], shape: Sequence[int]) -> np.ndarray:
         """Return the labels of the same field, as (frames, *shape) uint8."""
-        labels = self._padded(self._within(self._labels, slice_index, frames))
-        return _resized(labels, tuple(shape[::-1]), Image.Resampling.NEAREST)
+        return self._fitted(self._within(self._labels, slice_index, frames), shape, Image.Resampling.NEAREST)
 
     def _within(self, array: np.ndarray, slice_index: int, frames: list[int]) -> np.ndarray:
         return np.moveaxis(array[self._rows, self._columns, slice_index], 2, 0)[frames]
 
-    def _padded(self, planes: np.ndarray) -> np.ndarray:
+    def _fitted(self, planes: np.ndarray, shape: Sequence[int], resampling: Image.Resampling) -> np.ndarray:
+        """Pad what the image holds of the field, and resize it."""
         before = np.maximum(-self._corner, 0)
-        return np.pad(planes, [(0, 0), *zip(before, self._size - before - planes.shape[1:], strict=True)])
+        planes = np.pad(planes, [(0, 0), *zip(before, self._size - before - planes.shape[1:], strict=True)])
+        return planes if list(shape) == self.shape else _resized(planes, tuple(shape[::-1]), resampling)
 
     def _outline(self, pictures: np.ndarray, masks: np.ndarray, colours: np.ndarray) -> None:
         """Blur (t, rows, columns) `masks` while they are small, and enlarge only the box that holds them."""
         if not (held := np.argwhere(masks.any(0))).size:
             return
-        zoom = self._side / self._size
+        zoom = SIDE / self._size
         blur = np.maximum(_BLUR / zoom, _LEAST_BLUR_VOXELS)
         margin = np.ceil(blur).astype(int) + 2
         start, stop = np.maximum(held.min(0) - margin, 0), np.minimum(held.max(0) + 1 + margin, self._size)
@@ -180,7 +140,7 @@ class SliceViews:
         faintest = np.uint8(np.flatnonzero(opacity)[0])
         on_line = np.flatnonzero(levels - faintest < np.uint8(np.count_nonzero(opacity)))  # lower ones wrap round
         frame, row, column = np.unravel_index(on_line, levels.shape)
-        at = (frame * self._side + row + low[0]) * self._side + column + low[1]
+        at = (frame * SIDE + row + low[0]) * SIDE + column + low[1]
         flat = pictures.reshape(-1)
         flat[at] = colours[flat[at], opacity.astype(int)[levels.reshape(-1)[on_line]] - 1]
 
@@ -252,20 +212,34 @@ def _chosen_slices(labels: np.ndarray, interest: np.ndarray) -> dict[str, int]:
 def picture_of(indices: np.ndarray) -> Image.Image:
     """Return (rows, columns) uint8 indices into the palette as a picture."""
     picture = Image.fromarray(indices)
-    picture.putpalette(_PALETTE.ljust(3 * 256, b"\0"))
+    picture.putpalette(_PALETTE.tobytes().ljust(3 * 256, b"\0"))
     return picture
 
 
-def indices_of(picture: Image.Image) -> np.ndarray:
-    """Return the (rows, columns) palette indices that are nearest to an RGB picture."""
+def indices_of(drawing: Drawing) -> np.ndarray:
+    """Return a drawing as the nearest (rows, columns) indices into the palette."""
     model = Image.new("P", (1, 1))
-    model.putpalette(_PALETTE)
-    return np.asarray(picture.quantize(palette=model, dither=Image.Dither.NONE))
+    model.putpalette(_PALETTE.tobytes())
+    return np.asarray(drawing.picture().quantize(palette=model, dither=Image.Dither.NONE))
 
 
+def write_label(picture: np.ndarray, text: str, is_marked: bool = False) -> None:
+    """Write a text on its own ground into the top left corner of (rows, columns) indices into the palette."""
+    label = _label(text, is_marked)
+    picture[: label.shape[0], : label.shape[1]] = label
+
+
+@cache
+def _label(text: str, is_marked: bool) -> np.ndarray:
+    inks = NIGHT._replace(paper=MARK_COLOUR, ink=NIGHT.paper) if is_marked else NIGHT
+    drawing = Drawing((round(font(13).getlength(text)) + 12, _LABEL_HEIGHT), inks=inks)
+    drawing.text((6, _LABEL_HEIGHT / 2), text, 13, "lm", inks.ink)
+    return indices_of(drawing)
+
+
+@cache
 def _overlays(colour: Colour) -> np.ndarray:
-    """Return for each index those of `colour` laid over it, from faint to opaque: (256, opacities)."""
-    brightness = np.frombuffer(_PALETTE.ljust(3 * 256, b"\0"), np.uint8).reshape(-1, 3).mean(1)
-    nearest = np.abs(brightness[:, None] - [under[0] for under in _UNDER]).argmin(1)
+    """Return for each index those of `colour` laid over it, from faint to opaque: (indices, opacities)."""
+    nearest = np.abs(_PALETTE.mean(1)[:, None] - [under[0] for under in _UNDER]).argmin(1)
     first = len(_GREYS) + (_COLOURS.index(colour) * len(_UNDER) + nearest) * _OPACITIES
     return (first[:, None] + np.arange(_OPACITIES)).astype(np.uint8)

@@ -18,7 +18,7 @@ RESEARCH_AID = "This is a research aid, never a diagnosis."
 SET_BY_USER = "set by you"
 
 _EF_ORIGINS = {"user": SET_BY_USER, "sampled": "one random draw", "measured": "set to the cine's own"}
-_HEART_RATE_ORIGINS = {"user": SET_BY_USER, "input": "from the input", "assumed": "assumed"}
+HEART_RATE_ORIGINS = {"user": SET_BY_USER, "input": "from the input", "assumed": "assumed"}
 APPEARANCES = {
     "generated": "The synthesized images are generated: a network repainted the warp, so fine detail is not real.",
     "warp": "The synthesized images are a pure warp of the acquired ones.",
@@ -54,7 +54,7 @@ def headlines(summary: Mapping[str, Any]) -> list[Headline]:
         lines.append(Headline("Cine's own", f"{of_cine:.1f}%", "measured", f"measured LV {change}", "measured"))
     if summary["job"] == "measure" and summary["heart_rate_source"] == "assumed":
         return lines
-    origin = _HEART_RATE_ORIGINS[summary["heart_rate_source"]]
+    origin = HEART_RATE_ORIGINS[summary["heart_rate_source"]]
     return [*lines, Headline("Heart rate", f"{summary['heart_rate_bpm']:.0f} bpm", None, origin, origin)]
 
 

@@ -58,6 +58,16 @@ class Result:
         return self.record.is_real
 
     @property
+    def cycle_s(self) -> float:
+        """Return the length of the beat in seconds, at a heart rate that may only be assumed."""
+        return 60 / self.summary["heart_rate_bpm"]
+
+    @property
+    def known_heart_rate(self) -> float | None:
+        """Return the beats a minute, or None for an assumed rate, which only sets the speed of playback."""
+        return None if self.summary["heart_rate_source"] == "assumed" else self.summary["heart_rate_bpm"]
+
+    @property
     def motion_source(self) -> Source:
         """Return what the segments' thickening and strain rest on."""
         return self.summary["sources"]["ef_percent"]
@@ -70,7 +80,7 @@ class Result:
     @property
     def timing_source(self) -> Source:
         """Return what the segments' times to peak rest on: every frame, and the heart rate."""
-        return "predicted" if self.summary["heart_rate_source"] == "assumed" else self.record.source()
+        return self.record.source() if self.known_heart_rate else "predicted"
 
     def fields(self, direction: Literal["forward", "backward"] = "forward") -> np.ndarray:
         """Return the motion as (x, y, z, t, 3) float32 RAS millimetres on the image's own grid.

@@ -9,13 +9,24 @@ from PhaseFlowCore.study.record import Source
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
 
+
+class Inks(NamedTuple):
+    """The colours of a drawing."""
+
+    paper: Colour
+    grid: Colour
+    faint: Colour
+    ink: Colour
+    lv: Colour
+    rv: Colour
+
+
 LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR, MARK_COLOUR = (255, 99, 88), (96, 214, 140), (80, 168, 255), (255, 200, 64)
-"""These are for dark backgrounds, as are the next."""
-NIGHT, NIGHT_GRID, NIGHT_FAINT, NIGHT_INK = (16, 16, 16), (48, 48, 48), (160, 160, 160), (240, 240, 240)
+"""These are for dark backgrounds."""
 PAPER, GRID, FAINT, INK = (255, 255, 255), (221, 226, 232), (88, 101, 116), (24, 34, 46)
 MEASURED_INK, PREDICTED_INK = (16, 74, 122), (150, 78, 0)
-DASH = (5, 4)
-"""The lengths of a dash and of the gap after it."""
+DAY = Inks(PAPER, GRID, FAINT, INK, (176, 32, 40), (52, 132, 206))
+NIGHT = Inks((16, 16, 16), (48, 48, 48), (160, 160, 160), (240, 240, 240), LV_COLOUR, RV_COLOUR)
 GLYPHS: dict[Source, str] = {"measured": "●", "partly predicted": "◐", "predicted": "○"}
 
 # Each runs from the lightest shade to the darkest. They are fixed, so that patients can be compared.

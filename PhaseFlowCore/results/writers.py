@@ -4,6 +4,7 @@ import csv
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,17 +28,15 @@ def write_files(folder: Path, result: Result, names: Collection[str], fingerprin
     times, affine, film = _known_times(result), result.ed.affine, Film(result)
     interval = None if times is None else float(times[1] - times[0])
     synthetic = origin_of(result.job, result.record).is_synthetic
-    cine = _without_missing_images(result) if {"cine.nii.gz", "cine.seq.nrrd"} & set(names) else result.cine
+    nifti = partial(write_nifti, affine=affine, frame_interval_s=interval, synthetic=synthetic)
+    sequence = partial(write_volume_sequence, affine=affine, times_s=times, synthetic=synthetic)
+    fields = partial(write_displacement_sequence, times_s=times, synthetic=synthetic)
     compressed: dict[str, Callable[[Path], None]] = {
-        "cine.nii.gz": lambda path: write_nifti(path, cine, affine, frame_interval_s=interval, synthetic=synthetic),
-        "displacement.seq.nrrd": lambda path: write_displacement_sequence(
-            path, result.displacement, times, synthetic=synthetic
-        ),
-        "labels.nii.gz": lambda path: write_nifti(
-            path, result.labels, affine, frame_interval_s=interval, synthetic=synthetic
-        ),
-        "cine.seq.nrrd": lambda path: write_volume_sequence(path, cine, affine, times, synthetic=synthetic),
-        "labels.seq.nrrd": lambda path: write_volume_sequence(path, result.labels, affine, times, synthetic=synthetic),
+        "cine.nii.gz": lambda path: nifti(path, _without_missing_images(result)),
+        "labels.nii.gz": lambda path: nifti(path, result.labels),
+        "cine.seq.nrrd": lambda path: sequence(path, _without_missing_images(result)),
+        "labels.seq.nrrd": lambda path: sequence(path, result.labels),
+        "displacement.seq.nrrd": lambda path: fields(path, result.displacement),
     }
     others: dict[str, Callable[[Path], None]] = {
         "volumes.csv": lambda path: _write_table(path, _volumes(result)),
@@ -56,18 +55,16 @@ def write_files(folder: Path, result: Result, names: Collection[str], fingerprin
         for name in filter(others.__contains__, names):
             others[name](folder / name)
         if {"dicom", "seg", "sr.dcm"} & set(names):
-            _write_dicom(folder, result, names)
+            from PhaseFlowCore.results.dicom import write_dicom  # pydicom is slow to import
+
+            write_dicom(folder, result, names)
         for future in compressing:
             future.result()
 
 
-def _known_rate(result: Result) -> float | None:
-    """An assumed rate only sets the speed of playback. In an image file it would be read back as the patient's."""
-    return None if result.summary["heart_rate_source"] == "assumed" else result.summary["heart_rate_bpm"]
-
-
 def _known_times(result: Result) -> np.ndarray | None:
-    return result.curves.time_s if result.curves.is_timed and _known_rate(result) else None
+    """An assumed rate in an image file would be read back as the patient's."""
+    return result.curves.time_s if result.curves.is_timed and result.known_heart_rate else None
 
 
 def _without_missing_images(result: Result) -> np.ndarray:
@@ -77,15 +74,6 @@ def _without_missing_images(result: Result) -> np.ndarray:
     cine = result.cine.copy(order="K")
     np.moveaxis(cine, (result.ed.slice_axis, 3), (0, 1))[missing] = 0
     return cine
-
-
-def _write_dicom(folder: Path, result: Result, names: Collection[str]) -> None:
-    from PhaseFlowCore.results import dicom  # pydicom is slow to import
-
-    if "dicom" in names:
-        dicom.write_cine(folder / "dicom", result, _known_rate(result))
-    if "seg" in names or "sr.dcm" in names:
-        dicom.write_derived(folder, result, names)
 
 
 def _volumes(result: Result) -> Columns:

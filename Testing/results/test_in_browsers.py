@@ -153,9 +153,9 @@ def test_the_contour_lies_on_the_labels_edge_and_can_be_hidden(page, cohort, res
     result = results["complete"]
     page.value("document.querySelector('[aria-label=\"Slice 1\"]').click()")
     page.press("s")
-    views, contour = Film(result).views, painted(page, LV_COLOUR)
-    cavity = np.argwhere(views.labels(1, [result.summary["es_frame"]], views.shape)[0] == LV)
-    edges = np.array([contour.min(0), contour.max(0)]) * views.shape
+    film, contour = Film(result), painted(page, LV_COLOUR)
+    cavity = np.argwhere(film.labels(1, [result.summary["es_frame"]], film.shape)[0] == LV)
+    edges = np.array([contour.min(0), contour.max(0)]) * film.shape
     np.testing.assert_allclose(edges, [cavity.min(0), cavity.max(0) + 1], atol=0.5)
     page.press("c")
     assert not len(painted(page, LV_COLOUR))

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -7,10 +6,11 @@ from PIL import Image, ImageSequence
 
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.notices import Notice
-from PhaseFlowCore.results.chart import Chart, Inks
-from PhaseFlowCore.results.film import Film, SliceViews, picture_of
-from PhaseFlowCore.results.preview import pages, write_gif, write_thumbnail
-from PhaseFlowCore.results.style import LV_COLOUR, MARK_COLOUR, RV_COLOUR
+from PhaseFlowCore.results.drawing import round_ticks
+from PhaseFlowCore.results.film import SIDE, Film, picture_of, write_label
+from PhaseFlowCore.results.plots import volumes_drawing
+from PhaseFlowCore.results.preview import pages, shown_frames, write_gif, write_thumbnail
+from PhaseFlowCore.results.style import DAY, LV_COLOUR, MARK_COLOUR, RV_COLOUR
 from Testing.results.known_results import gap, known_result, small_beat
 
 
@@ -32,16 +32,15 @@ def saved_differently(result, order, flipped):
 def test_the_same_heart_saved_differently_looks_the_same(order, flipped):
     result = known_result()
     for wall in (result.wall, None):
-        plain, other = (
-            Film(replace(each, wall=wall)).reels for each in (result, saved_differently(result, order, flipped))
-        )
-        assert np.array_equal([reel.pictures for reel in plain], [reel.pictures for reel in other])
+        films = [Film(replace(each, wall=wall)) for each in (result, saved_differently(result, order, flipped))]
+        plain, other = ([film.pictures(index, [*range(5)]) for index in film.slices.values()] for film in films)
+        assert np.array_equal(plain, other)
 
 
 def test_the_ventricle_is_round_with_the_rv_on_its_left_although_pixels_are_not_square():
-    views = SliceViews(known_result(beat=small_beat(2, (110, 50, 5), (1.3, 2.6, 18.0))), 264)
-    assert views.slices == {"Base, slice 0": 0, "Middle, slice 2": 2, "Apex, slice 4": 4}
-    lv, rv = (where(picture_of(views.pictures(2, [0])[0]), colour) for colour in (LV_COLOUR, RV_COLOUR))
+    film = Film(known_result(beat=small_beat(2, (110, 50, 5), (1.3, 2.6, 18.0))))
+    assert film.slices == {"Base, slice 0": 0, "Middle, slice 2": 2, "Apex, slice 4": 4}
+    lv, rv = (where(picture_of(film.pictures(2, [0])[0]), colour) for colour in (LV_COLOUR, RV_COLOUR))
     height, width = np.ptp(lv, axis=0)
     assert height / width == pytest.approx(1.06, abs=0.1)
     assert rv[:, 1].mean() < lv[:, 1].min()
@@ -62,14 +61,14 @@ def test_neither_a_spike_nor_a_nan_nor_the_intensity_scale_changes_the_window():
     cine = result.cine * np.float32(1e-4)
     cine[20, 20, 1], cine[21, 20, 1] = 1e6, np.nan
     plain, scaled = (
-        np.asarray(picture_of(SliceViews(each, 64).pictures(2, [0])[0]).convert("L"), int)
+        np.asarray(picture_of(Film(each).pictures(2, [0])[0]).convert("L"), int)
         for each in (result, replace(result, cine=cine))
     )
     assert np.percentile(np.abs(plain - scaled), 99) <= 4
 
 
 def test_a_single_slice_is_shown_once():
-    assert SliceViews(known_result(beat=small_beat(2, (48, 40, 1))), 64).slices == {"Slice 0": 0}
+    assert Film(known_result(beat=small_beat(2, (48, 40, 1)))).slices == {"Slice 0": 0}
 
 
 def test_the_gif_holds_each_page_exactly(tmp_path):
@@ -82,7 +81,8 @@ def test_the_gif_holds_each_page_exactly(tmp_path):
 def test_a_contour_lies_on_its_labels_edge():
     result = known_result(beat=small_beat(2, (110, 110, 5), (1.3, 1.3, 18.0)))
     marked = replace(result, cine=100 * (result.labels == 3))
-    picture = picture_of(SliceViews(marked, 264).pictures(2, [0])[0])
+    picture = picture_of(Film(marked).pictures(2, [0])[0])
+    picture = picture.crop((0, 0, SIDE, SIDE - 20))  # the tag's letters are white too
     contour, cavity = where(picture, LV_COLOUR), where(picture, (252, 252, 252))
     assert contour.min(0) == pytest.approx(cavity.min(0) - 1, abs=2)
     assert contour.max(0) == pytest.approx(cavity.max(0) + 1, abs=2)
@@ -98,41 +98,44 @@ def test_a_contour_lies_on_its_labels_edge():
 )
 def test_each_image_says_whether_it_was_acquired(job, is_synthetic, real, missing):
     film = Film(known_result(job, [(np.s_[2:4, 3], gap(job))], synthetic_input=is_synthetic))
-    assert [reel.tags for reel in film.reels] == [[real] * 5, [real] * 3 + [missing, real], [real] * 5]
-    assert film.reels[1].pictures[3].any() == (job == "complete")
+    shown = np.array([film.pictures(index, [*range(5)]) for index in film.slices.values()])
+    for pictures, tags in zip(shown, [[real] * 5, [real] * 3 + [missing, real], [real] * 5], strict=True):
+        for picture, tag in zip(pictures, tags, strict=True):
+            write_label(expected := picture[-20:].copy(), tag, is_marked=tag != "ACQUIRED")
+            assert np.array_equal(picture[-20:], expected)
+    assert shown[1, 3, :-20].any() == (job == "complete")
     amber = [len(where(picture_of(page[42:306]), MARK_COLOUR)) > 300 for page in pages(film)]
     assert amber == [is_synthetic] * 3 + [True, is_synthetic]
 
 
 @pytest.mark.parametrize(("code", "is_marked"), [("series_chosen", False), ("images_ghosted", True)])
 def test_a_measured_cine_is_marked_only_if_it_needs_review(code, is_marked):
-    page = next(pages(Film(known_result("measure", notices=[Notice(code, "Look.")]))))
+    page = pages(Film(known_result("measure", notices=[Notice(code, "Look.")])))[0]
     assert (len(where(picture_of(page), MARK_COLOUR)) > 0) == is_marked
 
 
 @pytest.mark.parametrize("fields", [gap("complete"), {"suspect": "ghosted"}])
 def test_the_slices_with_filled_or_suspect_images_are_shown(fields):
-    assert list(SliceViews(known_result("complete", [(np.s_[[1, 3], 2], fields)]), 64).slices.values()) == [1, 3, 4]
+    assert list(Film(known_result("complete", [(np.s_[[1, 3], 2], fields)])).slices.values()) == [1, 3, 4]
 
 
 def test_a_blank_ed_frame_does_not_darken_the_others():
     result = known_result("measure", [(np.s_[:, 0], gap("measure", "blank"))])
-    views = SliceViews(replace(result, cine=result.cine * (np.arange(5) > 0)), 64)
-    assert np.asarray(picture_of(views.pictures(2, [1])[0]).convert("L")).mean() > 50
+    film = Film(replace(result, cine=result.cine * (np.arange(5) > 0)))
+    assert np.asarray(picture_of(film.pictures(2, [1])[0]).convert("L")).mean() > 50
 
 
 def test_ed_and_es_are_shown_although_other_frames_are_not():
     result = known_result("measure", beat=small_beat(12), heart_rate=300, summary={"ed_frame": 11, "es_frame": 5})
-    assert len(frames := Film(result).frames) == 10 and {5, 11} <= set(frames)
+    assert len(frames := shown_frames(result)) == 10 and {5, 11} <= set(frames)
 
 
 def drawn(result):
     """Return whether each line of the LV's curve is dashed, and whether each of its points is filled."""
-    canvas, inks = Mock(), Inks(*((level,) * 3 for level in range(5)))
-    Chart(result, (400, 200)).draw(canvas, inks)
-    lines = [call.args for call in canvas.line.call_args_list if call.args[0][0][1] > 20 and call.args[1] != inks.grid]
-    dots = [call.args for call in canvas.dot.call_args_list if call.args[0][1] > 20 and call.args[2] == inks.lv]
-    return [line[3:] == (True,) for line in lines if line[1] != inks.rv], [dot[3] == inks.lv for dot in dots]
+    of_lv = [own for _, own in volumes_drawing(result).elements if own.get("stroke") == DAY.lv]
+    lines = [own for own in of_lv if "points" in own and own["points"][0][1] > 20]  # the legend lies above
+    dots = [own for own in of_lv if own.get("cy", 0) > 20]
+    return [bool(line["stroke_dasharray"]) for line in lines], [dot["fill"] == DAY.lv for dot in dots]
 
 
 def test_the_chart_has_measured_points_and_predicted_lines():
@@ -153,3 +156,12 @@ def test_the_thumbnail_marks_its_synthetic_half(tmp_path):
     write_thumbnail(tmp_path / "thumbnail.jpg", Film(known_result()))
     halves = np.split(np.asarray(Image.open(tmp_path / "thumbnail.jpg"), int), 2, axis=1)
     assert [np.abs(half[-3:, :40] - MARK_COLOUR).mean() < 20 for half in halves] == [False, True]
+
+
+def test_a_scale_has_a_few_round_ticks_that_enclose_zero_and_every_value():
+    random = np.random.default_rng(0)
+    for values in [[0], [np.nan, np.inf], *(random.normal(size=(200, 2)) * 10 ** random.uniform(-2, 3, (200, 1)))]:
+        ticks, known = round_ticks(values), np.nan_to_num(values, posinf=0)
+        assert 2 <= len(ticks) <= 6 and 0 in ticks and ticks[0] <= known.min() and known.max() <= ticks[-1]
+    assert round_ticks([212, 260]).tolist() == [0, 100, 200, 300]
+    assert round_ticks([-21, 3]).tolist() == [-30, -20, -10, 0, 10]

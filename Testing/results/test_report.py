@@ -230,10 +230,10 @@ def test_the_walls_are_named_where_they_lie_in_the_picture(turn, hand):
     for name, direction in (("Sep", wall.septum), ("Inf", wall.inferior)):
         x, y, _ = np.rint(centre + np.linalg.solve(result.ed.affine[:3, :3], 30 * direction)).astype(int)
         (cine := np.zeros(result.cine.shape))[x - 2 : x + 3, y - 2 : y + 3] = 1
-        views = Film(replace(result, wall=wall, cine=cine)).views
-        grey, labels = (draw(2, [0], (200, 200))[0] for draw in (views.greys, views.labels))
+        film = Film(replace(result, wall=wall, cine=cine))
+        grey, labels = (draw(2, [0], (200, 200))[0] for draw in (film.greys, film.labels))
         middle = np.argwhere(labels == LV).mean(0)
-        seen, named = np.argwhere(grey > 127).mean(0) - middle, 200 * np.array(views.walls[name][::-1]) - middle
+        seen, named = np.argwhere(grey > 127).mean(0) - middle, 200 * np.array(film.walls[name][::-1]) - middle
         assert seen @ named > 0.98 * np.linalg.norm(seen) * np.linalg.norm(named)
 
 

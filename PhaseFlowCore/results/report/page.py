@@ -1,9 +1,9 @@
 """Gather what the report says, and fill its template."""
 
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from math import ceil
@@ -11,100 +11,57 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import Template
 
+from PhaseFlowCore.metrics.ventricles import INDEXED
 from PhaseFlowCore.notices import counted, spans
 from PhaseFlowCore.options import OPTIONS, Options, flag_of
-from PhaseFlowCore.results.film import Film
-from PhaseFlowCore.results.headlines import (
-    APPEARANCES,
-    RESEARCH_AID,
-    SET_BY_USER,
-    basis_of,
-    group_remark,
-    headlines,
-    warning_messages,
-)
-from PhaseFlowCore.results.origins import ACQUIRED, key_frames, origin_of
-from PhaseFlowCore.results.report.plots import (
-    bullseyes,
-    curves_drawing,
-    image_map,
-    ranges_drawing,
-    simulated_walls,
-    strain_drawings,
-)
+from PhaseFlowCore.results import headlines as words
+from PhaseFlowCore.results import plots
+from PhaseFlowCore.results.film import CONTOURS, Film
+from PhaseFlowCore.results.origins import key_frames, origin_of
 from PhaseFlowCore.results.report.viewer import links, mosaic_columns, stills, viewer_data
 from PhaseFlowCore.results.result import Result
-from PhaseFlowCore.results.style import GLYPHS, LV_COLOUR, MYOCARDIUM_COLOUR, RV_COLOUR, hexadecimal, number
+from PhaseFlowCore.results.style import GLYPHS, hexadecimal, number
 from PhaseFlowCore.results.summary import measurements_by_source
 from PhaseFlowCore.results.templates import html_templates
 from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 
-class _Row(NamedTuple):
-    name: str
-    unit: str
-    key: str
-    digits: int = 0
-    indexed: str = ""
-
-
 class _Column(NamedTuple):
-    side: str
-    """How the keys of its ventricle's measurements begin."""
+    """One ventricle's measured values, or its predicted ones."""
+
+    ventricle: str
     is_measured: bool
     heading: str
-    values: dict[str, float]
+    cells: dict[str, tuple[str, str, str]]
+    """By the keys of _ROWS: a glyph, the value and the indexed value. The first and the last may be empty."""
 
 
-class _Cell(NamedTuple):
-    is_measured: bool
-    value: str = ""
-    indexed: str = ""
-    glyph: str = ""
-
-
-class _Table(NamedTuple):
-    ventricles: dict[str, int]
-    """The number of columns under each heading."""
-    columns: list[_Column]
-    rows: list[tuple[_Row, list[_Cell]]]
-    notes: list[str]
-
-
-_ROWS = (
-    _Row("Ejection fraction", "%", "ef_percent", 1),
-    _Row("ED volume", "mL", "edv_ml", indexed="edv_ml_m2"),
-    _Row("ES volume", "mL", "esv_ml", indexed="esv_ml_m2"),
-    _Row("Stroke volume", "mL", "stroke_volume_ml", indexed="stroke_volume_ml_m2"),
-    _Row("ED area", "cm²", "ed_area_cm2", 1),
-    _Row("ES area", "cm²", "es_area_cm2", 1),
-    _Row("Mass", "g", "lv_mass_g", indexed="lv_mass_g_m2"),
-    _Row("Cardiac output", "L/min", "cardiac_output_l_min", 1, "cardiac_index_l_min_m2"),
-    _Row("Peak ejection", "mL/s", "peak_ejection_rate_ml_s"),
-    _Row("Peak filling", "mL/s", "peak_filling_rate_ml_s"),
-    _Row("Early filling", "mL/s", "early_peak_filling_rate_ml_s"),
-    _Row("Atrial filling", "mL/s", "atrial_peak_filling_rate_ml_s"),
-    _Row("GCS", "%", "global_circumferential_strain_percent", 1),
-    _Row("GRS", "%", "global_radial_strain_percent", 1),
-)
+# By the key of the LV's measurement: the name, the unit and the digits.
+_ROWS = {
+    "ef_percent": ("Ejection fraction", "%", 1),
+    "edv_ml": ("ED volume", "mL", 0),
+    "esv_ml": ("ES volume", "mL", 0),
+    "stroke_volume_ml": ("Stroke volume", "mL", 0),
+    "ed_area_cm2": ("ED area", "cm²", 1),
+    "es_area_cm2": ("ES area", "cm²", 1),
+    "lv_mass_g": ("Mass", "g", 0),
+    "cardiac_output_l_min": ("Cardiac output", "L/min", 1),
+    "peak_ejection_rate_ml_s": ("Peak ejection", "mL/s", 0),
+    "peak_filling_rate_ml_s": ("Peak filling", "mL/s", 0),
+    "early_peak_filling_rate_ml_s": ("Early filling", "mL/s", 0),
+    "atrial_peak_filling_rate_ml_s": ("Atrial filling", "mL/s", 0),
+    "global_circumferential_strain_percent": ("GCS", "%", 1),
+    "global_radial_strain_percent": ("GRS", "%", 1),
+}
 _SIDES = {"": "Left ventricle", "rv_": "Right ventricle"}
-_CONTOURS = {"LV cavity": LV_COLOUR, "Epicardium": MYOCARDIUM_COLOUR, "RV cavity": RV_COLOUR}
 _ORIENTATIONS = {
     "patient": "Anterior was told from inferior by the patient's orientation in the file.",
     "anatomy": "Anterior was told from inferior by the anatomy, not by the file's orientation.",
 }
 # In millimetres on paper, with the widest of the fonts: what Letter holds, and what the parts of the page take.
-_SHEET_MM, _FIXED_MM, _FUNCTION_MM, _TABLE_ROW_MM, _PANEL_MM, _LINE_MM, _LETTERS_A_LINE = (
-    256,
-    137,
-    66,
-    4.9,
-    52,
-    3.8,
-    118,
-)
+_SHEET_MM, _FIXED_MM, _FUNCTION_MM, _TABLE_ROW_MM, _PANEL_MM, _LINE_MM = 256, 137, 66, 4.9, 52, 3.8
+_LETTERS_A_LINE = 118
 
 
 def write_report(path: Path, film: Film, fingerprint: str) -> None:
@@ -116,79 +73,65 @@ def write_report(path: Path, film: Film, fingerprint: str) -> None:
         "label": result.label,
         "fingerprint": fingerprint,
         "origin": origin_of(result.job, result.record),
-        "reviews": warning_messages(summary, "review"),
-        "notes": warning_messages(summary, "note"),
+        "reviews": words.warning_messages(summary, "review"),
+        "notes": words.warning_messages(summary, "note"),
         "links": {detail["message"]: links(result, detail) for detail in summary["warning_details"]},
         "date": datetime.now().astimezone().date().isoformat(),
-        "simulated": list(simulated_walls(result)),
+        "simulated": list(plots.simulated_walls(result)),
         "viewer": viewer_data(film),
         "stills": stills(film),
-        "chosen": film.views.slices,
-        "columns": mosaic_columns(result.record.shape[0]),
-        "strains": strain_drawings(result),
-        "contours": {name: ink for name, ink in _CONTOURS.items() if ink != RV_COLOUR or result.curves.rv.any()},
+        "chosen": film.slices,
+        "across": mosaic_columns(result.record.shape[0]),
+        "strains": plots.strain_drawings(result),
+        "contours": {name: hexadecimal(ink) for name, _, ink in CONTOURS if "RV" not in name or result.curves.rv.any()},
         "table": _function_table(summary),
-        "curves": curves_drawing(result),
-        "bullseyes": bullseyes(result),
-        "ranges": ranges_drawing(result),
-        "map": image_map(result),
+        "curves": plots.volumes_drawing(result),
+        "bullseyes": plots.bullseyes(result),
+        "ranges": plots.ranges_drawing(result),
+        "marked": spans(summary.get("marked_segments") or ()),
+        "map": plots.image_map(result),
         "facts": _facts(result),
         "style": style,
         "script": script,
         "script_digest": b64encode(sha256(script.encode()).digest()).decode(),
     }
+    constants = {"GLYPHS": GLYPHS, "RESEARCH_AID": words.RESEARCH_AID, "SEGMENT_NAMES": SEGMENT_NAMES}
+    template = html_templates(__package__).get_template("report.html.jinja")
     # The error handler is for text from a file name that was not valid Unicode.
-    with path.open("w", encoding="utf-8", errors="xmlcharrefreplace", newline="\n") as file:
-        file.writelines(_template().generate(content, fit=_print_scale(content)))
-
-
-@cache
-def _template() -> Template:
-    environment = html_templates(__package__)
-    environment.filters.update(hexadecimal=hexadecimal, spans=spans)
-    environment.globals.update(ACQUIRED=ACQUIRED, GLYPHS=GLYPHS, RESEARCH_AID=RESEARCH_AID, SEGMENT_NAMES=SEGMENT_NAMES)
-    return environment.get_template("report.html.jinja")
-
-
-def _function_table(summary: Mapping[str, Any]) -> _Table:
-    """Lay out both ventricles' measurements, so that measured and predicted ones never share a column."""
-    columns = [
-        _Column(side, is_measured, _heading(summary, side, values) if not is_measured else "● measured", values)
-        for side in _SIDES
-        for is_measured, values in zip((True, False), measurements_by_source(summary), strict=True)
-        if any(side + row.key in values for row in _ROWS)
-    ]
-    rows = [row for row in _ROWS if any(column.side + row.key in column.values for column in columns)]
-    if summary["edv_ml"] is None:
-        rows[0] = rows[0]._replace(name="Change of area")
-    sides = [_SIDES[column.side] for column in columns]
-    cells = [(row, [_cell(summary, row, column) for column in columns]) for row in rows]
-    return _Table({side: sides.count(side) for side in sides}, columns, cells, _table_notes(summary))
-
-
-def _heading(summary: Mapping[str, Any], side: str, predicted: Mapping[str, float]) -> str:
-    if f"{side}ef_percent" in predicted and basis_of(summary, f"{side}ef_percent") == SET_BY_USER:
-        return "◇ from your EF"
-    sources = {summary["sources"][side + row.key] for row in _ROWS if side + row.key in predicted}
-    return "◐ partly predicted" if sources == {"partly predicted"} else "○ predicted"
-
-
-def _cell(summary: Mapping[str, Any], row: _Row, column: _Column) -> _Cell:
-    if (key := column.side + row.key) not in column.values:
-        return _Cell(column.is_measured)
-    is_partly = not column.is_measured and summary["sources"][key] == "partly predicted"
-    glyph = GLYPHS["partly predicted"]
-    indexed = column.values.get(column.side + row.indexed)
-    return _Cell(
-        column.is_measured,
-        number(column.values[key], row.digits),
-        "" if indexed is None else number(indexed, row.digits),
-        glyph if is_partly and glyph not in column.heading else "",
+    path.write_bytes(
+        template.render(content, **constants, fit=_print_scale(content)).encode(errors="xmlcharrefreplace")
     )
 
 
+def _function_table(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay out both ventricles' measurements, so that measured and predicted ones never share a column."""
+    halves = dict(zip((True, False), measurements_by_source(summary), strict=True))
+    columns = [_column(summary, side, *half) for side in _SIDES for half in halves.items()]
+    columns = [column for column in columns if column.cells]
+    rows = {key: row for key, row in _ROWS.items() if any(key in column.cells for column in columns)}
+    if summary["edv_ml"] is None:
+        rows["ef_percent"] = ("Change of area", "%", 1)
+    ventricles = Counter(column.ventricle for column in columns)
+    return {"ventricles": ventricles, "columns": columns, "rows": rows, "notes": _table_notes(summary)}
+
+
+def _column(summary: Mapping[str, Any], side: str, is_measured: bool, values: Mapping[str, float]) -> _Column:
+    """`side` is how the keys of its ventricle's measurements begin."""
+    keys, ef = [key for key in _ROWS if side + key in values], f"{side}ef_percent"
+    sources = {key: "measured" if is_measured else summary["sources"][side + key] for key in keys}
+    weakest = max(sources.values(), key=list(GLYPHS).index, default="measured")
+    is_set = not is_measured and ef in values and words.basis_of(summary, ef) == words.SET_BY_USER
+    heading = "◇ from your EF" if is_set else f"{GLYPHS[weakest]} {weakest}"
+    indexed, cells = {plain: values[key] for key, plain in INDEXED.items() if key in values}, {}
+    for key, own in sources.items():
+        glyph = GLYPHS[own] if own == "partly predicted" and own not in heading else ""
+        value, per_m2, digits = values[side + key], indexed.get(side + key), _ROWS[key][2]
+        cells[key] = glyph, number(value, digits), "" if per_m2 is None else number(per_m2, digits)
+    return _Column(_SIDES[side], is_measured, heading, cells)
+
+
 def _table_notes(summary: Mapping[str, Any]) -> list[str]:
-    notes = [f"{line.name}: {line.note}." for line in headlines(summary)[:2] if line.note != line.source]
+    notes = [f"{line.name}: {line.note}." for line in words.headlines(summary)[:2] if line.note != line.source]
     if "partly predicted" in summary["sources"].values():
         notes.append(f"{GLYPHS['partly predicted']} Some of the images behind it are missing, filled or repaired.")
     if summary["measured_figures"] and not summary["input_synthetic"]:
@@ -212,24 +155,20 @@ def _facts(result: Result) -> dict[str, str]:
     if summary["rv_ef_percent"] is not None:
         frames += f" The RV has its own: {summary['rv_ed_frame']} and {summary['rv_es_frame']}."
     rate = f"{summary['heart_rate_bpm']:.0f} bpm"
-    rates = {
-        "user": f"{rate}, {SET_BY_USER}.",
-        "input": f"{rate}, from the input.",
-        "assumed": f"Unknown; played at {rate}.",
-    }
+    basis = words.HEART_RATE_ORIGINS[summary["heart_rate_source"]]
     papillary = "myocardium" if summary["options"].get("papillary") == "wall" else "cavity"
     walls = "A anterior, S septal, I inferior, L lateral; the base is outermost."
     facts = {
         "Stack": f"{counted(result.cine.shape[axis], 'slice')}{gap}, with pixels of {pixel} mm.",
         "Frames": frames,
-        "Heart rate": rates[summary["heart_rate_source"]],
+        "Heart rate": f"{rate}, {basis}." if result.known_heart_rate else f"Unknown; played at {rate}.",
         "Contours": f"{_contours(result)} Papillary muscles and trabeculae count as {papillary}.".strip(),
-        "Pictures": APPEARANCES.get(summary["appearance"]),
+        "Pictures": words.APPEARANCES.get(summary["appearance"]),
         "Segments": result.wall and f"{_ORIENTATIONS.get(summary['orientation_source'], '')} {walls}".strip(),
         "Motion": summary["long_axis_prior"]
         and "The base's descent and the twist follow a prior, and are never measured.",
         "Options": " ".join(_flags(summary["options"])),
-        "Group": group_remark(summary),
+        "Group": words.group_remark(summary),
     }
     return {name: text for name, text in facts.items() if text}
 
@@ -259,10 +198,9 @@ def _print_scale(content: Mapping[str, Any]) -> float:
     def lines(texts: Any, width: float = 1) -> float:
         return sum(ceil(len(text) / (width * _LETTERS_A_LINE)) for text in texts)
 
-    table, panels = content["table"], [panel for panel in (content["ranges"], content["map"]) if panel]
-    function = max(
-        _FUNCTION_MM, _TABLE_ROW_MM * (len(table.rows) + 3) + _LINE_MM * lines([" ".join(table.notes)], 0.55)
-    )
+    panels = [panel for panel in (content["ranges"], content["map"]) if panel]
+    rows, notes = len(content["table"]["rows"]), " ".join(content["table"]["notes"])
+    function = max(_FUNCTION_MM, _TABLE_ROW_MM * (rows + 3) + _LINE_MM * lines([notes], 0.55))
     facts = _LINE_MM * (2 + lines(content["facts"].values(), 0.42))
     panel = _PANEL_MM + _LINE_MM * (len(content["map"].reasons) + 2 if content["map"] else 3)
     bottom = max(panel, facts) if len(panels) == 1 else panel * bool(panels) + facts * 0.65

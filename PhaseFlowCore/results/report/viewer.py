@@ -11,7 +11,6 @@ from PIL import Image
 
 from PhaseFlowCore.results.film import CONTOURS, Film
 from PhaseFlowCore.results.origins import ABSENT, key_frames
-from PhaseFlowCore.results.preview import still_pictures
 from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.results.style import hexadecimal
 from PhaseFlowCore.results.summary import WarningDetail, ed_index
@@ -28,14 +27,6 @@ _LABEL_WORDS = {
 }
 
 
-class Still(NamedTuple):
-    """One slice at ED or at ES, with its contours."""
-
-    phase: str
-    address: str
-    tag: str
-
-
 class Link(NamedTuple):
     """An image of the result. Without a slice, it is that frame of whichever slice is in view."""
 
@@ -48,15 +39,15 @@ def viewer_data(film: Film) -> dict[str, Any]:
 
     `labels` holds a `grid` of bytes for each image, deflated. `kind` indexes `kinds`, each a tag and a remark.
     """
-    result, views, tags = film.result, film.views, film.result.record.tags
+    result, tags = film.result, film.result.record.tags
     slices, frames = tags.shape
-    side = max(min(max(views.shape), _LARGEST_SIDE, int(sqrt(_MOST_PIXELS / tags.size))), _SMALLEST_SIDE)
-    size, grid = ([min(length, most) for length in views.shape] for most in (side, 2 * side))
-    every, pictures, labels, packer = list(range(frames)), [], b"", zlib.compressobj(4)
+    side = max(min(max(film.shape), _LARGEST_SIDE, int(sqrt(_MOST_PIXELS / tags.size))), _SMALLEST_SIDE)
+    size, grid = ([min(length, most) for length in film.shape] for most in (side, 2 * side))
+    every, pictures, labels, packer = list(range(frames)), [], b"", zlib.compressobj(3)
     for index in range(slices):
-        for grey, tag in zip(views.greys(index, every, size), tags[index], strict=True):
+        for grey, tag in zip(film.greys(index, every, size), tags[index], strict=True):
             pictures.append(None if tag == ABSENT else _address(Image.fromarray(grey), quality=85, optimize=True))
-        labels += packer.compress(views.labels(index, every, grid).tobytes())
+        labels += packer.compress(film.labels(index, every, grid).tobytes())
     kinds: dict[tuple[str, str], int] = {}
     described = zip(tags.ravel().tolist(), map(_remark, result.record.cells.ravel()), strict=True)
     kind = [kinds.setdefault(pair, len(kinds)) for pair in described]
@@ -66,15 +57,15 @@ def viewer_data(film: Film) -> dict[str, Any]:
         "pictures": pictures,
         "labels": b64encode(labels + packer.flush()).decode(),
         "grid": grid,
-        "contours": [(sum(1 << label for label in members), hexadecimal(ink)) for members, ink in CONTOURS],
+        "contours": [(sum(1 << label for label in members), hexadecimal(ink)) for _, members, ink in CONTOURS],
         "kind": kind,
         "kinds": list(kinds),
-        "walls": views.walls,
+        "walls": film.walls,
         "frames": [f"Frame {frame}{names.get(frame, '')}" for frame in every],
         "ed": keys["ED"],
         "es": keys["ES"],
-        "first": views.middle,
-        "cycleMs": 1000 * film.cycle_s,
+        "first": film.middle,
+        "cycleMs": 1000 * result.cycle_s,
     }
 
 
@@ -88,14 +79,14 @@ def _remark(cell: np.void) -> str:
     return f"{doubt} {_LABEL_WORDS.get(cell['labels'], '')}".strip()
 
 
-def stills(film: Film) -> list[list[Still]]:
-    """Return ED and ES of each slice."""
+def stills(film: Film) -> list[list[dict[str, Any]]]:
+    """Return the pictures of each slice at ED and at ES."""
     keys, tags = key_frames(film.result), film.result.record.tags
     return [
         [
             # Chroma subsampling would grey the thin contours.
-            Still(phase, _address(picture, quality=70, subsampling=0), tags[index, frame])
-            for (phase, frame), picture in zip(keys.items(), still_pictures(film, index), strict=True)
+            {"phase": phase, "address": _address(picture, quality=70, subsampling=0), "tag": tags[index, frame]}
+            for (phase, frame), picture in zip(keys.items(), film.stills(index), strict=True)
         ]
         for index in range(len(tags))
     ]

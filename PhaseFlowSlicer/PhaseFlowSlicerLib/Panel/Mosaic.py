@@ -35,7 +35,6 @@ class Mosaic:
         from PIL import Image  # these are slow to import, and Slicer's start waits
 
         from PhaseFlowCore.results.film import SIDE, Film
-        from PhaseFlowCore.results.preview import still_pictures
 
         beat = beatOf(result)
         film, keys, count = Film(beat), key_frames(beat), beat.record.shape[0]
@@ -49,7 +48,7 @@ class Mosaic:
             return self._links.around(f"{cell.slice}/{cell.frame}", image, partial(self._goTo, cell))
 
         for first in range(0, count, columns):
-            pictures = {number: still_pictures(film, number) for number in range(first, min(first + columns, count))}
+            pictures = {number: film.stills(number) for number in range(first, min(first + columns, count))}
             rows.append(["", *(escape(_("Slice {slice}").format(slice=number)) for number in pictures)])
             for place, (phase, frame) in enumerate(keys.items()):
                 rows.append([phase, *(linked(own[place], Cell(number, frame)) for number, own in pictures.items())])
