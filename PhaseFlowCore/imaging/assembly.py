@@ -1,11 +1,8 @@
 """What every file format shares: errors, shapes, slice spacing, compression and the marks on synthetic images."""
 
 import re
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from math import prod
 from pathlib import Path
 from statistics import median_low
@@ -25,10 +22,6 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _ON_LEVEL_FRACTION_OF_STEP = 0.15
 _MOST_MISSING_IN_A_ROW = 2
 _WIDEST_GAP_MM = 36
-
-_BLOCK_BYTES = 4096
-_GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x04\xff"  # With no name or date, equal voxels give equal files.
-_LAST_BLOCK = b"\x03\x00"
 
 # Converters put underscores for spaces, and cut the notice to the 23 characters of NIfTI's aux_file.
 _MARK_TEXT = re.compile(r"SYNTHETIC[ _]-[ _]research[ _]only|Synthetic motion, not a")
@@ -160,47 +153,14 @@ def _weights(depths: np.ndarray, level: float, step: float) -> dict[int, float]:
 
 
 def write_gzipped(file: BinaryIO, values: np.ndarray, prefix: bytes = b"") -> None:
-    """Write one gzip stream of `prefix` and then (..., t) `values`, with the first axis fastest.
+    """Write one gzip stream of `prefix` and then (..., t) `values`, with the first axis fastest."""
+    from isal import igzip  # it is several times faster than zlib, and Slicer reads files before it is installed
 
-    The parts that are the same in every frame are compressed only once.
-    """
-    frames = np.moveaxis(values, -1, 0)
-    # Noise hardly repeats, so searching for more than runs wastes time. Doubles are mostly a few scaled whole numbers.
-    strategy = zlib.Z_RLE if values.itemsize < 8 else zlib.Z_DEFAULT_STRATEGY
-    stretches, still = _stretches(frames), dict[int, bytes]()
-    checksum = zlib.crc32(prefix)
-    file.write(_GZIP_HEADER + _deflated(memoryview(prefix), strategy))
-    for frame in frames:
-        content = _bytes_of(frame).data
-        checksum = zlib.crc32(content, checksum)
-        pieces = []
-        for start, stop, changes in stretches:
-            pieces.append(still.get(start) or _deflated(content[start:stop], strategy))
-            if not changes:
-                still[start] = pieces[-1]
-        file.write(b"".join(pieces))
-    file.write(_LAST_BLOCK + struct.pack("<II", checksum, (len(prefix) + values.nbytes) % 2**32))
-
-
-def _stretches(frames: np.ndarray) -> list[tuple[int, int, bool]]:
-    """Divide a frame's bytes into runs, and return each one's start, its stop and whether any frame differs there."""
-    first = _bytes_of(frames[0])
-    differs = np.zeros(-(-first.size // _BLOCK_BYTES) * _BLOCK_BYTES, bool)
-    for frame in frames[1:]:
-        differs[: first.size] |= _bytes_of(frame) != first
-    blocks = np.asarray(differs.reshape(-1, _BLOCK_BYTES).any(1))
-    edges = [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(blocks)]
-    return [(start * _BLOCK_BYTES, stop * _BLOCK_BYTES, bool(blocks[start])) for start, stop in pairwise(edges)]
-
-
-def _bytes_of(frame: np.ndarray) -> np.ndarray:
-    return frame.ravel(order="F").view(np.uint8)
-
-
-def _deflated(content: memoryview, strategy: int) -> bytes:
-    """Return whole deflate blocks that refer to nothing before them, so that they may stand anywhere in a stream."""
-    compressor = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, strategy=strategy)
-    return compressor.compress(content) + compressor.flush(zlib.Z_SYNC_FLUSH)
+    # With no name or date, equal voxels give equal files.
+    with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+        stream.write(prefix)
+        for frame in np.moveaxis(values, -1, 0):
+            stream.write(frame.ravel(order="F").view(np.uint8).data)
 
 
 def has_mark(text: str) -> bool:

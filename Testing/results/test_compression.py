@@ -13,9 +13,11 @@ def test_any_frames_come_back_bit_for_bit(seed):
     random = np.random.default_rng(seed)
     shape, dtype = (*random.integers(1, 90, 2), *random.integers(1, 6, 2)), ["u1", "<i2", "<f4", "<f8"][seed % 4]
     values = np.repeat(random.integers(0, 3, (*shape[:3], 1)).astype(dtype), shape[3], 3).copy(order="CF"[seed % 2])
-    for _ in range(seed // 2):  # a change in any one frame must not be taken for stillness
+    for _ in range(seed // 2):
         values[tuple(random.integers(shape))] = -0.0 if values.dtype.kind == "f" else 9
     write_gzipped(file := io.BytesIO(), values, b"head")
+    write_gzipped(again := io.BytesIO(), values.copy(), b"head")
+    assert file.getvalue() == again.getvalue()
     assert gzip.decompress(file.getvalue()) == b"head" + values.tobytes(order="F")
 
 

@@ -86,7 +86,7 @@ def test_a_damaged_or_newer_summary_is_unreadable_and_raises_nothing(samples, na
 
 
 def test_slicer_can_read_and_describe_a_summary_with_numpy_scipy_and_pillow_alone():
-    absent = "torch jinja2 filelock nibabel nrrd pydicom yaml"
+    absent = "torch isal jinja2 filelock nibabel nrrd pydicom yaml"
     modules = ", ".join(f"PhaseFlowCore.results.{name}" for name in ("migration", "origins", "style", "saving"))
     program = f"import sys; sys.modules.update(dict.fromkeys({absent!r}.split())); import {modules}"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False).stderr == ""

@@ -19,7 +19,7 @@ FOR_DICOM = ("numpy>=1.26", "scipy>=1.11", "pydicom>=3.0.1")
 FOR_FILES = (
     *FOR_DICOM,
     *("nibabel>=5.2", "pynrrd>=1.1.1", "pillow>=10.1", "pyyaml>=6.0", "safetensors>=0.4"),
-    *("filelock>=3.29.5", "jinja2>=3.1"),
+    *("filelock>=3.29.5", "jinja2>=3.1", "isal>=1.9.1"),
 )
 FOR_SYNTHESIS = (TORCH, *FOR_FILES)
 FOR_EXPORT = {"mp4": ("av>=12.0",), **dict.fromkeys(("seg", "sr"), ("highdicom>=0.27",))}
