@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from PhaseFlowCore.cohorts.splits import SPLITS, shuffled_split, stated_split
-from PhaseFlowCore.cohorts.tables import plain_heading, read_table
+from PhaseFlowCore.cohorts.tables import plain_heading, read_records
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.imaging.limits import HEART_RATE_RANGE, MAX_FRAMES
@@ -77,14 +77,12 @@ def read_curves(root: Path, seed: int) -> CurveCohort:
 
 def _rows(path: Path, *columns: str) -> Iterator[tuple[str, list[float]]]:
     """Yield each row's patient, and its numbers under `columns`; NaN for an empty cell."""
-    wanted = [plain_heading(column) for column in ("patient", *columns)]
     with naming(path):
-        if (table := read_table(path, lambda cells: set(wanted) <= set(map(plain_heading, cells)))) is None:
+        if (rows := read_records(path, ("patient", *columns))) is None:
             raise InputError(f"it needs the columns patient, {', '.join(columns)}; add them.")
-        name, *places = map(list(map(plain_heading, table.header)).index, wanted)
-        for line, row in table.rows:
+        headings = list(map(plain_heading, columns))
+        for line, row in rows:
             try:
-                if any(row):
-                    yield row[name], [float(row[place].replace(",", ".") or "nan") for place in places]
-            except (ValueError, IndexError) as error:
+                yield row["patient"], [float(row[heading].replace(",", ".") or "nan") for heading in headings]
+            except (ValueError, KeyError) as error:
                 raise InputError(f"line {line} lacks a number under {' or '.join(columns)}; correct it.") from error

@@ -5,21 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from PhaseFlowCore.cohorts.cases import Case, case_names
 from PhaseFlowCore.cohorts.curves import CurveCohort, TimedCurve, holds_curves, read_curves
-from PhaseFlowCore.cohorts.layouts import (
-    acdc_folders,
-    mnms_folders,
-    mnms_split,
-    read_mnms_patient,
-    read_mnms_rows,
-    read_patient,
-)
+from PhaseFlowCore.cohorts.layouts import labelled_folders, mnms_reader, mnms_split, read_patient
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SPLITS, stated_split, stratified_split
 from PhaseFlowCore.errors import InputError
@@ -52,11 +44,6 @@ class Cohort:
         return replace(self, splits=splits)
 
 
-def labelled_folders(root: Path) -> list[Path]:
-    """Return the folders of the labelled patients, in either layout."""
-    return acdc_folders(root) or mnms_folders(root)
-
-
 def read_cohort(root: Path, seed: int, model_labelled: Sequence[Patient] = ()) -> Cohort:
     """Read a cohort, split by its split.json, else by M&Ms' folders, and else by the seed within each disease.
 
@@ -71,7 +58,7 @@ def read_cohort(root: Path, seed: int, model_labelled: Sequence[Patient] = ()) -
     if repeated := [name for name, count in names.items() if count > 1]:
         raise InputError(f"{root} holds two patients named {repeated[0]}; remove or rename one.")
     is_mnms = bool(folders) and not (folders[0] / "Info.cfg").exists()
-    read = partial(read_mnms_patient, read_mnms_rows(root)) if is_mnms else read_patient
+    read = mnms_reader(root) if is_mnms else read_patient
     patients, faults = [], []
     for folder in folders:
         try:

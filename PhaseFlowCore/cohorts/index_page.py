@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from PhaseFlowCore.results.saving import REPORT, THUMBNAIL
@@ -28,13 +28,6 @@ _VALUES = {
     "lv_mass_g": ("LV mass", "g", 0),
     "global_circumferential_strain_percent": ("GCS", "%", 1),
 }
-
-
-class _Value(NamedTuple):
-    name: str
-    text: str
-    unit: str
-    is_measured: bool
 
 
 def index_path(table: Path) -> Path:
@@ -66,7 +59,7 @@ def _case(row: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
 
     change = "area change" if row.get("ed_area_cm2") else "EF"
     values = [
-        _Value(name.replace("EF", change), number(float(row[key]), digits), unit, not row.get(f"predicted_{key}"))
+        (name.replace("EF", change), number(float(row[key]), digits), unit, not row.get(f"predicted_{key}"))
         for key, (name, unit, digits) in _VALUES.items()
         if _NUMBER.fullmatch(str(row.get(key)))  # a spreadsheet may have saved the table meanwhile
     ]

@@ -5,24 +5,26 @@ table of cases, and for each case a 4D image and 4D labels with LV = 1 and RV = 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
-from PhaseFlowCore.cohorts.patient import NO_DISEASE, Patient, Scan, nifti_in
-from PhaseFlowCore.cohorts.tables import plain_heading, read_table
+from PhaseFlowCore.cohorts.patient import Patient, Scan
+from PhaseFlowCore.cohorts.tables import plain_cell, read_records
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
-_MNMS_COLUMNS = {"externalcode", "ed", "es"}
-
-Rows = Mapping[str, Mapping[str, str]]
+NO_DISEASE = "UNKNOWN"
 
 
-def acdc_folders(root: Path) -> list[Path]:
-    """Return the folders of the labelled patients in ACDC's layout."""
-    folders = (path.parent for pattern in ("*", "*/*") for path in root.glob(f"{pattern}/Info.cfg"))
-    return sorted((folder for folder in folders if any(folder.glob("[!.]*_gt.nii*"))), key=lambda folder: folder.name)
+def labelled_folders(root: Path) -> list[Path]:
+    """Return the folders of the labelled patients: those in ACDC's layout, or else those in M&Ms'."""
+    acdc = (path.parent for pattern in ("*", "*/*") for path in root.glob(f"{pattern}/Info.cfg"))
+    if folders := [folder for folder in acdc if any(folder.glob("[!.]*_gt.nii*"))]:
+        return sorted(folders, key=lambda folder: folder.name)
+    mnms = {path.parent for depth in range(1, 4) for path in root.glob("*/" * depth + "[!.]*_sa_gt.nii*")}
+    return sorted(folder for folder in mnms if folder.parent.name.lower() != "unlabeled")
 
 
 def read_patient(folder: Path) -> Patient:
@@ -31,19 +33,19 @@ def read_patient(folder: Path) -> Patient:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     entries: dict[str, str] = {}
     for key, written in re.findall(r"^\s*(ed|es|group|labelled)[^\S\n]*[:=]([^\n#]*)", text, re.I | re.M):
-        value = " ".join(written.split()).strip("\"'").upper()
+        value = " ".join(plain_cell(written).split()).strip("\"'").upper()
         if entries.setdefault(key.lower(), value) != value:
             raise InputError(f"{path} has two values for {key}; remove one.")
     ed, es = (re.fullmatch(r"0*([1-9]\d*)(\.0)?( .*)?", entries.get(key, "")) for key in ("ed", "es"))
     if not ed or not es or ed[1] == es[1]:
         raise InputError(f"{path} needs two different frames, counted from 1, as `ED: 1` and `ES: 12`, in UTF-8.")
     # ACDC's files call the ARV group "RV".
-    disease = re.sub(r"^RV$", "ARV", entries.get("group") or NO_DISEASE)
+    disease = re.sub(r"^RV$", "ARV", _disease(entries.get("group", "")))
     frames = int(ed[1]) - 1, int(es[1]) - 1
     images, labels = (
-        {frame: Scan(nifti_in(folder, f"frame{frame + 1:02d}{kind}")) for frame in frames} for kind in ("", "_gt")
+        {frame: Scan(_nifti_in(folder, f"frame{frame + 1:02d}{kind}")) for frame in frames} for kind in ("", "_gt")
     )
-    cine, drawn = nifti_in(folder, "4d"), _drawn_labels(entries.get("labelled") or "RV, MYOCARDIUM, LV", path)
+    cine, drawn = _nifti_in(folder, "4d"), _drawn_labels(entries.get("labelled") or "RV, MYOCARDIUM, LV", path)
     return Patient(folder, disease, *frames, images, labels, cine if cine.exists() else None, drawn=drawn)
 
 
@@ -63,45 +65,45 @@ def _drawn_labels(text: str, path: Path) -> tuple[tuple[int, ...], tuple[int, ..
     return ed, es
 
 
-def mnms_folders(root: Path) -> list[Path]:
-    """Return the folders of the labelled patients in M&Ms' layout."""
-    labelled = {path.parent for depth in range(1, 4) for path in root.glob("*/" * depth + "[!.]*_sa_gt.nii*")}
-    return sorted(folder for folder in labelled if folder.parent.name.lower() != "unlabeled")
-
-
 def mnms_split(root: Path, folder: Path) -> str:
     """Return a patient's split, by the download's Training and Validation folders. All others are for the test."""
     return {"training": "train", "validation": "val"}.get(folder.relative_to(root).parts[0].lower(), "test")
 
 
-def read_mnms_rows(root: Path) -> Rows:
-    """Return each case's cells by its code, from the tables that have the code, ED and ES."""
+def mnms_reader(root: Path) -> Callable[[Path], Patient]:
+    """Read the tables that have each case's code, ED and ES, and return what `read_patient` is for M&Ms' layout."""
     cases: dict[str, dict[str, str]] = {}
     for path in sorted(root.glob("[!.]*.[ctCT][sS][vV]")):
         with naming(path):
             # Only codes and numbers are needed of it, so another column's encoding does not matter.
-            table = read_table(path, lambda cells: set(map(plain_heading, cells)) >= _MNMS_COLUMNS, errors="replace")
-        if table is None:
-            continue
+            rows = read_records(path, ("External code", "ED", "ES"), errors="replace")
         own: dict[str, dict[str, str]] = {}
-        for _, cells in table.rows:
-            row = dict(zip(map(plain_heading, table.header), cells, strict=False))
+        for _, row in rows or ():
             if (code := row.get("externalcode", "").upper()) and own.setdefault(code, row) != row:
                 raise InputError(f"{path} has two different rows for {code}; remove one.")
         cases |= own
     if not cases:
         raise InputError(f"No CSV table in {root} lists the cases under External code, ED and ES; add it.")
-    return cases
+    return partial(_mnms_patient, cases)
 
 
-def read_mnms_patient(rows: Rows, folder: Path) -> Patient:
-    """Return a patient in M&Ms' layout, from its row of the tables. No image is opened."""
+def _mnms_patient(rows: Mapping[str, Mapping[str, str]], folder: Path) -> Patient:
     if (row := rows.get(folder.name.upper())) is None:
         raise InputError(f"No CSV table lists {folder} under External code, ED and ES; add it.")
-    ed, es = (re.fullmatch(r"(\d+)([.,]0*)?", row.get(column, "")) for column in ("ed", "es"))
-    if not ed or not es or int(ed[1]) == int(es[1]):
+    ed, es = row.get("ed", ""), row.get("es", "")
+    if not (ed.isdecimal() and es.isdecimal()) or int(ed) == int(es):
         raise InputError(f"The table needs two different whole frames, ED and ES, for {folder}.")
-    frames, cine = (int(ed[1]), int(es[1])), nifti_in(folder, "sa")
-    images, labels = ({frame: Scan(path, frame) for frame in frames} for path in (cine, nifti_in(folder, "sa_gt")))
-    disease = row.get("pathology", "").upper() or NO_DISEASE
+    frames, cine = (int(ed), int(es)), _nifti_in(folder, "sa")
+    images, labels = ({frame: Scan(path, frame) for frame in frames} for path in (cine, _nifti_in(folder, "sa_gt")))
+    disease = _disease(row.get("pathology", ""))
     return Patient(folder, disease, *frames, images, labels, cine, label_order=(LV, MYOCARDIUM, RV))
+
+
+def _disease(text: str) -> str:
+    return text.upper().rstrip(".") or NO_DISEASE
+
+
+def _nifti_in(folder: Path, suffix: str) -> Path:
+    """Return NAME/NAME_suffix.nii if it exists, and else the same with .nii.gz."""
+    plain = folder / f"{folder.name}_{suffix}.nii"
+    return plain if plain.is_file() else plain.with_suffix(".nii.gz")

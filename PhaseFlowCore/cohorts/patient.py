@@ -2,8 +2,7 @@
 
 import gzip
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,9 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from PhaseFlowCore.errors import InputError
+from PhaseFlowCore.imaging.assembly import naming
 from PhaseFlowCore.imaging.reading import read_stack
 from PhaseFlowCore.imaging.stack import Cine, Stack, on_grid_of, placed
 from PhaseFlowCore.vocabulary import LABEL_COUNT, LV, MYOCARDIUM, RV
+
+_ALL = (RV, MYOCARDIUM, LV)
 
 
 @dataclass(frozen=True)
@@ -39,45 +41,6 @@ class Scan:
 @lru_cache(maxsize=2)
 def _read_once(path: Path, changed: int) -> Stack | Cine:
     return read_stack(path)
-
-
-def nifti_in(folder: Path, suffix: str) -> Path:
-    """Return NAME/NAME_suffix.nii if it exists, and else the same with .nii.gz."""
-    plain = folder / f"{folder.name}_{suffix}.nii"
-    return plain if plain.is_file() else plain.with_suffix(".nii.gz")
-
-
-def _scan_on_grid(ed: Stack, scan: Scan) -> Stack:
-    stack = scan.read()
-    with _beside_ed(scan.path):
-        return on_grid_of(ed, stack)
-
-
-def _placed_cycle(path: Path, ed: Stack, ed_frame: int, es_frame: int) -> tuple[np.ndarray, np.ndarray]:
-    """A 4D file may hold only a box of the field. What it lacks, blank images too, is filled with the ED image."""
-    cine = read_stack(path)
-    if not isinstance(cine, Cine) or max(ed_frame, es_frame) >= cine.frame_count:
-        raise InputError(f"{path} does not hold the frames that are named as ED and ES; correct one of them.")
-    with _beside_ed(path):
-        frames, box = placed(cine, ed)
-    frames = np.roll(frames, -ed_frame, axis=3)
-    voxels = np.repeat(ed.voxels[..., None].astype(np.float32), cine.frame_count, axis=3)
-    observed = np.zeros(voxels.shape, dtype=bool)
-    observed[box] = frames.max((0, 1)) > frames.min((0, 1))
-    voxels[box] = np.where(observed[box], frames, voxels[box])
-    return voxels, observed
-
-
-@contextmanager
-def _beside_ed(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path} does not lie in the grid of its ED image: {error}") from error
-
-
-NO_DISEASE = "UNKNOWN"
-_ALL = (RV, MYOCARDIUM, LV)
 
 
 @dataclass(frozen=True)
@@ -135,11 +98,11 @@ class Patient:
     def image(self, frame: int) -> Stack:
         """Read the image of the frame `ed` or `es`."""
         scan = self.image_scans[frame]
-        return scan.read() if frame == self.ed else _scan_on_grid(self.image(self.ed), scan)
+        return scan.read() if frame == self.ed else self._on_grid(scan)
 
     def labels(self, frame: int) -> Stack:
         """Read the labels of the frame `ed` or `es`, as uint8: 1 RV cavity, 2 LV myocardium, 3 LV cavity."""
-        labels = _scan_on_grid(self.image(self.ed), scan := self.label_scans[frame])
+        labels = self._on_grid(scan := self.label_scans[frame])
         if not np.isin(labels.voxels, range(LABEL_COUNT)).all():
             raise InputError(f"{scan.path} has labels other than 0 to 3; keep the RV, myocardium and LV only.")
         if not labels.voxels.any():
@@ -147,5 +110,25 @@ class Patient:
         return replace(labels, voxels=np.array([0, *self.label_order], np.uint8)[labels.voxels.astype(int)])
 
     def recording(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return the (x, y, z, t) cycle from ED on, with a mask of where it was observed, or None without a cine."""
-        return _placed_cycle(self.cine, self.image(self.ed), self.ed, self.es) if self.cine else None
+        """Return the (x, y, z, t) cycle from ED on, with a mask of where it was observed, or None without a cine.
+
+        A 4D file may hold only a box of the field. What it lacks, blank images too, is filled with the ED image.
+        """
+        if not self.cine:
+            return None
+        ed, cine = self.image(self.ed), read_stack(self.cine)
+        if not isinstance(cine, Cine) or max(self.ed, self.es) >= cine.frame_count:
+            raise InputError(f"{self.cine} does not hold the frames that are named as ED and ES; correct one of them.")
+        with naming(f"{self.cine} with its ED image"):
+            frames, box = placed(cine, ed)
+        frames = np.roll(frames, -self.ed, axis=3)
+        voxels = np.repeat(ed.voxels[..., None].astype(np.float32), cine.frame_count, axis=3)
+        observed = np.zeros(voxels.shape, dtype=bool)
+        observed[box] = frames.max((0, 1)) > frames.min((0, 1))
+        voxels[box] = np.where(observed[box], frames, voxels[box])
+        return voxels, observed
+
+    def _on_grid(self, scan: Scan) -> Stack:
+        ed, stack = self.image(self.ed), scan.read()
+        with naming(f"{scan.path} with its ED image"):
+            return on_grid_of(ed, stack)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,20 @@ class Table(NamedTuple):
 def plain_heading(heading: str) -> str:
     """Return a heading in lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).lower().replace("%", "percent"))
+
+
+def plain_cell(text: str) -> str:
+    """Return a cell in ordinary letters and digits. A whole number loses the .0 that pandas and spreadsheets add."""
+    return re.sub(r"^(\d+)[.,]0*$", r"\1", unicodedata.normalize("NFKC", text))
+
+
+def read_records(path: Path, columns: Iterable[str], errors: str = "strict") -> list[tuple[int, dict[str, str]]] | None:
+    """Return each row's line number and its cells by `plain_heading`, or None unless the table has these columns."""
+    wanted = set(map(plain_heading, columns))
+    if (table := read_table(path, lambda cells: wanted <= set(map(plain_heading, cells)), errors)) is None:
+        return None
+    headings = list(map(plain_heading, table.header))
+    return [(line, dict(zip(headings, map(plain_cell, row), strict=False))) for line, row in table.rows if any(row)]
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool], errors: str = "strict") -> Table | None:

@@ -27,7 +27,8 @@ PAPER, GRID, FAINT, INK = (255, 255, 255), (221, 226, 232), (88, 101, 116), (24,
 MEASURED_INK, PREDICTED_INK = (16, 74, 122), (150, 78, 0)
 DAY = Inks(PAPER, GRID, FAINT, INK, (176, 32, 40), (52, 132, 206))
 NIGHT = Inks((16, 16, 16), (48, 48, 48), (160, 160, 160), (240, 240, 240), LV_COLOUR, RV_COLOUR)
-GLYPHS: dict[Source, str] = {"measured": "●", "partly predicted": "◐", "predicted": "○"}
+GLYPHS = {"measured": "●", "partly predicted": "◐", "predicted": "○"}
+"""By source, from the surest to the least sure."""
 
 # Each runs from the lightest shade to the darkest. They are fixed, so that patients can be compared.
 THICKNESS_SCALE_MM, THICKENING_SCALE, STRAIN_SCALE = (2, 18), (0, 120), (0, -35)

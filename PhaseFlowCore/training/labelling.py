@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from PhaseFlowCore.cohorts.data import labelled_folders
-from PhaseFlowCore.cohorts.layouts import read_patient
+from PhaseFlowCore.cohorts.layouts import labelled_folders, read_patient
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.nifti import write_nifti

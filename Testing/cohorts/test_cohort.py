@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from PhaseFlowCore.cohorts.curves import read_curves
 from PhaseFlowCore.cohorts.data import read_cohort, read_data, verify
 from PhaseFlowCore.cohorts.layouts import read_patient
 from PhaseFlowCore.cohorts.splits import SPLITS
@@ -62,6 +63,8 @@ def test_a_faulty_split_is_refused(full_download, text, cause):
         "ED: 4\rES: 12\rGroup: RV",
         '# notes\n\ned = 04 \nes=12.0\ngroup : "arv"  # checked\n',
         "ED:\u00a04\nES:\t12\nGroup: RV\nHeight: 1,84\n",
+        "ED: 4\nES: 12\nGroup: RV.\n",
+        "ED: \uff14\nES: 12\nGroup: \uff32\uff36\n",
     ],
 )
 def test_info_files_are_read_as_people_save_them(tmp_path, text):
@@ -155,3 +158,11 @@ def test_real_partly_labelled_patients_hold_what_they_state(real_data):
     verify(data, patients)
     assert patients and not any(patient.is_fully_labelled for patient in patients)
     assert all(drawn_in(patient) == [(0, *labels) for labels in patient.drawn] for patient in patients)
+
+
+def test_a_patients_number_finds_its_curve_although_one_table_writes_it_with_a_point(tmp_path):
+    (tmp_path / "patients.csv").write_text("patient,heart_rate_bpm,slice_spacing_mm,edv_ml,esv_ml\n7.0,60,10,140,80\n")
+    areas = "".join(f"7,{frame},{8000 + 1000 * abs(frame - 6)}\n" for frame in range(12))
+    (tmp_path / "areas.csv").write_text(f"patient,frame,lv_mm2\n{areas}")
+    [curve] = read_curves(tmp_path, 0).curves(*SPLITS)
+    assert (curve.name, curve.volumes[0], curve.volumes.min()) == ("7", 140, 80)
