@@ -46,7 +46,7 @@ def draw_volumes(drawing: Drawing, result: Result, size: tuple[int, int]) -> Axe
     frames = np.arange(len(along)) % len(places)
     is_measured = (np.array(sources) == "measured")[frames] & (sources.count("measured") > 2)
     marked = [frame for frame, source in enumerate(sources) if source != "predicted" or not has_lines]
-    keys = {name: (inks.lv, 2.2) for name in style.GLYPHS if name in sources}
+    keys = {str(name): (inks.lv, 2.2) for name in style.GLYPHS if name in sources}
     if curves.lv_band is not None:
         low, high = (axes.points(along, curve[frames]) for curve in curves.lv_band)
         keys["90% interval"] = (band := blend(inks.paper, inks.lv, 0.2)), 9
