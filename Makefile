@@ -31,8 +31,8 @@ format: $(VENV)/.dev ## sort imports and format the code
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.runtime ## time each stage, and check the speed targets
-	$(BIN)/python Testing/benchmarks/benchmark.py
+bench: $(VENV)/.runtime ## check the speed targets, beside release 0.2; BENCH_FLAGS go to the benchmark
+	$(BIN)/python Testing/benchmarks/benchmark.py $(BENCH_FLAGS)
 
 extension: ## build the Slicer extension's archives, in dist
 	$(PYTHON) PhaseFlowSlicer/Packaging/BuildArchives.py dist

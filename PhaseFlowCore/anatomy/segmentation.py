@@ -128,16 +128,11 @@ class HeartSegmenter:
             masks, apart, artefacts = self._two_passes(slabs, is_mirrored[frames] & is_cine, frames, study.frame_count)
             uncertain = torch.stack([torch.minimum(masks[:, at], 1 - masks[:, at]).sum((1, 2)) for at in _CAVITIES], 1)
             evidence[cells] = torch.cat([to_ml * uncertain, to_ml * apart, artefacts], 1).cpu().numpy()
-            labels[*cells, *box] = (
-                torch.cat(
-                    [
-                        to_labels(resample(part, view, layout.grid.window(*box)))
-                        for part in masks.split(_RESAMPLED_AT_ONCE)
-                    ]
-                )
-                .cpu()
-                .numpy()
-            )
+            # A CPU looks first for the part of the view that is not background.
+            held = view if masks.is_cuda else view.window(*box_around(masks.sum(1).amax(0).numpy() >= 0.5, 1))
+            target = layout.grid.window(*(part := layout.grid.covering(held)))
+            found = [to_labels(resample(some, view, target)) for some in masks.split(_RESAMPLED_AT_ONCE)]
+            labels[*cells, *part] = torch.cat(found).cpu().numpy()
             del slabs, masks  # those of a long cine take hundreds of megabytes
         heart = box_around(labels[..., *box].max((0, 1)) > 0, 1)
         pixel_ml = layout.grid.spacing.prod() * layout.gap_mm / 1000

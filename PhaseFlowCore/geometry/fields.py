@@ -68,9 +68,42 @@ def integrate(velocity: Tensor, steps: int, ends: Tensor | None = None) -> Tenso
     return displacement
 
 
+def _integrate_moving(velocity: Tensor, steps: int) -> Tensor:
+    """Return what `integrate` does, for (t, slices, 3, rows, columns), in under half of the time on a CPU.
+
+    Only the points that move are followed. The slices lie one below another, since a look-up in 3D costs four in 2D.
+    """
+    frames, slices, _, rows, columns = velocity.shape
+    table = (velocity / 2**steps).transpose(1, 2).reshape(frames, 3, slices * rows, columns).contiguous()
+    reach = table.abs().amax(0).view(3, -1).numpy()
+    # Those that leave their slice come first, and they alone look at the next one.
+    leaving = np.flatnonzero(reach[2])
+    moving = np.concatenate([leaving, np.flatnonzero((reach[2] == 0) & reach.any(0))])
+    if not moving.size:
+        return velocity.clone()
+    own = torch.from_numpy(np.array(np.unravel_index(moving, (slices, rows, columns))[::-1], np.float32))
+    index = torch.from_numpy(moving).expand(frames, 3, -1)
+    displacement, row = table.flatten(2).gather(2, index), 2 / max(slices * rows - 1, 1)
+
+    def looked_up(points: Tensor) -> Tensor:
+        return functional.grid_sample(table, points[:, None], "bilinear", "border", True)[:, :, 0]
+
+    for _ in range(steps):
+        x, y, z = (own + displacement).unbind(1)
+        before = z.clamp_(0, slices - 1).floor()
+        y = y.clamp_(0, rows - 1).add_(before, alpha=rows).mul_(row)
+        points = torch.stack([x.mul_(2 / max(columns - 1, 1)), y], -1).sub_(1)
+        onward, part = looked_up(points), np.s_[: len(leaving)]
+        if leaving.size:
+            points[:, part, 1] += rows * row
+            onward[..., part].lerp_(looked_up(points[:, part]), z.sub_(before)[:, None, part])
+        table.flatten(2).scatter_(2, index, displacement.add_(onward))
+    return table.unflatten(2, (slices, rows)).transpose(1, 2).contiguous()
+
+
 def plane_gradients(field: Tensor) -> tuple[Tensor, Tensor]:
     """Return the derivatives of (..., rows, columns) along x and y: central differences, and one-sided at the edges."""
-    down, across = (slope(length, field) for length in field.shape[-2:])
+    down, across = (slope(length, field.dtype, field.device) for length in field.shape[-2:])
     return field @ across.T, down @ field
 
 
@@ -210,8 +243,8 @@ class Field:
     def integrated(self, squarings: int = 5) -> "Field":
         """Return the pull-back of a velocity. That of the velocity times -1 is its inverse."""
         flat, ends = self._end_to_end(Kind.VELOCITY)
-        if flat.is_cpu and not flat[:, 2].any():  # sampling in the plane is several times quicker
-            return self._pull(functional.pad(integrate(flat[:, :2], squarings), (0, 0, 0, 0, 0, 1)))
+        if flat.is_cpu and not flat.requires_grad:
+            return self._pull(_integrate_moving(flat.view(self.vectors.shape), squarings))
         return self._pull(integrate(flat, squarings, ends))
 
     def then(self, other: "Field") -> "Field":

@@ -96,7 +96,9 @@ def resample(planes: Tensor, source: Grid, target: Grid) -> Tensor:
         source = source.resized((rows, columns))
     to_unit_square = np.linalg.inv(source.axes * source.extent / 2)
     theta = to_unit_square @ np.column_stack([target.axes * target.extent / 2, target.centre - source.centre])
-    points = functional.affine_grid(few(theta, planes)[None], [1, 1, *target.shape], align_corners=False)
+    theta = few(theta, planes)
+    y, x = ((2 * torch.arange(length, device=planes.device) + 1) / length - 1 for length in target.shape)
+    points = (x[:, None] * theta[:, 0] + theta[:, 2]) + y[:, None, None] * theta[:, 1]
     return functional.grid_sample(planes, points.expand(len(planes), -1, -1, -1), "bilinear", "zeros", False)
 
 
@@ -121,11 +123,13 @@ def lanczos(places: Tensor, count: int) -> Tensor:
     return (weights / weights.sum(1, keepdim=True)).round(decimals=7).float()
 
 
-def slope(count: int, like: Tensor) -> Tensor:
+@lru_cache(maxsize=256)
+def slope(count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Return the (count, count) matrix of central differences, one-sided at the ends. It is zero for one sample."""
-    index = steps(count, like)
-    before, after = (index - 1).clamp_min(0)[:, None], (index + 1).clamp_max(count - 1)[:, None]
-    return (((index == after).double() - (index == before).double()) / (after - before).clamp_min(1)).to(like.dtype)
+    with torch.inference_mode(False):  # training may meet it in the cache later
+        index = torch.arange(count, device=device)
+        before, after = (index - 1).clamp_min(0)[:, None], (index + 1).clamp_max(count - 1)[:, None]
+        return ((index == after).to(dtype) - (index == before).to(dtype)) / (after - before).clamp_min(1)
 
 
 @lru_cache(maxsize=256)

@@ -5,6 +5,7 @@ those that stay in their slice the look at the next one.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -77,38 +78,43 @@ class Warper:
         self._own = torch.stack([indices[2], indices[1], indices[0] + 1], -1).view(-1, 3)
 
     def labels(self, field: Field) -> Tensor:
+        """Return the stack's labels, pulled through each frame of the field."""
         labels = self.stack.labels.byte().view(1, -1).repeat(len(field), 1)
-        for voxels, places in self._sources(field):
+        for voxels, places, _ in self._sources(field, for_labels=True):
             labels.index_copy_(1, voxels, self.stack.labels_at(places).T)
         return labels.unflatten(1, self.stack.image.shape)
 
     def warp(self, field: Field) -> tuple[Tensor, Tensor]:
-        """The images and their labels. A voxel that no frame moves keeps its value exactly."""
+        """Return the images and their labels. A voxel that no frame moves keeps its value exactly."""
         own = self.stack.image
         images, labels = (values.view(1, -1).repeat(len(field), 1) for values in (own, self.stack.labels.byte()))
-        for voxels, places in self._sources(field):
+        for voxels, places, may_change_label in self._sources(field):
             images.index_copy_(1, voxels, self.stack.image_at(places).clamp_(*self._range).T)
-            labels.index_copy_(1, voxels, self.stack.labels_at(places).T)
+            if may_change_label:
+                labels.index_copy_(1, voxels, self.stack.labels_at(places).T)
         images = images.unflatten(1, own.shape)
         soften(images, field.in_unit(Unit.VOXELS).vectors, *self._from_field)
         if own.is_cuda:
-            images = torch.where(self._moving(field).any(1), images, own)
+            images = torch.where(self._reach(field).amax(1) > 1, images, own)
         return images, labels.view(images.shape)
 
-    def _moving(self, field: Field) -> Tensor:
-        """(slices, 2, rows, columns): where some frame moves a voxel within the plane, and through it."""
+    def _reach(self, field: Field) -> Tensor:
+        """Return how far any frame moves each voxel within the plane and through it, (slices, 2, rows, columns).
+
+        Its unit is the least motion that counts.
+        """
         reach = field.in_unit(Unit.VOXELS).vectors.abs().amax(0) * self._to_pixels
         reach = torch.stack([reach[:, :2].amax(1) / _STILL_WITHIN, reach[:, 2] / _STILL_THROUGH], 1)
-        return self._from_field[0] @ (reach @ self._from_field[1].T) > 1
+        return self._from_field[0] @ (reach @ self._from_field[1].T)
 
-    def _sources(self, field: Field) -> Iterator[tuple[Tensor, Places]]:
-        """Some (n,) voxels at a time, with the (n, t) places that they come from."""
+    def _sources(self, field: Field, *, for_labels: bool = False) -> Iterator[tuple[Tensor, Places, bool]]:
+        """Yield some (n,) voxels at a time, the (n, t) places that they come from, and whether labels may change."""
         if field.kind is not Kind.PULL:
             raise ValueError("A stack is warped by a pull-back field.")
         vectors = field.in_unit(Unit.VOXELS).vectors * self._to_pixels
         table = vectors.permute(2, 1, 3, 4, 0).flatten(1, 3).contiguous()
         slices, height, width = self.stack.image.shape
-        for voxels, leaves_slice in self._groups(field):
+        for voxels, leaves_slice, may_change_label in self._groups(field, for_labels):
             corners, weights, own = (part.index_select(0, voxels) for part in (self._corners, self._weights, self._own))
             x, y, *through = (
                 functional.embedding_bag(corners, table[axis], mode="sum", per_sample_weights=weights).add_(
@@ -119,21 +125,24 @@ class Warper:
             x, y = x.clamp_(0, width - 1), y.clamp_(0, height - 1)
             if through:
                 z = through[0].clamp(1, slices).lerp_(through[0], 1 / BEYOND_THE_STACK).clamp_(0, slices + 1)
-                yield voxels, Places(x, y, before := z.floor(), z.sub_(before))
+                yield voxels, Places(x, y, before := z.floor(), z.sub_(before)), may_change_label
             else:
-                yield voxels, Places(x, y, own[:, 2:], None)
+                yield voxels, Places(x, y, own[:, 2:], None), may_change_label
 
-    def _groups(self, field: Field) -> Iterator[tuple[Tensor, bool]]:
-        """Voxels, and whether they may leave their slice."""
+    def _groups(self, field: Field, for_labels: bool) -> Iterator[tuple[Tensor, bool, bool]]:
+        """Yield voxels, whether they may leave their slice, and whether they may cross an outline."""
         if self._own.is_cuda:
-            yield _padded(torch.arange(len(self._own), device=self._own.device)), True
+            yield _padded(torch.arange(len(self._own), device=self._own.device)), True, True
             return
-        within, through = self._moving(field).numpy().swapaxes(0, 1)
+        within, through = self._reach(field).numpy().swapaxes(0, 1)
+        is_near = within * (_STILL_WITHIN * 2**0.5) + 1 > self.stack.clearance
+        leaves, slides = through > 1, (within > 1) & (through <= 1)
+        groups = (leaves, True, True), (slides & is_near, False, True), (slides & ~is_near, False, False)
         size = PARTS * max(1, _PLACES_AT_ONCE // len(field) // PARTS)
-        for chosen, leaves_slice in ((within & ~through, False), (through, True)):
-            if chosen.any():
+        for chosen, leaves_slice, may_cross in groups:
+            if (may_cross or not for_labels) and chosen.any():
                 for voxels in _padded(torch.from_numpy(np.flatnonzero(chosen))).split(size):
-                    yield voxels, leaves_slice
+                    yield voxels, leaves_slice, may_cross
 
 
 def _padded(voxels: Tensor) -> Tensor:
@@ -164,6 +173,14 @@ class FineStack:
         # For each slice and the next, from the one beyond the first: the distances in both.
         self._corner = heart[0].start, heart[1].start
         self._outlines = _outline_pairs(labels[:, *heart]).transpose(0, 1).contiguous().to(device)
+
+    @cached_property
+    def clearance(self) -> np.ndarray:
+        """Return how many pixels each voxel lies, at the least, from every outline of its slice."""
+        distances = self._outlines[:3, 1:-1].numpy()
+        nearest = np.where(distances.max((2, 3), keepdims=True) > 0, np.abs(distances), np.inf).min(0)
+        after = np.subtract(self._shape[1:], nearest.shape[1:]) - self._corner
+        return np.pad(nearest, [(0, 0), *zip(self._corner, after, strict=True)], "edge")
 
     def image_at(self, places: Places) -> Tensor:
         row = 2 / (len(self._images) * self._fine_shape[0] - 1)

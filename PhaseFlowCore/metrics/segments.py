@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.anatomy.wall import CLOSED_RING, THINNEST_WALL_MM, Wall
-from PhaseFlowCore.geometry.points import tracks, transformed
+from PhaseFlowCore.geometry.points import tracks, transformed, values_at
 from PhaseFlowCore.imaging.stack import DisplacementSequence
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, SEGMENT_NAMES, segment_at
 
@@ -98,19 +98,20 @@ def cast_rays(labels: np.ndarray, affine: np.ndarray, wall: Wall) -> Rays:
     """Measure the wall of (x, y, z) `labels`, of any frame, in the slices of `wall`."""
     to_voxels, directions = np.linalg.inv(affine), wall.directions(RAY_ANGLES)
     box = (ndimage.find_objects((labels >= MYOCARDIUM).view(np.uint8)) or [(slice(0, 1),) * 3])[0]
-    # Cavity and muscle are the two parts of one complex number, so that one look-up reads both.
-    both = np.pad((labels[box] == LV) + 1j * (labels[box] == MYOCARDIUM), 1).astype(np.complex64)
+    both = np.stack([np.pad(labels[box] == label, 1).T for label in (LV, MYOCARDIUM)], dtype=np.float32).T
     corner = np.array([part.start - 1 for part in box])
     reach = 0.75 * np.max(
-        np.linalg.norm(affine[:3, :3] * both.shape, axis=0) * (np.abs(directions @ to_voxels[:3, :3].T).max(0) > 0.1)
+        np.linalg.norm(affine[:3, :3] * both.shape[:3], axis=0)
+        * (np.abs(directions @ to_voxels[:3, :3].T).max(0) > 0.1)
     )
     radii = _RADII_MM[reach > _RADII_MM]
     offsets = directions[:, None] * radii[:, None]
 
-    def along_rays(centres: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
-        points = transformed(to_voxels, centres)[:, None, None] - corner + offsets[::step, ::step] @ to_voxels[:3, :3].T
-        values = ndimage.map_coordinates(both, np.moveaxis(points, -1, 0), order=1, mode="nearest")
-        return values.real, values.imag
+    def along_rays(centres: np.ndarray, step: int) -> np.ndarray:
+        """Return (2, slices, rays, radii): how much of each sample is cavity, and how much is muscle."""
+        rays = (offsets[::step, ::step] @ to_voxels[:3, :3].T).reshape(-1, 3).T.copy()
+        samples = [values_at(both, (start[:, None] + rays).T).T for start in transformed(to_voxels, centres) - corner]
+        return np.stack(samples, 1).reshape(2, len(centres), *offsets[::step, ::step].shape[:2])
 
     cavity, muscle = along_rays(wall.centres, 3)
     # The cavity may have moved since ED, and a ray that meets the wall at a slant finds it too thick.

@@ -13,7 +13,7 @@ from torch import Tensor
 from PhaseFlowCore.geometry.fields import compose, integrate, warp
 from PhaseFlowCore.geometry.grids import blurred, resample_vectors, tapered
 from PhaseFlowCore.geometry.masks import smoothed_masks, to_labels, to_masks
-from PhaseFlowCore.geometry.morphing import lost_detail, mismatch, morph
+from PhaseFlowCore.geometry.morphing import FULL_SIZE, Levels, lost_detail, mismatch, morph
 from PhaseFlowCore.methods.interface import Motion
 from PhaseFlowCore.study.labels import box_around, bridged
 from PhaseFlowCore.study.layout import as_type, to_planes
@@ -28,6 +28,8 @@ _SHORT_GAP, _LONG_GAP = 0.15, 0.3
 _BESIDE_ENDS, _BESIDE_NEIGHBOURS = 0.85, 0.6
 _SHADING, _SHADING_PIXELS = 0.7, 2.0
 _STIFFNESS_PIXELS, _EDGE_PIXELS = 2.3, 6
+# Every frame of a neighbouring slice is matched, so most of that is done on pixels twice as large.
+_GUIDE_LEVELS = (2, 9), (1, 3)
 _LOST_SLICE_MARGIN_PIXELS = 20
 _PIXELS_AT_ONCE = 1_000_000
 
@@ -96,7 +98,7 @@ class Bridges:
         for guide, weight in guides.items():
             theirs, real = self._pulls(guide, source, frames, strength), self._images(guide, frames)
             image = self._images(guide, [source]).expand_as(real)
-            missed = self._mismatch(real, warp(image, theirs), 0.0)
+            missed = self._mismatch(real, warp(image, theirs), 0.0, _GUIDE_LEVELS)
             borrowed += weight * missed
             shading += weight * blurred(real - warp(image, compose(missed, theirs)), _SHADING_PIXELS)
         return compose(borrowed, pulls) if guides else pulls, _SHADING * shading * self._inside
@@ -111,9 +113,9 @@ class Bridges:
     def _images(self, index: int, frames: np.ndarray | list[int]) -> Tensor:
         return to_planes(self._study.images[index, :, *self.box][frames]).to(self._device)
 
-    def _mismatch(self, first: Tensor, second: Tensor, fraction: float) -> Tensor:
+    def _mismatch(self, first: Tensor, second: Tensor, fraction: float, levels: Levels = FULL_SIZE) -> Tensor:
         scale = first.abs().amax().clamp_min(1e-30)
-        return mismatch(first / scale, second / scale, fraction, _STIFFNESS_PIXELS) * self._inside
+        return mismatch(first / scale, second / scale, fraction, _STIFFNESS_PIXELS, levels) * self._inside
 
 
 def filled(study: Study, motion: Motion, device: torch.device, progress: Progress, *, draws_images: bool) -> Study:

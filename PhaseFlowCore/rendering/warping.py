@@ -27,7 +27,9 @@ def warped_beat(
     pulls, own, count = motion.from_input, motion.input_frame, len(motion.from_input)
     beat, labels = study.spread(np.array([own]), count, table), predictor.stack.anatomy.labels
     images, is_shown = beat.images.swapaxes(0, 1), study.record.has_image[:, 0]
-    images[...], box = study.images[:, 0], predictor.warper.box
+    # In the file's order, each copy is one block of memory.
+    voxels, box = study.layout.to_voxels(beat.images), predictor.warper.box
+    voxels[...] = voxels[..., own, None].copy(order="F")
     heart = box_around(labels.max(0) > 0)
     beat.labels[..., *heart] = labels[:, None, *heart]  # a user's mask may reach beyond the box that moves
     still = as_type(predictor.stack.planes[:, 0, *box], images.dtype)

@@ -131,7 +131,9 @@ def finite(voxels: np.ndarray) -> np.ndarray:
 def intensity_window(values: np.ndarray) -> Window:
     """Return the intensities that a network sees as 0 and 1: the 1st and the 99th percentile."""
     ranked = np.sort(values, axis=None)  # several times quicker than np.percentile's partition
-    low, high = np.interp(_WINDOW_PERCENTILES, np.linspace(0, 100, len(ranked)), ranked)
+    places = np.array(_WINDOW_PERCENTILES) / 100 * (len(ranked) - 1)
+    below, above = (ranked[rounded(places).astype(int)].astype(float) for rounded in (np.floor, np.ceil))
+    low, high = below + places % 1 * (above - below)
     if high <= low:
         raise NoHeartError("The image is blank; give a short-axis cardiac MRI stack.")
     return float(low), float(high)
@@ -160,7 +162,6 @@ def as_type(image: Tensor, dtype: np.dtype) -> np.ndarray:
     """Convert a float image to an array of the input's type, with rounding and within its range."""
     if np.issubdtype(dtype, np.integer):
         # As a float32, a wide integer type's largest value rounds up past the type's range.
-        image = image.clamp(
-            np.iinfo(dtype).min, float(np.nextafter(np.float32(np.iinfo(dtype).max), np.float32(0)))
-        ).round()
+        most = float(np.nextafter(np.float32(np.iinfo(dtype).max), np.float32(0)))
+        image = image.clamp(np.iinfo(dtype).min, most).round_()
     return image.cpu().numpy().astype(dtype, copy=False)

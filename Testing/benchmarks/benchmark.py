@@ -1,4 +1,8 @@
-"""Speed and memory on a real stack of 10 x 256 x 256 and 30 frames, every ratio taken in this one run: `make bench`."""
+"""Speed and memory on a stack of 10 x 256 x 256 and 30 frames, with every ratio taken in this one run: `make bench`.
+
+It takes about three minutes. Release 0.2 is taken from the git history, and each of its calls is timed in turn with
+the present code's. The stack is real if PHASEFLOW_DATA is set, and else a phantom.
+"""
 
 import argparse
 import os
@@ -7,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,15 +23,29 @@ import PhaseFlowCore  # before torch, as a user's command has it, so that waitin
 import numpy as np
 import torch
 
-from PhaseFlowCore import complete, measure, read_stack, synthesize
+from PhaseFlowCore import read_stack, synthesize
 from PhaseFlowCore.imaging.nifti import write_nifti
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.pipeline.inputs import Inputs
 
-FRAMES, CASES = 30, 10
-FLOOR, WARM, COLD = "Floor: one grid_sample of 300 frames", "Warm synthesize", "Cold synthesize, all files written"
+ROOT, RELEASE_COMMIT = Path(__file__).resolve().parents[2], "5ad507e"
+FRAMES, CASES, GPU_TARGET_S, EDIT_TARGET_S = 30, 10, 0.15, 1.0
+# By its name in warm_calls.py: the title, and the target as a multiple of release 0.2's time.
+OF_A_STACK = {
+    "floor": ("Floor: one grid_sample of 300 frames", None),
+    "warp": ("Warm synthesize --appearance warp", 0.8),
+    "ef": ("The same, with only the EF changed", 0.5),
+    "generated": ("Warm synthesize, generated", 5),
+}
+OF_A_CINE = {
+    "measure": ("Warm measure", 0.6),
+    "complete": ("Warm complete, two slices with ED only", 0.6),
+    "es_edit": ("Measuring again after an edit at ES", None),
+    "ed_edit": ("Measuring again after an edit at ED", None),
+}
+WARM_CALLS = OF_A_STACK | OF_A_CINE
 # A child's peak starts from its parent's, so a bare interpreter stands between this process and the one measured.
 MEASURE = """import resource, subprocess, sys, time
 began = time.perf_counter()
@@ -53,43 +73,54 @@ def seconds_of(work):
     return time.perf_counter() - began
 
 
-def interleaved(works, repeats):
-    """Median seconds. Each is run in turn, so that a slow spell of the machine falls on all alike."""
-    rounds = [[seconds_of(lambda w=work, n=n: w(n)) for work in works.values()] for n in range(repeats + 1)]
-    return dict(zip(works, np.median(rounds[1:], 0), strict=True))
+def release_in(folder):
+    """Unpack release 0.2's package, and return the folder that holds it."""
+    archive = folder / "release.zip"
+    if subprocess.run(["git", "-C", ROOT, "archive", "-o", archive, RELEASE_COMMIT, "PhaseFlowCore"]).returncode:
+        sys.exit("Release 0.2 is not in this checkout's git history; use a full clone, or give --warm-only.")
+    shutil.unpack_archive(archive, folder / "release")
+    return folder / "release"
 
 
-def warm_seconds(stack, cine, repeats):
-    images = torch.rand(300, 1, 256, 256)
-    grid = torch.nn.functional.affine_grid(0.97 * torch.eye(2, 3).expand(300, 2, 3), [300, 1, 256, 256], False)
-    how = {"spacing": stack.spacing, "device": "cpu"}
-    # Another image each time, so that nothing is reused but what the name says.
-    works = {
-        FLOOR: lambda _: torch.nn.functional.grid_sample(images, grid, align_corners=False),
-        WARM: lambda n: synthesize(stack.voxels + n, **how),
-        "Only the EF changed": lambda n: synthesize(stack.voxels + n, ef=30 + n, **how),
-    }
-    if torch.cuda.is_available():
-        works[f"{WARM} on {torch.cuda.get_device_name()}"] = lambda n: synthesize(
-            stack.voxels + n, spacing=how["spacing"]
-        )
-    of_cines = {
-        "Warm measure": lambda n: measure(cine + 2 * n, **how),
-        "Warm complete, two slices with ED only": lambda n: complete(cine + 2 * n + 1, discard="3,4:1-29", **how),
-    }
-    return interleaved(works, 3 * repeats) | interleaved(of_cines, repeats)
+def warm_seconds(roots, arrays, arguments):
+    """Return each release's median seconds. All are run in turn, so that a slow spell falls on them alike."""
+    clock = "process_time" if arguments.cpu_time else "perf_counter"
+    command = [sys.executable, Path(__file__).with_name("warm_calls.py"), arrays, arguments.device, clock]
+    times = [defaultdict(list) for _ in roots]
+    with ExitStack() as running:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        workers = [
+            running.enter_context(subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(root)}, **pipes))
+            for root in roots
+        ]
+        for calls, repeats in ((OF_A_STACK, 3 * arguments.repeats), (OF_A_CINE, arguments.repeats)):
+            for number in range(repeats + 1):
+                for name, (_, target) in calls.items():
+                    for worker, own in list(zip(workers, times, strict=True))[: None if target else 1]:
+                        print(name, number, file=worker.stdin, flush=True)
+                        own[name].append(float(worker.stdout.readline()))
+    return [{name: np.median(values[1:]) for name, values in own.items()} for own in times]
 
 
-def stage_seconds(stack, folder):
-    engine, marks = Engine(device="cpu"), {}
+def print_stages(stack, device, folder):
+    engine, marks = Engine(device=device), {}
     engine.run("synthesize", Inputs(stack), Options())
-    result = engine.run(
-        "synthesize", Inputs(stack), Options(), lambda stage, _: marks.setdefault(stage, time.perf_counter())
-    )
-    marks["Writing the result files"] = time.perf_counter()
-    result.save(folder / "stages")
-    marks[""] = time.perf_counter()
-    return {f"  {stage}": marks[following] - marks[stage] for stage, following in pairwise(marks)}
+
+    def mark(stage, _=None):
+        if stage not in marks:
+            if device == "cuda":
+                torch.cuda.synchronize()
+            marks[stage] = time.perf_counter()
+
+    mark("Finding the heart")
+    result = engine.run("synthesize", Inputs(stack), Options(), mark)
+    if folder:
+        mark("Writing the result files")
+        result.save(folder / "stages")
+    mark("")
+    print("\nThe stages of one generated beat:")
+    for stage, following in pairwise(marks):
+        print(f"  {stage:42}{marks[following] - marks[stage]:8.3f} s")
 
 
 def started(*arguments):
@@ -121,40 +152,44 @@ class Commands:
         return seconds_of(lambda: [*map(finished, [self.start(*arguments, output=name) for name in "ab"])])
 
 
+def outcome(value, target):
+    return f"   target {target:<6.3g}{'met' if value <= target else 'MISSED'}"
+
+
 def verdict(name, value, target):
-    print(f"{name:58}{value:8.2f}   target {target:<6.3g}{'met' if value <= target else 'MISSED'}")
+    print(f"{name:58}{value:8.2f}{outcome(value, target)}")
 
 
-def main(folder, repeats):
-    stack, commands = benchmark_stack(), Commands(folder)
-    print(f"PhaseFlow {PhaseFlowCore.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads")
-    beat = synthesize(stack, frames=FRAMES, noise="fresh")
-    seconds = warm_seconds(stack, beat.cine, repeats)
-
-    files = [commands.file(f"ed{n}", stack.voxels + n, stack.affine) for n in range(CASES)]
-    one = "synthesize", files[0]
-    runs = [(finished(started("-c", "import torch")), commands.run(*one)) for _ in range(2 * repeats - 1)]
-    (seconds["import torch"], _), (seconds[COLD], peak) = np.median(runs, 0)
-    seconds["Two commands at once"] = np.median([commands.two_at_once(*one) for _ in range(repeats)])
-    cohort_seconds, cohort_peak = commands.run("synthesize", *files)
-    seconds["Each further case of a cohort"] = (cohort_seconds - seconds[COLD]) / (CASES - 1)
-    for name, value in (seconds | stage_seconds(stack, folder)).items():
-        print(f"{name:58}{value:8.3f} s")
-
+def print_warm_calls(device, seconds, released=None):
+    print(f"\n{'':44}{'seconds':>8}{'/ floor':>9}" + f"{'0.2':>8}{'/ 0.2':>8}" * bool(released))
+    for name, (title, target) in WARM_CALLS.items():
+        line = f"{title:44}{seconds[name]:8.3f}{seconds[name] / seconds['floor']:9.1f}"
+        if released and target:
+            ratio = seconds[name] / released[name]
+            line += f"{released[name]:8.3f}{ratio:8.2f}{outcome(ratio, target)}"
+        print(line)
     print()
-    for name, over, target in (
-        (WARM, FLOOR, 6),
-        ("Only the EF changed", FLOOR, 2.5),
-        ("Warm measure", FLOOR, 60),
-        ("Warm complete, two slices with ED only", FLOOR, 60),
-        (COLD, "import torch", 2.2),
-        ("Each further case of a cohort", WARM, 2),
-    ):
-        verdict(f"{name} / {over.split(':')[0].lower()}", seconds[name] / seconds[over], target)
-    verdict("Two commands at once / in turn", seconds["Two commands at once"] / (2 * seconds[COLD]), 1.1)
+    verdict("Seconds after an edit, at ED or ES", max(seconds["es_edit"], seconds["ed_edit"]), EDIT_TARGET_S)
+    if device == "cuda":
+        verdict(f"Seconds of a generated beat on {torch.cuda.get_device_name()}", seconds["generated"], GPU_TARGET_S)
 
-    cine, large = commands.file("cine", beat.cine, stack.affine), finer(stack)
+
+def print_commands(commands, files, warm, repeats):
+    one = "synthesize", files[0]
+    runs = [(finished(started("-c", "import torch")), commands.run(*one)) for _ in range(repeats)]
+    (importing, _), (cold, peak) = np.median(runs, 0)
+    further, together = (commands.run("synthesize", *files)[0] - cold) / (CASES - 1), commands.two_at_once(*one)
+    print()
+    verdict(f"Cold synthesize ({cold:.2f} s) / import torch", cold / importing, 2.2)
+    verdict(f"Each further case of a cohort ({further:.2f} s) / warm call", further / warm, 1.5)
+    verdict(f"Two commands at once ({together:.2f} s) / in turn", together / (2 * cold), 1.1)
     verdict("Peak GB of synthesize", peak, 1.5)
+
+
+def print_memory(commands, files, stack, beat):
+    one = "synthesize", files[0]
+    peak = commands.run(*one)[1]
+    cine, large = commands.file("cine", beat.cine, stack.affine), finer(stack)
     verdict("Peak GB of measure", commands.run("measure", cine)[1], 1.5)
     verdict("Peak GB of complete", commands.run("complete", cine, "--discard", "3,4:1-29")[1], 1.5)
     long = commands.file("long", beat.cine.repeat(10, 3), stack.affine)
@@ -170,14 +205,35 @@ def main(folder, repeats):
         ("voxels, measure", commands.run("measure", wide)[1]),
         ("frames, complete", commands.run("complete", long, "--discard", "3:40-120")[1]),
         ("voxels, complete", commands.run("complete", wide, "--discard", "3:4-12;6")[1]),
-        ("cases", cohort_peak),
+        ("cases", commands.run("synthesize", *files)[1]),
     ):
         verdict(f"Ten times the {name}: peak GB", larger_peak, 1.5)
         verdict(f"Ten times the {name}: growth of the peak", larger_peak / peak, 10)
 
 
+def main(folder, arguments):
+    stack, commands, device = benchmark_stack(), Commands(folder), arguments.device
+    is_whole = device == "cpu" and not arguments.warm_only
+    roots = [ROOT, release_in(folder)] if is_whole else [ROOT]
+    print(f"PhaseFlow {PhaseFlowCore.__version__}, torch {torch.__version__}, {torch.get_num_threads()} threads")
+    beat = synthesize(stack, frames=FRAMES, noise="fresh", device=device)
+    np.savez(arrays := folder / "arrays.npz", stack=stack.voxels, cine=beat.cine, spacing=stack.spacing)
+    seconds = warm_seconds(roots, arrays, arguments)
+    print_warm_calls(device, *seconds)
+    print_stages(stack, device, folder if is_whole else None)
+    files = [commands.file(f"ed{n}", stack.voxels + n, stack.affine) for n in range(CASES)]
+    if is_whole and not arguments.cpu_time:
+        print_commands(commands, files, seconds[0]["generated"], arguments.repeats)
+    if arguments.memory:
+        print_memory(commands, files, stack, beat)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="of the slowest timings; the quick ones get more")
+    parser.add_argument("--warm-only", action="store_true", help="time only the present code's warm calls")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cuda implies --warm-only")
+    parser.add_argument("--cpu-time", action="store_true", help="count the warm calls' CPU seconds, on a busy machine")
+    parser.add_argument("--memory", action="store_true", help="add the peaks at ten times the size, which takes long")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), parser.parse_args().repeats)
+        main(Path(scratch), parser.parse_args())

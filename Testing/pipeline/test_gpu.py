@@ -30,6 +30,7 @@ def gpu():
     with pretended_gpu() as gpu:
         yield gpu
     grids._gaussian.cache_clear()
+    grids.slope.cache_clear()
 
 
 def assert_same_beat(ours, theirs):
