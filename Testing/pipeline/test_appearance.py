@@ -16,6 +16,7 @@ from PhaseFlowCore.options import Options
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.results.headlines import remarks
+from PhaseFlowCore.study.labels import dice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
 NORMAL = {"ef": 62, "frames": 12}
@@ -149,6 +150,17 @@ def test_the_base_descends_and_the_apex_turns_as_tagging_shows_and_less_in_a_wea
 def test_a_tracked_field_has_the_same_prior(engine, small_cine):
     descents, turns = long_axis_motion(engine.run("measure", Inputs(small_cine.cine), Options()))
     assert 7 < descents[0] < 14 and 8 < turns[-1] - turns[0] < 17
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["base first", "apex first"])
+def test_a_tracked_field_brings_the_heart_to_a_basal_slice_that_still_shows_it(engine, small_cine, direction):
+    cine = replace(small_cine.cine, voxels=small_cine.cine.voxels[:, :, ::direction])
+    result, base = engine.run("measure", Inputs(cine), Options()), min(direction, 0)
+    at_ed, later = result.labels[..., 0] == LV, at_es(result, result.labels) == LV
+    pulls = at_es(result, np.moveaxis(result.fields("backward"), 3, -1)) @ np.linalg.inv(cine.affine[:3, :3]).T
+    places = np.indices(at_ed.shape) + np.moveaxis(pulls, -1, 0)
+    warped = ndimage.map_coordinates(at_ed.astype(float), places, order=1, mode="grid-constant") > 0.5
+    assert later[..., base].any() and dice(warped[..., base], later[..., base]) > 0.8
 
 
 @pytest.mark.parametrize("ef", [20, 62])

@@ -25,7 +25,7 @@ from PhaseFlowCore.methods.spatial.network import (
     relative_stroke,
     scene,
 )
-from PhaseFlowCore.methods.spatial.trajectory import Trajectory, Twist, late_contractions, region_map
+from PhaseFlowCore.methods.spatial.trajectory import Base, Trajectory, Twist, late_contractions, region_map
 from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.model.weights import load_weights
@@ -142,11 +142,15 @@ class SpatialPredictor(Predictor):
             velocities = velocities.holding(vectors.unflatten(1, velocities.vectors.shape[1:]))
         _bridge_short_gaps(velocities, has_image | (np.arange(study.frame_count) == ed), study.times)
 
-        def pulls(part: slice) -> Field:
-            return self._twisted(velocities[part], 1 - emptied[part]).integrated().unfolded()
+        base = Base(self.stack.anatomy, study.labels[:, frames[seen.argmax()]], self.grid, self.device)
 
-        # Gaps are filled along the motion that the images show, and so without the twist.
-        return Motion(in_chunks(pulls, len(velocities)), velocities, emptied)
+        def pulls(part: slice) -> Field:
+            return base.held(self._twisted(velocities[part], 1 - emptied[part]).integrated()).unfolded()
+
+        from_ed = in_chunks(pulls, len(velocities))
+        # Gaps are filled along the motion that each slice shows, and so without the descent and the twist.
+        velocities.vectors[:, :, 2] = 0
+        return Motion(from_ed, velocities, emptied)
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
         """Return the flow's expectation of a frame, given only each cavity's size there over its size here."""

@@ -1,4 +1,4 @@
-"""Shape one velocity into a beat: its path over time, the LV's twist, and regions that are weak or late."""
+"""Shape one velocity into a beat: its path over time, the LV's twist and base, and regions that are weak or late."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from PhaseFlowCore.anatomy.anatomy import LabelledStack
+from PhaseFlowCore.anatomy.anatomy import Anatomy, LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, StackGrid, joined
 from PhaseFlowCore.geometry.grids import blurred, ramp, resample
@@ -19,7 +19,7 @@ from PhaseFlowCore.metrics.phase import contraction, phase_at
 from PhaseFlowCore.options import Region
 from PhaseFlowCore.study.labels import label_counts
 from PhaseFlowCore.study.layout import Layout
-from PhaseFlowCore.vocabulary import LV, segment_at
+from PhaseFlowCore.vocabulary import LV, RV, segment_at
 
 _AMPLITUDES = np.linspace(0, 1, 33)
 
@@ -31,6 +31,8 @@ _AXIS_MM = 7.0
 _LEAST_DIASTOLE = 0.15
 # Degrees at a normal EF, in the LV's first and last slice. They are positive anticlockwise as seen from the apex.
 _ROTATIONS = (-4.0, 11.0)
+# In slices. It is less than half, so that whoever interpolates the ED image or its labels there still finds the heart.
+_BEYOND_THE_BASE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,3 +141,27 @@ class Twist:
         return velocities.holding(
             velocities.vectors + missing[..., None, None, None] * self._turning * (velocities.vectors != 0)
         )
+
+
+class Base:
+    """The limit that images set to the prior's descent: a ventricle has not left a slice that still shows it."""
+
+    def __init__(self, at_ed: Anatomy, later: np.ndarray, grid: StackGrid, device: torch.device) -> None:
+        """`later`, (slices, rows, columns), are the labels of the frame in which the heart is smallest."""
+        box, self._direction = at_ed.grid.covering(grid.plane), at_ed.apex_direction
+        rv, wall, cavity = resample(to_masks(later[:, *box]), at_ed.grid.window(*box), grid.plane).unbind(1)
+        depths = self._direction * np.arange(grid.slices)
+        bases = [depths[at_ed.areas[label] > 0].min(initial=depths.max()) for label in (RV, LV)]
+        below = wall.new_tensor(depths - np.array(bases)[:, None])[..., None, None]
+        seen = ramp(blurred(torch.stack([rv, wall + cavity]), 1.5), 0.02, 0.3) * (below >= 0)
+        self._ventricles = torch.stack([below.expand_as(seen), seen], 1).to(device)
+
+    def held(self, pulls: Field) -> Field:
+        """Return `pulls` that draw each ventricle, wherever it is still seen, from within its slices at ED."""
+        vectors = pulls.vectors.clone()
+        for below, seen in self._ventricles:
+            beyond = (-below - self._direction * vectors[:, :, 2]).clamp_min_(0) * seen
+            furthest = beyond.amax((1, 2, 3), keepdim=True).clamp_min(_BEYOND_THE_BASE)
+            # Squeezed and not cut off, so that the field does not fold.
+            vectors[:, :, 2] += self._direction * beyond * (1 - _BEYOND_THE_BASE / furthest)
+        return pulls.holding(vectors)
