@@ -25,10 +25,11 @@ entries:
     title: No label or volume loss
     training: {losses: {labels: 0.0, volume: 0.0}}
 
-  # The rest move or paint each slice within its plane, and so start from the compact preset.
+  # The rows of the paper's tables, at the compact size. As in the paper, none is told an EF: EF control would scale
+  # away much of what the ablations change. Each is tested against this one, which stands for the paper's method.
   - name: slicewise
     title: The paper's method, compact
-    model: {method: paper}
+    model: {method: paper, ef_control: false}
   - name: published
     title: Published recipe
     based_on: slicewise
@@ -38,7 +39,6 @@ entries:
       flow: {query_tau: 1.0, cyclic_time: false, noise_at_inference: true}
       decoder: {squaring_steps: 7, sees_flow_features: false, periodic: false}
       anatomy_widths: null
-      ef_control: false
       unfold: false
     training:
       image_loss_tau: random
@@ -48,9 +48,23 @@ entries:
       template_curves: slices
       losses: {flow: 1.0, image: 1.0, bending: 0.001, volume: 2.0, intensity: 0.0, labels: 0.0, stretch: 0.0}
       motion: {augment: false}
-
-  # As in the paper, the other methods are told no EF.
-  - {name: direct_registration, title: Direct registration, method: direct_registration, model: {ef_control: false}}
-  - {name: convlstm, title: ConvLSTM, method: convlstm, model: {ef_control: false}}
-  - {name: cvae, title: CVAE, method: cvae, model: {ef_control: false}}
-  - {name: ddpm, title: "EchoDiff: a DDPM from the ED labels", method: ddpm, model: {ef_control: false}}
+  - name: a1
+    title: "A1: VAE decoder in place of the warp"
+    based_on: slicewise
+    method: vae_decoder
+  - name: a2
+    title: "A2: linear phase"
+    based_on: slicewise
+    model: {phase: {kind: linear}}
+  - name: a3
+    title: "A3: no image loss"
+    based_on: slicewise
+    training: {losses: {image: 0.0, intensity: 0.0}}
+  - name: a4
+    title: "A4: no volume loss"
+    based_on: slicewise
+    training: {losses: {volume: 0.0, labels: 0.0}}
+  - {name: direct_registration, title: Direct registration, based_on: slicewise, method: direct_registration}
+  - {name: convlstm, title: ConvLSTM, based_on: slicewise, method: convlstm}
+  - {name: cvae, title: CVAE, based_on: slicewise, method: cvae}
+  - {name: ddpm, title: "EchoDiff: a DDPM from the ED labels", based_on: slicewise, method: ddpm}
