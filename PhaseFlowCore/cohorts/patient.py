@@ -120,7 +120,7 @@ class Patient:
         if not isinstance(cine, Cine) or max(self.ed, self.es) >= cine.frame_count:
             raise InputError(f"{self.cine} does not hold the frames that are named as ED and ES; correct one of them.")
         with naming(f"{self.cine} with its ED image"):
-            frames, box = placed(cine, ed)
+            frames, box = placed(cine, ed, may_be_smaller=True)
         frames = np.roll(frames, -self.ed, axis=3)
         voxels = np.repeat(ed.voxels[..., None].astype(np.float32), cine.frame_count, axis=3)
         observed = np.zeros(voxels.shape, dtype=bool)

@@ -65,7 +65,7 @@ def _checked_stack(stack: Stack, axis: int) -> Stack | Cine:
         raise InputError(f"It shows each slice several times, so slices and phases share an axis; {_REMEDY}.")
     if _is_one_beating_slice(thumbnails, gap):
         message = f"Its {count} slices show one place at different times, so they were read as the phases of one slice."
-        return _rearranged(stack, axis, numbers[None], gap, Notice("time_as_slices", message))
+        return _rearranged(stack, axis, numbers[None], Notice("time_as_slices", message))
     return stack
 
 
@@ -87,11 +87,12 @@ def _checked_cine(cine: Cine) -> Stack | Cine:
         masks = tuple(np.flatnonzero(is_mask).tolist())
         message = f"A label map was found in {numbered('frame', masks)} and left out; give labels with --mask."
         notice = Notice("mask_as_frame", message, frames=masks)
-        rest = _rearranged(cine, axis, table[:, ~is_mask], cine.spacing[axis], notice)
+        rest = _rearranged(cine, axis, table[:, ~is_mask], notice)
         kept = ~is_mask if isinstance(rest, Cine) else is_mask.argmin()
         triggers = None if cine.triggers_ms is None else cine.triggers_ms[:, kept]
         return replace(rest, notices=(*cine.notices, notice), triggers_ms=triggers, resampled=cine.resampled)
-    if not _is_cine(thumbnails, table) and (corrected := _resorted(cine, axis, thumbnails, table)) is not cine:
+    changes_place = any(_along_rows(thumbnails, table, lag) < _SAME_SLICE for lag in (1, cine.frame_count // 2))
+    if changes_place and (corrected := _resorted(cine, axis, thumbnails, table)) is not cine:
         return corrected
     if _are_echoes(thumbnails, table):
         raise InputError(
@@ -112,21 +113,18 @@ def _resorted(cine: Cine, axis: int, thumbnails: Thumbnails, table: np.ndarray) 
     shapes = [(slices, frames), (frames, slices)]
     others = (other for order in (table, table.T) for other in _reshapings(order.ravel(), shapes))
     found = _best_table(thumbnails, others)
-    if found is None and _has_time_across_rows(thumbnails, table) and cine.spacing[axis] >= _SLICE_GAPS_MM[0]:
+    along, across = (_along_rows(thumbnails, order, 1) for order in (table, table.T))
+    if found is None and across > max(_NEXT_FRAME, along + 0.25) and cine.spacing[axis] >= _SLICE_GAPS_MM[0]:
         raise InputError(f"Its slices are more alike than its frames, so these axes look swapped or mixed; {_REMEDY}.")
     if found is None or np.array_equal(found, table):
         return cine
     if np.array_equal(found, table.T):
         return _with_gap(cine, axis, found, "axes_swapped", "Its slice and time axes are swapped")
     cause = "Its slices and phases were stored in the wrong order"
-    if found.shape == table.shape:
-        corrected = _rearranged(
-            cine, axis, found, cine.spacing[axis], Notice("axes_mixed", f"{cause}, and were sorted.")
-        )
-        return replace(
-            corrected, **{name: getattr(cine, name) for name in ("heart_rate", "covers", "frame_interval_s")}
-        )
-    return _with_gap(cine, axis, found, "axes_mixed", cause)
+    if found.shape != table.shape:
+        return _with_gap(cine, axis, found, "axes_mixed", cause)
+    corrected = _rearranged(cine, axis, found, Notice("axes_mixed", f"{cause}, and were sorted."))
+    return replace(corrected, **{name: getattr(cine, name) for name in ("heart_rate", "covers", "frame_interval_s")})
 
 
 def _unflattened(image: Stack | Cine, axis: int, table: np.ndarray) -> Stack | Cine:
@@ -147,18 +145,19 @@ def _with_gap(
     slices, frames = table.shape
     phases = f" of {frames} phases" * (frames > 1)
     reading = f"it was read as {slices} slices{phases}, {plausible[0]:.3g} mm apart; every volume depends on that."
-    return _rearranged(image, axis, table, plausible[0], Notice(code, f"{cause}: {reading}"))
+    return _rearranged(image, axis, table, Notice(code, f"{cause}: {reading}"), plausible[0])
 
 
-def _rearranged(image: Stack | Cine, axis: int, table: np.ndarray, gap: float, notice: Notice) -> Stack | Cine:
-    """Return the image with its 2D images arranged as in `table`, and its slices `gap` millimetres apart.
+def _rearranged(image: Stack | Cine, axis: int, table: np.ndarray, notice: Notice, gap: float = 0) -> Stack | Cine:
+    """Return the image with its 2D images arranged as in `table`, and any new `gap` between its slices in mm.
 
     Times, source images and the slice numbers in notices belonged to the wrong axes, so they are dropped.
     """
     check_size((*np.delete(image.voxels.shape[:3], axis), *table.shape))
-    voxels = _selected(image, axis, table)
+    images = np.moveaxis(image.voxels.reshape(*image.voxels.shape[:3], -1), axis, 2)
+    voxels = np.moveaxis(images[:, :, *np.divmod(table, images.shape[3])], 2, axis)
     affine = image.affine.astype(float)
-    affine[:3, axis] *= gap / image.spacing[axis]
+    affine[:3, axis] *= gap / image.spacing[axis] or 1
     kept = {name: getattr(image, name) for name in ("synthetic", "height_cm", "weight_kg")}
     kept["notices"] = (*(replace(earlier, slices=(), frames=()) for earlier in image.notices), notice)
     kept["heart_rate"] = image.heart_rate if image.dicom_source else None
@@ -166,19 +165,6 @@ def _rearranged(image: Stack | Cine, axis: int, table: np.ndarray, gap: float, n
     # Only a stack gets here with placeholders, and it becomes a cine.
     kept["acquired"] = None if image.acquired is None else image.acquired.ravel()[table]
     return Cine(voxels, affine, **kept) if table.shape[1] > 1 else Stack(voxels[..., 0], affine, **kept)
-
-
-def _selected(image: Stack | Cine, axis: int, table: np.ndarray) -> np.ndarray:
-    """Return the (x, y, z, t) voxels of the images in `table`, as a view if they are only reshaped."""
-    images = np.moveaxis(image.voxels, axis, 2)
-    images = images.reshape(*images.shape[:3], -1)
-    slices, frames = np.divmod(table, images.shape[3])
-    stored = slices + frames * images.shape[2]
-    for order in _ORDERS:
-        if np.array_equal(stored.ravel(order), np.arange(np.prod(images.shape[2:]))):
-            flat = images.reshape(*images.shape[:2], -1, order="F")
-            return np.moveaxis(flat.reshape(*images.shape[:2], *table.shape, order=order), 2, axis)
-    return np.moveaxis(images[:, :, slices, frames], 2, axis)
 
 
 def _reshapings(numbers: np.ndarray, shapes: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
@@ -206,15 +192,6 @@ def _best_table(thumbnails: Thumbnails, tables: Iterable[np.ndarray]) -> np.ndar
         if is_plain and far - across > best_margin and _beats(thumbnails, table):
             best, best_margin = table, far - across
     return best
-
-
-def _is_cine(thumbnails: Thumbnails, table: np.ndarray) -> bool:
-    return not any(_along_rows(thumbnails, table, lag) < _SAME_SLICE for lag in (1, table.shape[1] // 2))
-
-
-def _has_time_across_rows(thumbnails: Thumbnails, table: np.ndarray) -> bool:
-    across = _along_rows(thumbnails, table.T, 1)
-    return across > max(_NEXT_FRAME, _along_rows(thumbnails, table, 1) + 0.25)
 
 
 def _is_one_beating_slice(thumbnails: Thumbnails, gap_mm: float) -> bool:
@@ -276,17 +253,14 @@ def _shows_labels(thumbnails: Thumbnails) -> tuple[np.ndarray, np.ndarray]:
     values = np.full(len(pixels), pixels.shape[1])
     mostly_empty = (pixels == pixels.min(axis=1, keepdims=True)).mean(axis=1) > 0.25
     values[mostly_empty] = np.count_nonzero(np.diff(np.sort(pixels[mostly_empty])), axis=1) + 1
-    return (values > 1) & (values <= _MOST_LABELS) & (
-        pixels.shape[1] >= _FEWEST_THUMBNAIL_PIXELS
-    ), values > _MOST_LABELS
+    is_grey = values > _MOST_LABELS
+    return (values > 1) & ~is_grey & (pixels.shape[1] >= _FEWEST_THUMBNAIL_PIXELS), is_grey
 
 
 def _are_echoes(thumbnails: Thumbnails, table: np.ndarray) -> bool:
     """Return whether most slices fade from frame to frame, or change their brightness while nothing moves."""
-    if table.shape[1] > _MOST_ECHOES:
-        return False
     rows = table[:: max(1, len(table) // 5)]
-    return 2 * sum(_fades(thumbnails, row) for row in rows) > len(rows)
+    return table.shape[1] <= _MOST_ECHOES and 2 * sum(_fades(thumbnails, row) for row in rows) > len(rows)
 
 
 def _fades(thumbnails: Thumbnails, row: np.ndarray) -> bool:

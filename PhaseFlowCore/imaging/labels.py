@@ -4,16 +4,14 @@ A frame here is a (slices, rows, columns) uint8 array in which the labels are nu
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import count, takewhile
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
@@ -21,18 +19,12 @@ MOST_LABELS = 6
 
 _RIGHT = re.compile(r"\brv|right\W*ventric|ventricle\W*right")
 _LEFT = re.compile(r"\blv|left\W*ventric|ventricle\W*left|\bendo")
-_OTHER = re.compile(r"atri|aort|pulmon|papil|pericard|\b([lr]a|[lr]vot)\b", re.IGNORECASE)
-_SCAR = re.compile(r"scar|infarct|fibros|o?edema|\b(lge|mvo)\b|no.?reflow", re.IGNORECASE)
-_PAPILLARY = re.compile(r"papil|trabec", re.IGNORECASE)
+_OTHER = re.compile(r"atri|aort|pulmon|papil|pericard|\b([lr]a|[lr]vot)\b")
 _WALL = re.compile(r"myo|epi|wall|\b[lr]vm\b")
-_JOINED_WALL = Notice(
-    "mask_scar", "A label of the mask lies inside the wall, as scar does, and was counted as myocardium."
-)
-_JOINED_CAVITY = Notice(
-    "mask_papillary",
-    "A label of the mask lies inside the LV cavity, as papillary muscle does, and was counted as cavity.",
-)
-_LEFT_OUT = Notice("mask_label_left_out", "A label of the mask lies away from the LV, so it is no RV and was left out.")
+_PARTS = {
+    "scar": re.compile(r"scar|infarct|fibros|o?edema|\b(lge|mvo)\b|no.?reflow"),
+    "papillary": re.compile(r"papil|trabec"),
+}
 
 # The background makes up under 10% of the LV cavity's outline, and 25% or more of the myocardium's.
 _OPEN_AT_MOST, _ENCLOSED = 0.4, 0.15
@@ -43,7 +35,18 @@ _BULK_PIXELS, _NEAR_BULK_PIXELS = (1, 3, 3), (1, 5, 5)
 # Experts' masks stay far below this `_speckling`.
 _SPECKLED = 0.03
 _VALUES = {"cavity": LV, "papillary": LV, "wall": MYOCARDIUM, "scar": MYOCARDIUM, "rv": RV, "other": 0, "rim": 0}
-_NOTICES = {"papillary": _JOINED_CAVITY, "scar": _JOINED_WALL, "other": _LEFT_OUT}
+_NOTICES = {
+    "papillary": Notice(
+        "mask_papillary",
+        "A label of the mask lies inside the LV cavity, as papillary muscle does, and was counted as cavity.",
+    ),
+    "scar": Notice(
+        "mask_scar", "A label of the mask lies inside the wall, as scar does, and was counted as myocardium."
+    ),
+    "other": Notice(
+        "mask_label_left_out", "A label of the mask lies away from the LV, so it is no RV and was left out."
+    ),
+}
 _NO_RING = "The mask shows no LV cavity inside a ring of myocardium; correct it, or leave it out."
 
 
@@ -150,9 +153,7 @@ def _specks(frame: np.ndarray) -> np.ndarray:
 
     Linear interpolation leaves these, because it passes through every value between those of two regions.
     """
-    lowest, highest = (
-        extreme(frame, _NEAR_BULK_PIXELS) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter)
-    )
+    lowest, highest = ndimage.minimum_filter(frame, _NEAR_BULK_PIXELS), ndimage.maximum_filter(frame, _NEAR_BULK_PIXELS)
     specks, bulk = (lowest < frame) & (frame < highest), _bulk(frame)
     for label in np.unique(frame[specks]):
         specks &= (frame != label) | ~ndimage.maximum_filter(bulk & (frame == label), _NEAR_BULK_PIXELS)
@@ -236,49 +237,31 @@ class Segmentation(Stack):
     """A label map that may cover only the box around its segments, as Slicer saves them."""
 
 
-def merge_segments(layers: Stack | Cine, header: Mapping[str, Any]) -> Segmentation:
-    """Merge the segments of a Slicer segmentation, which may overlap, into one label map.
+def merge_segments(segments: Iterable[tuple[str, np.ndarray]], grid: Stack) -> Segmentation:
+    """Merge segments, which may overlap, into one label map. Each is a name and (x, y, z) bool on `grid`."""
+    whole, parts = [], []
+    for name, inside in ((name.lower().replace("_", " "), inside) for name, inside in segments if inside.any()):
+        role = None if _RIGHT.search(name) else next((role for role in _PARTS if _PARTS[role].search(name)), None)
+        if role:
+            parts.append((role, inside))
+        elif not _OTHER.search(name):
+            whole.append((label_named(name), inside))
 
-    `layers` has the segmentation's layers where a cine has its frames. `header` is that of a .seg.nrrd file.
-    """
-    voxels = layers.voxels.reshape(*layers.voxels.shape[:3], -1)
-    segments, parts = [], []
-    for index in takewhile(lambda index: f"Segment{index}_ID" in header, count()):
-        # Before Slicer 4.11 each segment had a layer to itself and neither field.
-        layer = voxels[..., int(header.get(f"Segment{index}_Layer", index))]
-        inside = layer == int(header.get(f"Segment{index}_LabelValue", 1))
-        name = header.get(f"Segment{index}_Name", "").replace("_", " ")
-        if inside.any() and (joins := _joins(name)):
-            parts.append((*joins, inside))
-        elif inside.any() and not _OTHER.search(name):
-            segments.append((label_named(name), inside))
-
-    named = [(label, inside) for label, inside in segments if label]
-    labels = np.zeros(voxels.shape[:3], np.uint8)
-    if {LV, MYOCARDIUM} <= {label for label, _ in named} and (len(segments) > 3 or len(named) == len(segments)):
+    named, labels = [(label, inside) for label, inside in whole if label], np.zeros(grid.voxels.shape, np.uint8)
+    if {LV, MYOCARDIUM} <= {label for label, _ in named} and (len(whole) > 3 or len(named) == len(whole)):
+        named += [(_VALUES[role], inside) for role, inside in parts]
         # Cavities go last, because an epicardial segment holds the cavity too.
-        for label, inside in sorted(
-            named + [(label, inside) for label, _, inside in parts], key=lambda one: one[0] != MYOCARDIUM
-        ):
+        for label, inside in sorted(named, key=lambda one: one[0] != MYOCARDIUM):
             labels[inside] = label
-        return Segmentation(labels, layers.affine, notices=tuple(dict.fromkeys(notice for _, notice, _ in parts)))
+        return Segmentation(labels, grid.affine, notices=tuple(dict.fromkeys(_NOTICES[role] for role, _ in parts)))
 
     # Their anatomy tells these apart. A segment inside another goes after it.
-    regions = sorted([inside for _, inside in segments] + [inside for *_, inside in parts], key=np.sum, reverse=True)
+    regions = sorted((inside for _, inside in (*whole, *parts)), key=np.sum, reverse=True)
     for number, inside in enumerate(regions[:MOST_LABELS], start=1):
         labels[inside] = number
-    if len(regions) > 3 and (len(regions) > MOST_LABELS or not _is_unambiguous(labels, layers.slice_axis)):
+    if len(regions) > 3 and (len(regions) > MOST_LABELS or not _is_unambiguous(labels, grid.slice_axis)):
         raise InputError(f"it has {len(regions)} segments; name the ones to use LV, myocardium and RV.")
-    return Segmentation(labels, layers.affine)
-
-
-def _joins(name: str) -> tuple[int, Notice] | None:
-    """Return the label that a segment is a part of, judged by its name, with a notice that says so."""
-    if _RIGHT.search(name.lower()):
-        return None
-    return (
-        (MYOCARDIUM, _JOINED_WALL) if _SCAR.search(name) else (LV, _JOINED_CAVITY) if _PAPILLARY.search(name) else None
-    )
+    return Segmentation(labels, grid.affine)
 
 
 def _is_unambiguous(labels: np.ndarray, slice_axis: int) -> bool:

@@ -1,20 +1,22 @@
 """Read a user's mask, and bring it onto the image's grid with the standard label values."""
 
 from dataclasses import replace
-from functools import reduce
+from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from nibabel.affines import from_matvec
+from scipy import ndimage
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import decoding, naming
 from PhaseFlowCore.imaging.labels import MOST_LABELS, Segmentation, interpret_labels, merge_segments, too_many_labels
 from PhaseFlowCore.imaging.nifti import read_nifti
-from PhaseFlowCore.imaging.nrrd import read_nrrd
+from PhaseFlowCore.imaging.nrrd import Header, read_nrrd
 from PhaseFlowCore.imaging.reading import NIFTI_SUFFIXES, NRRD_SUFFIXES, check_present
-from PhaseFlowCore.imaging.stack import Cine, Stack, grid_text, placed
+from PhaseFlowCore.imaging.stack import Cine, Stack, placed
 from PhaseFlowCore.notices import Notice
 
 
@@ -39,25 +41,27 @@ def read_mask(path: str | PathLike[str]) -> Stack | Cine:
         elif path.name.lower().endswith(NRRD_SUFFIXES):
             mask, header = read_nrrd(path)
             if "Segment0_ID" in header:
-                with decoding("a Slicer segmentation"):
-                    mask = merge_segments(mask, header)
-        elif _is_dicom(path):
+                mask = _merged(mask, header)
+        else:
             from PhaseFlowCore.imaging.dicom.segmentation import read_segmentation  # pydicom is slow to import.
 
             mask = read_segmentation(path)
-        else:
-            raise InputError("a mask must be a NIfTI or NRRD file, or one DICOM SEG file; save it as one of these.")
         # A fault that needs no image to be seen is reported here, with the file's name.
         if len(_label_values(mask.voxels)) > 3 and isinstance(mask, Stack):
             fitted_masks(mask, mask)
     return replace(mask, files=(str(path.absolute()),))
 
 
-def _is_dicom(path: Path) -> bool:
-    if path.is_dir():
-        return False
-    with decoding("readable"), path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+def _merged(layers: Stack | Cine, header: Header) -> Segmentation:
+    """Return the segments of a .seg.nrrd as one label map. Its layers lie where a cine has its frames."""
+    voxels, segments = layers.voxels.reshape(*layers.voxels.shape[:3], -1), []
+    with decoding("a Slicer segmentation"):
+        for index in takewhile(lambda index: f"Segment{index}_ID" in header, count()):
+            # Before Slicer 4.11 each segment had a layer to itself and neither field.
+            layer = voxels[..., int(header.get(f"Segment{index}_Layer", index))]
+            inside = layer == int(header.get(f"Segment{index}_LabelValue", 1))
+            segments.append((header.get(f"Segment{index}_Name", ""), inside))
+    return merge_segments(segments, Stack(voxels[..., 0], layers.affine))
 
 
 def fitted_masks(mask: Stack | Cine, image: Stack) -> FittedMasks:
@@ -67,12 +71,16 @@ def fitted_masks(mask: Stack | Cine, image: Stack) -> FittedMasks:
     Raises InputError if the mask is empty, is on another grid, or shows no LV inside a myocardium in any frame.
     """
     voxels, box = _on_grid(mask, image)
-    drawn = _drawn_frames(voxels)
-    if not drawn:
+    voxels, axis = voxels.reshape(*voxels.shape[:3], -1), image.slice_axis
+    if not (extent := _extent(voxels)):
         raise InputError("The mask is empty; label the LV, or leave the mask out.")
-    extent = _extent(list(drawn.values()))
-    values, axis = _label_values(voxels[extent]), image.slice_axis
-    numbered = {index: np.moveaxis(_numbered(frame[extent], values), axis, 0) for index, frame in drawn.items()}
+    drawn = np.moveaxis(voxels[extent], (3, axis), (0, 1))
+    values, is_labelled = _label_values(drawn), _is_labelled(drawn)
+    # The labels are numbered from 1, in the order of their values.
+    numbered = {
+        index: (is_labelled[index] * (1 + np.searchsorted(values, np.rint(drawn[index])))).astype(np.uint8)
+        for index in np.flatnonzero(is_labelled.any(axis=(1, 2, 3))).tolist()
+    }
     frames, notices = interpret_labels(numbered)
 
     labels = {index: np.zeros(image.voxels.shape, np.uint8) for index, frame in frames.items() if frame.any()}
@@ -87,51 +95,32 @@ def fitted_masks(mask: Stack | Cine, image: Stack) -> FittedMasks:
 
 def _on_grid(mask: Stack | Cine, image: Stack) -> tuple[np.ndarray, tuple[slice, ...]]:
     """Return a view of the mask's voxels with their axes as in `image`, and the box of the image that they fill."""
-    own, wanted = grid_text(mask), grid_text(image)
-    cause = "it lies elsewhere in the patient" if own == wanted else f"it has {own}, the image {wanted}"
-    misfit = InputError(f"The mask does not fit the image: {cause}; give the mask drawn on this image, on its grid.")
-    if isinstance(mask, Segmentation) and mask.voxels.any() and mask.voxels.shape != image.voxels.shape:
+    is_cropped = isinstance(mask, Segmentation)
+    if is_cropped and mask.voxels.shape != image.voxels.shape and (extent := _extent(mask.voxels)):
         # Its empty margin may reach beyond the image.
-        extent, shift = _extent([mask.voxels]), np.eye(4)
-        shift[:3, 3] = [side.start for side in extent]
+        shift = from_matvec(np.eye(3), [side.start for side in extent])
         mask = replace(mask, voxels=mask.voxels[extent], affine=mask.affine @ shift)
     try:
-        voxels, box = placed(mask, image)
-    except InputError:
-        raise misfit from None
-    if voxels.shape[:3] != image.voxels.shape and not isinstance(mask, Segmentation):
-        raise misfit
-    return voxels, box
+        return placed(mask, image, may_be_smaller=is_cropped)
+    except InputError as error:
+        cause = str(error).partition(";")[0]
+        raise InputError(f"The mask does not fit the image: {cause}; give the mask drawn on this image.") from None
 
 
 def _is_labelled(voxels: np.ndarray) -> np.ndarray:
-    return np.isfinite(voxels) & (np.abs(voxels) > 0.5) if voxels.dtype.kind == "f" else voxels != 0
+    return np.isfinite(voxels) & ((voxels > 0.5) | (voxels < -0.5)) if voxels.dtype.kind == "f" else voxels != 0
 
 
-def _drawn_frames(voxels: np.ndarray) -> dict[int, np.ndarray]:
-    frames = np.moveaxis(voxels, 3, 0) if voxels.ndim == 4 else [voxels]
-    return {index: frame for index, frame in enumerate(frames) if _is_labelled(frame).any()}
-
-
-def _extent(frames: list[np.ndarray]) -> tuple[slice, ...]:
-    """Return the smallest box that holds every label of these (x, y, z) frames."""
-    anywhere = reduce(np.logical_or, map(_is_labelled, frames))
-    spans = (np.flatnonzero(anywhere.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
-    return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+def _extent(voxels: np.ndarray) -> tuple[slice, ...]:
+    """Return the smallest box that holds every label of (x, y, z[, t]) voxels, or () if there is none."""
+    anywhere = _is_labelled(voxels).any(axis=tuple(range(3, voxels.ndim)))
+    return next(iter(ndimage.find_objects(anywhere.view(np.uint8))), ())
 
 
 def _label_values(voxels: np.ndarray) -> np.ndarray:
     """Return the distinct labels in ascending order, rounded to whole numbers. Raises InputError on too few or many."""
-    found = [np.unique(frame.T[_is_labelled(frame.T)]) for frame in _drawn_frames(voxels).values()]
+    found = [np.unique(part[_is_labelled(part)]) for part in voxels.T]
     values = np.unique(np.rint(np.concatenate([[], *found])))
     if not 2 <= len(values) <= MOST_LABELS:
         raise too_many_labels(len(values))
     return values
-
-
-def _numbered(frame: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return uint8 in which the labels are numbered from 1, in the order of `values`."""
-    numbered, rounded = np.zeros_like(frame, np.uint8), np.rint(frame) if frame.dtype.kind == "f" else frame
-    for number, value in enumerate(values, start=1):
-        numbered[rounded == value] = number
-    return numbered

@@ -149,9 +149,7 @@ def on_grid_of(reference: Stack, stack: Stack) -> Stack:
     It keeps its own source and timing, and the fields that count slices follow the new order. Raises InputError.
     """
     voxels, _ = placed(stack, reference)
-    if voxels.shape != reference.voxels.shape:
-        raise _misfit(stack, reference)
-    order, signs = _axes_in(reference, stack)
+    _, order, signs = _axes_in(reference, stack)
     axis = reference.slice_axis
     stack = stack.with_slice_axis(int(order[axis]))
     slices = range(voxels.shape[axis])[:: signs[axis]]
@@ -166,45 +164,39 @@ def on_grid_of(reference: Stack, stack: Stack) -> Stack:
     )
 
 
-def placed(image: Stack | Cine, reference: Stack) -> tuple[np.ndarray, tuple[slice, ...]]:
+def placed(
+    image: Stack | Cine, reference: Stack, *, may_be_smaller: bool = False
+) -> tuple[np.ndarray, tuple[slice, ...]]:
     """Return a view of the voxels with their spatial axes as in `reference`, and the box of it that they fill.
 
-    Raises InputError unless every voxel of `image` coincides with one of `reference`.
+    Raises InputError unless every voxel of `image` coincides with one of `reference`, and, but for `may_be_smaller`,
+    they fill it.
     """
-    to_reference = _index_transform(image, reference)
-    order, signs = _axes_in(reference, image)
+    to_reference, order, signs = _axes_in(reference, image)
     steps = np.column_stack([np.eye(3)[order] * signs[:, None], np.rint(to_reference[:, 3])])
     corners = np.array(list(product(*[(0, length - 1) for length in image.voxels.shape[:3]], [1]))).T
     start, stop = (steps @ corners).min(1).astype(int), (steps @ corners).max(1).astype(int) + 1
     is_aligned = len(set(order)) == 3 and np.abs((to_reference - steps) @ corners).max() <= _VOXEL_TOLERANCE
-    if not is_aligned or (start < 0).any() or (stop > reference.voxels.shape).any():
-        raise _misfit(image, reference)
+    margins = np.array([start, reference.voxels.shape - stop])
+    if not is_aligned or margins.min() < 0 or (margins.any() and not may_be_smaller):
+        own, wanted = (
+            f"{sizes_text(one.voxels.shape[:3])} voxels of {sizes_text(one.spacing)} mm" for one in (image, reference)
+        )
+        cause = "its header puts it elsewhere in the patient" if own == wanted else f"it has {own}, and that {wanted}"
+        raise InputError(f"{cause}; export both from the same series.")
     voxels = image.voxels.transpose(*order, *range(3, image.voxels.ndim))
     return np.flip(voxels, tuple(np.flatnonzero(signs < 0))), tuple(map(slice, start, stop))
 
 
-def grid_text(image: Stack | Cine) -> str:
-    """Describe a grid for a message, as in "256 x 256 x 10 voxels of 1.4 x 1.4 x 10 mm"."""
-    return f"{sizes_text(image.voxels.shape[:3])} voxels of {sizes_text(image.spacing)} mm"
+def _axes_in(reference: Stack, image: Stack | Cine) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Relate the voxel indices of `image` to those of `reference`.
 
-
-def _index_transform(image: Stack | Cine, reference: Stack) -> np.ndarray:
-    """Return the (3, 4) affine from the voxel indices of `image` to those of `reference`."""
+    Returns the (3, 4) affine, and for each axis of `reference` the nearest of `image` and 1 or -1 for its direction.
+    """
+    affine = (np.linalg.inv(reference.affine) @ image.affine)[:3]
     # Scripts often save labels with no geometry at all, and then only their shape can be compared.
     has_no_geometry = np.allclose(image.spacing, 1) and not np.allclose(reference.spacing, 1)
     if has_no_geometry and image.voxels.shape[:3] == reference.voxels.shape:
-        return np.eye(4)[:3]
-    return (np.linalg.inv(reference.affine) @ image.affine)[:3]
-
-
-def _axes_in(reference: Stack, image: Stack | Cine) -> tuple[np.ndarray, np.ndarray]:
-    """Return for each axis of `reference` the nearest axis of `image`, and 1 or -1 for its direction."""
-    steps = _index_transform(image, reference)[:, :3]
-    order = np.abs(steps).argmax(1)
-    return order, np.sign(steps[range(3), order]).astype(int)
-
-
-def _misfit(image: Stack | Cine, reference: Stack) -> InputError:
-    own, wanted = grid_text(image), grid_text(reference)
-    cause = "its header puts it elsewhere in the patient" if own == wanted else f"it has {own}, and that {wanted}"
-    return InputError(f"{cause}; export both from the same series.")
+        affine = np.eye(4)[:3]
+    order = np.abs(affine[:, :3]).argmax(1)
+    return affine, order, np.sign(affine[range(3), order]).astype(int)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.quality.timing import Synchrony
-from PhaseFlowCore.quality.views import Views, nan_mean, nan_quantile, ratio
+from PhaseFlowCore.quality.views import Views, by_lag, nan_mean, nan_quantile, ratio
 
 _SHORTEST = 5
 _MOST_RATE_CHANGE = 0.25
@@ -45,10 +45,9 @@ def beat_lengths(views: Views) -> np.ndarray | None:
 def barely_repeated(views: Views) -> int | None:
     """Return the frames in a beat if the cine ends with a few that are like its first, too few for `beat_lengths`."""
     count = views.usable.shape[1]
-    lags = np.arange(max(_SHORTEST, round(0.8 * count)), count)
-    apart = [nan_mean(np.diagonal(views.distances, lag, 1, 2).ravel()) for lag in (1, *lags)]
-    closest = int(np.nan_to_num(apart[1:], nan=np.inf).argmin()) if len(lags) else 0
-    return int(lags[closest]) if len(lags) and apart[1 + closest] < apart[0] and lags[closest] < count - 1 else None
+    apart, shortest = nan_mean(by_lag(views.distances), (0, 2)), max(_SHORTEST, round(0.8 * count))
+    closest = int(np.where((np.arange(count) >= shortest) & (apart < apart[1]), apart, np.inf).argmin())
+    return closest if 0 < closest < count - 1 else None
 
 
 def _repetition(views: Views) -> np.ndarray:
@@ -60,21 +59,18 @@ def _repetition(views: Views) -> np.ndarray:
     alike = np.full((2, *views.usable.shape), np.nan)
     for index, usable in enumerate(views.usable):
         if usable.sum() > _SHORTEST:
-            step = max(_usual_gap(usable), _quick_lag(views.distances[index]))
+            usual_gap = int(np.bincount(np.diff(np.flatnonzero(usable))).argmax())
+            step = max(usual_gap, _quick_lag(views.distances[index]))
             alike[0, index] = _concordance(smooth[index], usable, step)
             if views.has_lv[index]:
                 alike[1, index] = _concordance(views.areas[index, :, None], usable, step)
     return nan_mean(alike, weights=np.array([0.7, 0.3])[:, None, None])
 
 
-def _usual_gap(usable: np.ndarray) -> int:
-    return int(np.bincount(np.diff(np.flatnonzero(usable))).argmax())
-
-
 def _quick_lag(distances: np.ndarray) -> int:
     """Return the lag over which the heart makes about half of its usual change, up to a twelfth of the frames."""
-    by_lag = np.array([nan_mean(np.diagonal(distances, lag)) for lag in range(1 + len(distances) // 12)])
-    return int(np.flatnonzero(by_lag <= 0.6 * nan_mean(distances.ravel()))[-1:].sum())
+    apart = nan_mean(by_lag(distances), 1)[: 1 + len(distances) // 12]
+    return int(np.flatnonzero(apart <= 0.6 * nan_mean(distances, None))[-1:].sum())
 
 
 def _concordance(vectors: np.ndarray, usable: np.ndarray, step: int) -> np.ndarray:
@@ -82,9 +78,7 @@ def _concordance(vectors: np.ndarray, usable: np.ndarray, step: int) -> np.ndarr
     changes = (vectors[step:] - vectors[:-step]) * known[:, None]
     products = changes @ changes.T
     energy = np.diagonal(products)
-    lags = len(changes) - 1 + np.arange(len(changes))
-    shared = np.array([np.trace(products, lag) for lag in range(len(changes))])
-    both = (np.correlate(energy, known, "full") + np.correlate(known, energy, "full"))[lags]
+    shared, both = np.nansum(by_lag(np.stack([products, np.outer(energy, known) + np.outer(known, energy)])), axis=2)
     # As if two more frames had disagreed, so that a short or quiet overlap proves little.
     doubt = 2 * energy.sum() / max(1, known.sum())
     return np.append(ratio(2 * shared, np.where(both > 0, both + doubt, 0)), np.full(step, np.nan))
@@ -117,7 +111,7 @@ class SortedBeat:
             frames, synchrony = _cut(views, lengths, np.zeros(slices, int))
             if not synchrony.is_in_step:
                 return cls._brought_into_step(views, lengths)
-            return cls(frames, views.showing(frames), synchrony, _median(lengths), free_running=False)
+            return cls(frames, views.showing(frames), synchrony, float(np.median(lengths)), free_running=False)
         gated = cls(np.indices((slices, count))[1], views, Synchrony.of(views), None, free_running=False)
         if is_gated:
             return gated
@@ -131,15 +125,13 @@ class SortedBeat:
     @classmethod
     def _brought_into_step(cls, views: Views, lengths: np.ndarray | None) -> "SortedBeat":
         if lengths is None:
-            frames, synchrony = np.indices(views.usable.shape)[1], Synchrony.of(views)
+            frames, synchrony, length = np.indices(views.usable.shape)[1], Synchrony.of(views), None
         else:
             starts = np.array([_steadiest_start(views, *each) for each in enumerate(lengths)])
-            frames, synchrony = _cut(views, lengths, starts)
+            (frames, synchrony), length = _cut(views, lengths, starts), float(np.median(lengths))
         frames = rolled(frames, synchrony.delays)
         frames = np.roll(frames, -_fullest_frame(views.showing(frames)), axis=1)
-        return cls(
-            frames, views.showing(frames), synchrony, _median(lengths), True, lengths is not None or _closes(views)
-        )
+        return cls(frames, views.showing(frames), synchrony, length, True, length is not None or _closes(views))
 
 
 def rolled(table: np.ndarray, delays: np.ndarray) -> np.ndarray:
@@ -178,13 +170,9 @@ def _cut(views: Views, lengths: np.ndarray, starts: np.ndarray) -> tuple[np.ndar
 def _steadiest_start(views: Views, index: int, length: int) -> int:
     """Return the first frame of the beat that is most complete, ends as it began, and has the least breathing."""
     apart = views.distances[index]
-    seam = np.nan_to_num(np.diagonal(apart, length), nan=np.nan_to_num(nan_mean(apart.ravel())))
+    seam = np.nan_to_num(np.diagonal(apart, length), nan=np.nan_to_num(nan_mean(apart, None)))
     atypical = np.where(views.usable[index], nan_mean(apart), 10)
     return int((seam + 2 * np.convolve(atypical, np.ones(length) / length, "valid")[:-1]).argmin())
-
-
-def _median(lengths: np.ndarray | None) -> float | None:
-    return None if lengths is None else float(np.median(lengths))
 
 
 def _closes(views: Views) -> bool:

@@ -1,21 +1,12 @@
 """Find the images of a cine that are blank, ghosted, misplaced or shifted."""
 
-from dataclasses import dataclass
 from itertools import combinations, pairwise
 
 import numpy as np
 from scipy import fft, ndimage
 from scipy.sparse.csgraph import connected_components
 
-from PhaseFlowCore.quality.views import (
-    Views,
-    cropped,
-    distances,
-    nan_quantile,
-    of_neighbours,
-    offset_correlation,
-    peak_offset,
-)
+from PhaseFlowCore.quality.views import Views, cropped, distances, nan_quantile, of_neighbours
 from PhaseFlowCore.study.layout import Layout
 from PhaseFlowCore.study.study import Study
 
@@ -51,7 +42,7 @@ _FURTHER_SHIFT_MM = 9.5
 _LEAST_LV_FRACTION = 0.15
 _WIDEST_GAP_MM = 25
 _SAME_PLACE_MM = 8
-_WINDOW_MM, _SHADING_MM = 30, 12
+_WINDOW_MM, _SHADING_MM, _REACH_MM = 30, 12, 36
 _LABEL_WEIGHT = 4
 # Scales of the LV's step between slices: its scatter, a residual that counts as outlying, and the tilt of its axis.
 _SCATTER_MM, _OUTLYING_MM, _TILT_MM = 3, 6, 6
@@ -66,12 +57,9 @@ def blank_images(images: np.ndarray, among: np.ndarray) -> np.ndarray:
     usual = nan_quantile(np.where(blank, np.nan, contrast), axis=1)
     # The brightest of the slices nearby, so that two black slices do not make each other seem normal.
     nearby = [np.fmax.reduce(usual[max(0, index - 2) : index + 3]) for index in range(len(usual))]
-    return among & (blank | (contrast < _LEAST_CONTRAST * np.fmin(nearby, _brighter(contrast, blank))[:, None]))
-
-
-def _brighter(contrast: np.ndarray, blank: np.ndarray) -> float:
-    """Return the upper quartile of the contrast, which one slice with a larger gain does not change."""
-    return np.nan if blank.all() else float(np.quantile(contrast[~blank], 0.75, method="lower"))
+    # One slice with a larger gain does not change the upper quartile.
+    brighter = np.nan if blank.all() else np.quantile(contrast[~blank], 0.75, method="lower")
+    return among & (blank | (contrast < _LEAST_CONTRAST * np.fmin(nearby, brighter)[:, None]))
 
 
 def _measures(frames: np.ndarray) -> np.ndarray:
@@ -91,42 +79,47 @@ def _measures(frames: np.ndarray) -> np.ndarray:
     return np.stack([np.sqrt(energy / counts.clip(1)), shared / (2 * energy).clip(1e-300)])
 
 
-@dataclass(frozen=True, eq=False)
-class Outliers:
-    """The images that do not belong with the rest of their slice, told by the tissue that the beat leaves still."""
+def degraded_images(study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
+    """Return (slices, t) reasons to doubt an image, and the (slices, t, 2) pixels that move shifted ones back.
 
-    groups: np.ndarray
-    """(slices, t): 0 for the largest group of like images in a slice, and a number for each other group."""
-    flicker: np.ndarray
-    """(slices,): how far an image usually lies from the one most like it; NaN with too few frames, or copies."""
+    It finds both the outliers within a slice and the slices that are ghosted throughout.
+    """
+    groups, flicker = _outliers(views)
+    reasons, moves = np.full(groups.shape, "", object), np.zeros((*groups.shape, 2), int)
+    usual = views.without(groups > 0)
+    for index, group in {(index, groups[index, frame]) for index, frame in np.argwhere(groups)}:
+        frames = groups[index] == group
+        apart = np.sqrt(((usual.mean - views.images[index, frames].mean(0)) ** 2).mean((1, 2)))
+        moves[index, frames] = _move_back(study, usual, index, frames)
+        if not moves[index, frames].any():
+            reasons[index, frames] = "misplaced" if apart.min() < _UNEXPLAINED * apart[index] else "ghosted"
+    ghosted = _ghosted_slices(study, usual, flicker)[:, None]
+    # Where most of a slice is ghosted, it is the sound images that are the outliers.
+    if (sound := ghosted & (reasons == "ghosted")).any():
+        sound &= ~_ghosted_slices(study, views.without(np.where(ghosted, ~sound, groups > 0)), flicker)[:, None]
+    reasons[ghosted & views.usable] = "ghosted"
+    reasons[sound] = ""
+    return reasons, moves * ~ghosted[..., None]
 
-    @classmethod
-    def of(cls, views: Views) -> "Outliers":
-        """Cluster each slice's images by single linkage, so that neither their order nor a slow drift matters."""
-        groups, flicker = np.zeros(views.usable.shape, int), np.full(len(views.usable), np.nan)
-        for index in np.flatnonzero(views.usable.sum(1) >= _FEWEST_FRAMES).tolist():
-            gaps = _gaps(views, index)
-            flicker[index] = nan_quantile(np.sort(gaps, axis=1)[:, 1])
-            steps = np.diagonal(gaps, 1)
-            # A reader may show one image in several frames, to give all slices the same count.
-            steps = steps[steps > _SAME_IMAGE] if (steps > _SAME_IMAGE).sum() > _FEWEST_FRAMES + 1 else steps
-            step = nan_quantile(steps, fraction=0.4)
-            _, found = connected_components(gaps <= max(_LEAST_GAP, _LEAST_GAPS * step), directed=False)
+
+def _outliers(views: Views) -> tuple[np.ndarray, np.ndarray]:
+    """Cluster each slice's images by single linkage, so that neither their order nor a slow drift matters.
+
+    Returns (slices, t) groups, with 0 for a slice's largest, and the (slices,) flicker: how far an image usually lies
+    from the one most like it, or NaN with too few frames, or copies.
+    """
+    groups, flicker = np.zeros(views.usable.shape, int), np.full(len(views.usable), np.nan)
+    for index in np.flatnonzero(views.usable.sum(1) >= _FEWEST_FRAMES).tolist():
+        gaps = _gaps(views, index)
+        flicker[index] = nan_quantile(np.sort(gaps, axis=1)[:, 1])
+        steps = np.diagonal(gaps, 1)
+        # A reader may show one image in several frames, to give all slices the same count.
+        steps = steps[steps > _SAME_IMAGE] if (steps > _SAME_IMAGE).sum() > _FEWEST_FRAMES + 1 else steps
+        is_linked = gaps <= max(_LEAST_GAP, _LEAST_GAPS * nan_quantile(steps, fraction=0.4))
+        if not np.diagonal(is_linked, 1).all():
+            _, found = connected_components(is_linked, directed=False)
             groups[index, views.usable[index]] = np.where(found == np.bincount(found).argmax(), 0, found + 1)
-        return cls(groups, np.where(flicker > _SAME_IMAGE, flicker, np.nan))
-
-    def explained(self, study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
-        """Return (slices, t) reasons to doubt an image, and the (slices, t, 2) pixels that move shifted ones back."""
-        reasons, moves = np.full(self.groups.shape, "", object), np.zeros((*self.groups.shape, 2), int)
-        sound = views.without(self.groups > 0)
-        for index, group in {(index, self.groups[index, frame]) for index, frame in np.argwhere(self.groups)}:
-            frames = self.groups[index] == group
-            apart = np.sqrt(((sound.mean - views.images[index, frames].mean(0)) ** 2).mean((1, 2)))
-            if (move := _move_back(study, sound, index, frames)).any():
-                moves[index, frames] = move
-            else:
-                reasons[index, frames] = "misplaced" if apart.min() < _UNEXPLAINED * apart[index] else "ghosted"
-        return reasons, moves
+    return groups, np.where(flicker > _SAME_IMAGE, flicker, np.nan)
 
 
 def _gaps(views: Views, index: int) -> np.ndarray:
@@ -146,18 +139,17 @@ def _move_back(study: Study, sound: Views, index: int, frames: np.ndarray) -> np
     outliers, others = np.flatnonzero(frames), np.flatnonzero(sound.usable[index])
     apart = np.abs(outliers[:, None] - others)
     outlier, other = np.nonzero(apart == apart.min())
-    pair = np.stack(
-        [cropped(study.images[index, side], sound.box).mean(0) for side in (others[other], outliers[outlier])]
-    )
+    sides = others[other], outliers[outlier]
+    pair = np.stack([cropped(study.images[index, side], sound.box).mean(0) for side in sides])
     pair = ndimage.gaussian_filter(pair, (0, *1.5 / pixel_mm)) - ndimage.gaussian_filter(pair, (0, *6 / pixel_mm))
-    surface = offset_correlation(pair, pixel_mm)
-    move = -np.rint(peak_offset(surface)).astype(int)
+    surface = _correlation(pair, pixel_mm)
+    move = -np.rint(_peak(surface)).astype(int)
     unmoved = surface[surface.shape[0] // 2, surface.shape[1] // 2]
     explains = 1 - surface.max() < _UNEXPLAINED**2 * (1 - unmoved)
     return move * (explains and np.linalg.norm(move * pixel_mm) >= _LEAST_MOVE_MM)
 
 
-def ghosted_slices(study: Study, views: Views, flicker: np.ndarray) -> np.ndarray:
+def _ghosted_slices(study: Study, views: Views, flicker: np.ndarray) -> np.ndarray:
     """Return the (slices,) whose every image is ghosted, striped or blurred. A fault of all slices is ignored."""
     pixel_mm = study.layout.grid.spacing[::-1]
     echo, stripes = np.full((2, len(flicker)), np.nan)
@@ -228,10 +220,30 @@ def _step(views: Views, first: int, second: int) -> np.ndarray:
     images = views.mean[[first, second]]
     images = images - ndimage.gaussian_filter(images, (0, *_SHADING_MM / views.spacing))
     outlines = ndimage.gaussian_filter(views.left[[first, second]], (0, 1.5, 1.5))
-    both = offset_correlation(images, views.spacing, window) + _LABEL_WEIGHT * offset_correlation(
-        outlines, views.spacing
-    )
-    return peak_offset(both) * views.spacing
+    both = _correlation(images, views.spacing, window) + _LABEL_WEIGHT * _correlation(outlines, views.spacing)
+    return _peak(both) * views.spacing
+
+
+def _correlation(pair: np.ndarray, spacing: np.ndarray, window: np.ndarray | None = None) -> np.ndarray:
+    """Return the correlation of (2, rows, columns) images for each offset of the second. The middle is no offset."""
+    fixed, moved = pair
+    window = np.ones(fixed.shape) if window is None else window
+    reach = np.ceil(_REACH_MM / spacing).astype(int)
+    size = [fft.next_fast_len(length, real=True) for length in np.maximum(fixed.shape, reach + 1) + reach]
+    here = fft.rfft2(np.stack([window * fixed, window * fixed**2, window]), size).conj()
+    there = fft.rfft2(np.stack([moved, np.ones(moved.shape), moved**2]), size)
+    sums = np.roll(fft.irfft2(here * there, size), reach, (1, 2))[:, : 2 * reach[0] + 1, : 2 * reach[1] + 1]
+    energy = sums[1] * sums[2]
+    # The floor keeps a small overlap from seeming a good one.
+    return sums[0] / np.sqrt(energy.clip(0.3 * energy.max() + 1e-30))
+
+
+def _peak(surface: np.ndarray) -> np.ndarray:
+    """Return the (2,) rows and columns from the middle of `surface` to its top, which may lie between pixels."""
+    top = np.array(np.unravel_index(surface.argmax(), surface.shape))
+    around = np.pad(surface, 1, "reflect")[top[0] : top[0] + 3, top[1] : top[1] + 3]
+    before, at, after = np.stack([around[:, 1], around[1]], axis=1)
+    return top - np.array(surface.shape) // 2 + (after - before) / (2 * (2 * at - before - after) + 1e-12)
 
 
 def _off_line(places: np.ndarray, steps: np.ndarray, leeway: np.ndarray) -> np.ndarray:
@@ -243,42 +255,24 @@ def _off_line(places: np.ndarray, steps: np.ndarray, leeway: np.ndarray) -> np.n
     least_cost, best = np.inf, np.zeros((count, 2))
     for chosen in (list(some) for size in range(most + 1) for some in combinations(suspects, size)):
         sound = np.delete(np.arange(count), chosen)
-        cost, shifts = _line(places, positions, sound)
-        cost += _PENALTY_PER_SLICE * len(chosen)
+        cost, tilt = _line(places[sound], positions[sound])
+        if (cost := cost + _PENALTY_PER_SLICE * len(chosen)) >= least_cost:
+            continue
+        upright = positions - places[:, None] * tilt
+        shifts = upright - np.stack([np.interp(places, places[sound], along[sound]) for along in upright.T], axis=1)
         sizes = np.linalg.norm(shifts[chosen], axis=1) / leeway[chosen]
         beside_sound = np.isin(chosen, [sound - 1, sound + 1])
-        plain = (sizes[beside_sound] >= _LEAST_SHIFT_MM).any() and (sizes >= _FURTHER_SHIFT_MM).all()
-        if cost < least_cost and (plain or not chosen):
+        if not chosen or ((sizes[beside_sound] >= _LEAST_SHIFT_MM).any() and (sizes >= _FURTHER_SHIFT_MM).all()):
             least_cost, best = cost, shifts
     return best
 
 
-def _line(places: np.ndarray, positions: np.ndarray, sound: np.ndarray) -> tuple[float, np.ndarray]:
-    """Fit a robust line through the `sound` slices, and return its cost and the other slices' offsets from it."""
-    gaps, steps = np.diff(places[sound]), np.diff(positions[sound], axis=0)
+def _line(places: np.ndarray, positions: np.ndarray) -> tuple[float, np.ndarray]:
+    """Fit a robust line through slices' (n, 2) positions, and return its cost and its (2,) millimetres a slice."""
+    gaps, steps = np.diff(places), np.diff(positions, axis=0)
     tilt, misses = np.zeros(2), (steps**2).sum(1)
     for _ in range(2):
         weights = 1 / (1 + misses / _OUTLYING_MM**2)
         tilt = weights @ steps / (weights @ gaps + 1)
         misses = ((steps - gaps[:, None] * tilt) ** 2).sum(1)
-    upright = positions - places[:, None] * tilt
-    shifts = upright - np.stack([np.interp(places, places[sound], along[sound]) for along in upright.T], axis=1)
-    shifts[sound] = 0
-    return np.log1p(misses / _SCATTER_MM**2 / np.sqrt(gaps)).sum() + tilt @ tilt / _TILT_MM**2, shifts
-
-
-def degraded_images(study: Study, views: Views) -> tuple[np.ndarray, np.ndarray]:
-    """Return (slices, t) reasons to doubt an image, and the (slices, t, 2) pixels that move shifted ones back.
-
-    It finds both the outliers within a slice and the slices that are ghosted throughout.
-    """
-    outliers = Outliers.of(views)
-    reasons, moves = outliers.explained(study, views)
-    ghosted = ghosted_slices(study, views.without(outliers.groups > 0), outliers.flicker)[:, None]
-    # Where most of a slice is ghosted, it is the sound images that are the outliers.
-    if (sound := ghosted & (reasons == "ghosted")).any():
-        others = views.without(np.where(ghosted, ~sound, outliers.groups > 0))
-        sound &= ~ghosted_slices(study, others, outliers.flicker)[:, None]
-    reasons[ghosted & views.usable] = "ghosted"
-    reasons[sound] = ""
-    return reasons, moves * ~ghosted[..., None]
+    return np.log1p(misses / _SCATTER_MM**2 / np.sqrt(gaps)).sum() + tilt @ tilt / _TILT_MM**2, tilt

@@ -62,16 +62,12 @@ class Inspection:
     """The input's frames in one beat, if it repeats itself."""
     notices: tuple[Notice, ...] = ()
 
-    @classmethod
-    def of_nothing(cls, study: Study) -> "Inspection":
-        """Return the inspection of a study that has too few frames to judge."""
-        return cls(study, np.zeros((*study.record.shape, 2), int), np.zeros(len(study.images), int))
-
 
 def inspect_cine(study: Study, *, is_gated: bool) -> Inspection:
     """Run every check on the images of a segmented cine. `is_gated` says that the file has trigger times."""
-    if study.frame_count <= 2:
-        return Inspection.of_nothing(study)
+    delays = np.zeros(len(study.images), int)
+    if study.frame_count <= 2:  # These are too few to judge.
+        return Inspection(study, np.zeros((*study.record.shape, 2), int), delays)
     everything = Views.of(study)
     reasons, shifts = degraded_images(study, everything)
     sound = everything.without((reasons != "") | shifts.any(2))
@@ -80,7 +76,7 @@ def inspect_cine(study: Study, *, is_gated: bool) -> Inspection:
     if not beat.free_running:
         shifts = with_slices_moved_back(study.layout, sound, shifts)
     cells = np.arange(len(reasons))[:, None], beat.frames
-    reasons, shifts, delays = reasons[cells], shifts[cells], np.zeros(len(reasons), int)
+    reasons, shifts = reasons[cells], shifts[cells]
     if is_resorted := beat.free_running or beat.length is not None:
         study = study.rearranged(beat.frames)
         study = replace(study, record=study.record.updated(study.record.is_given, origin="resorted"))

@@ -6,15 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft, ndimage
 
-from PhaseFlowCore.quality.views import (
-    FEWEST_TIMED_FRAMES,
-    Views,
-    nan_mean,
-    nan_quantile,
-    nearest_slices,
-    of_neighbours,
-    ratio,
-)
+from PhaseFlowCore.quality.views import FEWEST_TIMED_FRAMES, Views, by_lag, nan_mean, nan_quantile, of_neighbours, ratio
 from PhaseFlowCore.vocabulary import RV
 
 _AREA_WEIGHT, _IMAGE_WEIGHT = 1.0, 0.5
@@ -77,8 +69,7 @@ class Synchrony:
         # But an even beat has the same pattern from ES as from ED, and only the area tells them apart.
         by_pattern, by_all = fits[placed] - fits[:, start], overall[placed] - overall[:, start]
         gain = np.maximum(np.minimum(by_pattern, by_all), (by_pattern > -0.05) * (by_all - _AREA_DOUBT))
-        lateness = np.minimum(delays, count - delays) / count
-        return cls(delays, fits[:, start], fits[placed], gain * (lateness > _USUAL_DELAY), delays / count)
+        return cls(delays, fits[:, start], fits[placed], gain * (_apart(delays / count) > _USUAL_DELAY), delays / count)
 
     @property
     def usual_fit(self) -> float:
@@ -93,22 +84,17 @@ class Synchrony:
     @property
     def misfits(self) -> np.ndarray:
         """Return the slices that follow the beat neither as they stand nor after a delay."""
-        explained = self._delayed | (self._sound & (self.lateness <= _LONGEST_LAG))
+        explained = self._delayed | (self._sound & (_apart(self.phases) <= _LONGEST_LAG))
         return ~explained & (self.fit < _MISFIT_FRACTION * self.usual_fit) & (self.usual_fit > _CLEAR_RHYTHM)
 
     @property
     def is_free_running(self) -> bool:
         """Return whether the delay leaps between so many neighbours that no slices can be said to be in step."""
-        leaps = np.abs((np.diff(self.phases[self._sound]) + 0.5) % 1 - 0.5) > _USUAL_DELAY
+        leaps = _apart(np.diff(self.phases[self._sound])) > _USUAL_DELAY
         sound, late = self._sound.sum(), (self._sound & (self.gain > _LEAST_GAIN / 2)).sum()
         plain = (self._sound & (self.gain > _LEAST_GAIN)).sum()
         many = plain > 1 and late > 2 and 5 * late > 2 * sound and self.usual_fit > _FAINT_RHYTHM
         return bool((many or 2 * self.out_of_step.sum() >= max(sound, 1)) and 2 * leaps.sum() > len(leaps))
-
-    @property
-    def lateness(self) -> np.ndarray:
-        """Return the size of each delay, early or late, as a fraction of the beat."""
-        return np.minimum(self.phases, 1 - self.phases)
 
     @property
     def is_in_step(self) -> bool:
@@ -122,7 +108,7 @@ class Synchrony:
 
     @property
     def _delayed(self) -> np.ndarray:
-        return self._sound & (self.gain > _LEAST_GAIN) & (self.lateness > _LONGEST_LAG)
+        return self._sound & (self.gain > _LEAST_GAIN) & (_apart(self.phases) > _LONGEST_LAG)
 
     @property
     def _dyssynchronous(self) -> np.ndarray:
@@ -130,9 +116,14 @@ class Synchrony:
         sound, delayed = np.flatnonzero(self._sound), self._delayed
         is_linked = self._sound & ~delayed
         for before, after in (*pairwise(sound), *pairwise(sound[::-1])):
-            step = abs((self.phases[after] - self.phases[before] + 0.5) % 1 - 0.5)
+            step = _apart(self.phases[after] - self.phases[before])
             is_linked[after] |= is_linked[before] and step <= _LONGEST_LAG and abs(after - before) == 1
         return delayed & is_linked
+
+
+def _apart(phases: np.ndarray) -> np.ndarray:
+    """Return the size of delays, early or late. Both are fractions of the beat, rounded so that limits hold exactly."""
+    return np.abs(phases - np.rint(phases)).round(9)
 
 
 def _agreements(views: Views) -> tuple[np.ndarray, np.ndarray]:
@@ -171,10 +162,10 @@ def _correlations(signatures: np.ndarray) -> np.ndarray:
     return ratio(shared, size * (enough & (size > 1e-9)))
 
 
-def _against(agreement: np.ndarray, index: int, delays: np.ndarray) -> np.ndarray:
-    """Return the (slices, t) agreement of one slice, at each delay, with the others at their own `delays`."""
-    count = agreement.shape[2]
-    return np.take_along_axis(agreement[index], (np.arange(count) - delays[:, None]) % count, axis=1)
+def _against(agreement: np.ndarray, delays: np.ndarray) -> np.ndarray:
+    """Return the (..., slices, t) `agreement` at each delay, if the other slices are at their own `delays`."""
+    slices, count = agreement.shape[-2:]
+    return agreement[..., np.arange(slices)[:, None], (np.arange(count) - delays[:, None]) % count]
 
 
 def _best_delays(agreement: np.ndarray) -> np.ndarray:
@@ -185,19 +176,15 @@ def _best_delays(agreement: np.ndarray) -> np.ndarray:
     weights = strength**2 / (1 + np.abs(places[:, None] - places) / 2)
     delays, placed = np.zeros(len(votes), int), np.zeros(len(votes), bool)
     for index in np.tile(np.argsort(-weights.sum(1), kind="stable"), 3):
-        delays[index] = ((weights[index] * placed) @ _against(votes, index, delays)).argmax()
+        delays[index] = ((weights[index] * placed) @ _against(votes[index], delays)).argmax()
         placed[index] = True
     return delays
 
 
 def _fits(agreement: np.ndarray, delays: np.ndarray) -> np.ndarray:
     """Return the (slices, t) second best agreement at each delay, so that two bad slices cannot confirm each other."""
-    fits = []
-    for index in range(len(delays)):
-        others = _against(agreement, index, delays)
-        ranked = -np.sort(-others, axis=0)
-        fits.append(np.where((~np.isnan(others)).sum(0) > 2, ranked[min(1, len(ranked) - 1)], ranked[0]))
-    return np.array(fits)
+    ranked = -np.sort(-_against(agreement, delays), axis=1)
+    return np.where((~np.isnan(ranked)).sum(1) > 2, ranked[:, min(1, len(delays) - 1)], ranked[:, 0])
 
 
 def rv_keeps_time(views: Views, delayed: np.ndarray) -> np.ndarray:
@@ -230,7 +217,7 @@ def wrong_phases(views: Views) -> np.ndarray:
     if judged.sum() < _FEWEST_SLICES:
         return wrong
     apart = np.where(judged[:, None, None], views.distances, np.nan)
-    apart = ratio(apart, nan_mean(apart.reshape(len(apart), -1), 1)[:, None, None])
+    apart = ratio(apart, nan_mean(apart, (1, 2))[:, None, None])
     for index, expected in zip(np.flatnonzero(judged), of_neighbours(apart)[judged], strict=True):
         frames = np.flatnonzero(views.usable[index])
         own, expected = apart[index][np.ix_(frames, frames)], expected[np.ix_(frames, frames)]
@@ -264,33 +251,26 @@ def _leakage(views: Views) -> np.ndarray:
 
 
 def _echoes(views: Views) -> np.ndarray:
-    """Return the (slices, t) autocorrelation of each slice's changes from frame to frame, by lag."""
-    count = views.usable.shape[1]
-    echoes = np.full((len(views.usable), count), np.nan)
-    for index, usable in enumerate(views.usable):
-        fine = (views.motion[index] - ndimage.uniform_filter(views.motion[index], (0, 5, 5)))[:, views.region]
-        changes = np.diff(fine, axis=0) * (usable[1:] & usable[:-1])[:, None]
-        products = changes @ changes.T
-        sizes = np.sqrt(np.outer(np.diagonal(products), np.diagonal(products)))
-        for lag in range(2, count - 1 - max(3, count // 5)):
-            echoes[index, lag] = _steady_mean(ratio(np.diagonal(products, lag), np.diagonal(sizes, lag)))
-    return echoes
-
-
-def _steady_mean(values: np.ndarray) -> float:
-    """Return the mean, or NaN if over a third is missing, since the rest then shows only a part of the beat."""
-    return float(np.nanmean(values)) if 3 * np.isnan(values).sum() <= len(values) else np.nan
+    """Return the (slices, t - 1) autocorrelation of each slice's changes from frame to frame, by lag."""
+    fine = (views.motion - ndimage.uniform_filter(views.motion, (0, 0, 5, 5)))[:, :, views.region]
+    changes = np.diff(fine, axis=1) * (views.usable[:, 1:] & views.usable[:, :-1])[..., None]
+    products = changes @ changes.swapaxes(1, 2)
+    sizes = np.sqrt(np.einsum("stt->st", products))
+    alike, lags = by_lag(ratio(products, sizes[:, :, None] * sizes[:, None])), np.arange(count := changes.shape[1])
+    # With over a third missing, the rest shows only a part of the beat.
+    is_judged = 3 * np.count_nonzero(~np.isnan(alike), axis=2) >= 2 * (count - lags)
+    return np.where(is_judged & (lags >= 2) & (count - lags > max(3, (count + 1) // 5)), nan_mean(alike, 2), np.nan)
 
 
 def still_slices(views: Views) -> np.ndarray:
     """Return the (slices,) whose LV stands still next to one that beats well. Towards a scar, the beat fades."""
     beat = np.where(views.has_lv, views.beat, np.nan)
     strongest = np.fmax.reduce(beat)
-    still = beat < _STILL_FRACTION * strongest
+    still, moving = beat < _STILL_FRACTION * strongest, np.flatnonzero(beat >= _STILL_FRACTION * strongest)
     for index in np.flatnonzero(still).tolist():
-        beside = nearest_slices(index, np.flatnonzero(beat >= _STILL_FRACTION * strongest))[0]
+        beside = moving[np.abs(moving - index).argmin()]
         # Two frames close in time are alike in any slice, so the neighbour is judged on the same frames.
         frames = np.ix_(views.usable[index], views.usable[index])
-        fraction = ratio(nan_mean(views.distances[beside][frames].ravel()), nan_mean(views.distances[beside].ravel()))
+        fraction = ratio(nan_mean(views.distances[beside][frames], None), nan_mean(views.distances[beside], None))
         still[index] = beat[beside] * np.minimum(fraction, 1) > max(_LEAST_BEAT, _BEATING_FRACTION * strongest)
     return still

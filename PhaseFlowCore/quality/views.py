@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import ndimage
 
+from PhaseFlowCore.study.layout import finite
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 
@@ -19,7 +20,6 @@ _LEAST_HEART_FRACTION = 0.1
 _LEAST_CAVITY_MM2 = 100
 _LEAST_TIMED_BEAT = 0.25
 _NEIGHBOURS = 4
-_REACH_MM = 36
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,19 +119,15 @@ class Views:
     def showing(self, frames: np.ndarray) -> "Views":
         """Return the views in which each cell shows the frame `frames`, (slices, t), of its slice."""
         cells = np.arange(len(frames))[:, None], frames
-        images, labels, detail, areas, usable = (
-            table[cells] for table in (self.images, self.labels, self.detail, self.areas, self.usable)
-        )
-        return Views(images, labels, detail, areas, usable, self.box, self.spacing)
+        tables = "images", "labels", "detail", "areas", "usable"
+        return replace(self, **{name: getattr(self, name)[cells] for name in tables})
 
 
 def cropped(frames: np.ndarray, box: tuple[slice, slice]) -> np.ndarray:
     """Return a finite float32 copy of a part of (t, rows, columns) frames, with its extreme pixels clipped."""
     fine = frames[:, *box].astype(np.float32, order="C")
-    if (lost := ~np.isfinite(fine)).any():
-        for image, holes in zip(fine, lost, strict=True):
-            nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
-            image[:] = 0 if holes.all() else image[tuple(nearest)]
+    for index in np.flatnonzero(~np.isfinite(fine).all((1, 2))):
+        fine[index] = finite(fine[index]) if np.isfinite(fine[index]).any() else 0
     ranked = np.sort(fine[:, ::3, ::3].reshape(len(fine), -1))
     low, high = ranked[:, [ranked.shape[1] // 100, -1 - ranked.shape[1] // 100]].T[..., None, None]
     return np.clip(fine, low, high, out=fine)
@@ -162,7 +158,9 @@ def nan_quantile(values: np.ndarray, axis: int = 0, fraction: float = 0.5) -> np
     return ((low + high) / 2).squeeze(axis)
 
 
-def nan_mean(values: np.ndarray, axis: int = 0, weights: np.ndarray | float = 1.0) -> np.ndarray:
+def nan_mean(
+    values: np.ndarray, axis: int | tuple[int, ...] | None = 0, weights: np.ndarray | float = 1.0
+) -> np.ndarray:
     """Return the weighted mean of the values that are not NaN."""
     return ratio(np.nansum(weights * values, axis), (weights * ~np.isnan(values)).sum(axis))
 
@@ -174,14 +172,20 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def of_neighbours(values: np.ndarray) -> np.ndarray:
     """Return, for each slice of (slices, ...) values, the median over the nearest other slices that have any."""
-    known = np.flatnonzero(~np.isnan(values).reshape(len(values), -1).all(1))
-    return np.stack([nan_quantile(values[nearest_slices(index, known)[:_NEIGHBOURS]]) for index in range(len(values))])
+    places = np.arange(len(values))
+    is_known = ~np.isnan(values).reshape(len(values), -1).all(1)
+    apart = np.where(is_known & (places[:, None] != places), np.abs(places[:, None] - places), len(values))
+    nearest = np.argsort(apart, kind="stable")[:, :_NEIGHBOURS]
+    others = values[nearest]
+    others[nearest == places[:, None]] = np.nan
+    return nan_quantile(others, axis=1)
 
 
-def nearest_slices(index: int, among: np.ndarray) -> np.ndarray:
-    """Sort the slices `among`, but for `index` itself, from the nearest on."""
-    others = among[among != index]
-    return others[np.argsort(np.abs(others - index), kind="stable")]
+def by_lag(pairs: np.ndarray) -> np.ndarray:
+    """Arrange (..., t, t) values of each two frames as (..., lag, first frame), with NaN past the last frame."""
+    frames = np.arange(count := pairs.shape[-1])
+    later = frames[:, None] + frames
+    return np.where(later < count, pairs[..., frames, later % count], np.nan)
 
 
 def distances(vectors: np.ndarray) -> np.ndarray:
@@ -190,25 +194,3 @@ def distances(vectors: np.ndarray) -> np.ndarray:
     products = centred @ centred.swapaxes(-1, -2) / max(1, vectors.shape[-1])
     own = np.einsum("...tt->...t", products)
     return np.sqrt((own[..., None] + own[..., None, :] - 2 * products).clip(0))
-
-
-def offset_correlation(pair: np.ndarray, spacing: np.ndarray, window: np.ndarray | None = None) -> np.ndarray:
-    """Return the correlation of (2, rows, columns) images for each offset of the second. The middle is no offset."""
-    fixed, moved = pair
-    window = np.ones(fixed.shape) if window is None else window
-    reach = np.ceil(_REACH_MM / spacing).astype(int)
-    size = [fft.next_fast_len(length, real=True) for length in np.maximum(fixed.shape, reach + 1) + reach]
-    here = fft.rfft2(np.stack([window * fixed, window * fixed**2, window]), size).conj()
-    there = fft.rfft2(np.stack([moved, np.ones(moved.shape), moved**2]), size)
-    sums = np.roll(fft.irfft2(here * there, size), reach, (1, 2))[:, : 2 * reach[0] + 1, : 2 * reach[1] + 1]
-    energy = sums[1] * sums[2]
-    # The floor keeps a small overlap from seeming a good one.
-    return sums[0] / np.sqrt(energy.clip(0.3 * energy.max() + 1e-30))
-
-
-def peak_offset(surface: np.ndarray) -> np.ndarray:
-    """Return the (2,) rows and columns from the middle of `surface` to its top, which may lie between pixels."""
-    top = np.array(np.unravel_index(surface.argmax(), surface.shape))
-    around = np.pad(surface, 1, "reflect")[top[0] : top[0] + 3, top[1] : top[1] + 3]
-    before, at, after = np.stack([around[:, 1], around[1]], axis=1)
-    return top - np.array(surface.shape) // 2 + (after - before) / (2 * (2 * at - before - after) + 1e-12)

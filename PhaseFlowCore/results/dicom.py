@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
-from PhaseFlowCore.imaging.dicom.export import image_name, new_series, new_uid, write_dicom_cine
+from PhaseFlowCore.imaging.dicom.export import (
+    Reference,
+    image_name,
+    new_series,
+    new_uid,
+    slice_centre,
+    write_dicom_cine,
+)
 from PhaseFlowCore.imaging.dicom.files import DicomFile, open_dataset
 from PhaseFlowCore.imaging.dicom.planes import lenient
-from PhaseFlowCore.imaging.dicom.segmentation import STRUCTURES, Reference, new_instance, save_in_study, segmentation_of
+from PhaseFlowCore.imaging.dicom.segmentation import STRUCTURES, new_instance, save_in_study, segmentation_of
 from PhaseFlowCore.metrics.ventricles import INDEXED
 from PhaseFlowCore.results.origins import SOURCE_MARKS, key_frames, origin_of
 from PhaseFlowCore.results.result import Result
@@ -121,8 +127,7 @@ def _originals(result: Result) -> Images:
     """Return the input's DICOM images that the result shows as they are."""
     ed, images = result.ed, {}
     for (index, frame), (source, input_frame) in _sources(result, result.record.is_given).items():
-        centre = np.where(np.arange(3) == ed.slice_axis, index, np.divide(ed.voxels.shape, 2))
-        plane = source and source.own_image((LPS_TO_RAS @ ed.affine @ [*centre, 1])[:3], input_frame)
+        plane = source and source.own_image(slice_centre(ed, index), input_frame)
         # An object's references hold within one study, and an ES stack may have been given another.
         if plane and plane.sop_instance_uid and plane.series_uid and _study_of(source) == _study_of(ed.dicom_source):
             images[index, frame] = Reference.of(plane)

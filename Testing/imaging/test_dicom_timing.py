@@ -82,6 +82,17 @@ def test_any_loss_from_slices_with_heart_rates_of_their_own(tmp_path, seed):
     assert_placed(read_stack(save(tmp_path, thinned(series, kept))), LONG, kept)
 
 
+@pytest.mark.parametrize("stride", [2, 3])
+def test_a_thinned_slice_keeps_the_step_of_prospective_gating(tmp_path, stride):
+    series, kept = make_series(LONG, CardiacNumberOfImages=20), kept_but(np.s_[1, np.arange(20) % stride > 0])
+    assert_placed(read_stack(save(tmp_path, thinned(retimed(series, 33), kept))), LONG, kept)
+
+
+def test_a_slice_that_lost_images_is_not_stretched_to_a_rate_that_was_typed_in(tmp_path):
+    series, kept = retimed(make_series(LONG), [40, 41, 34, 39]), kept_but(np.s_[2, 5:9])
+    assert_placed(read_stack(save(tmp_path, thinned(series, kept))), LONG, kept)
+
+
 @pytest.mark.parametrize("kept", [np.arange(20) < 16, np.isin(np.arange(20), [0, 7]), np.arange(20) % 4 == 0])
 def test_the_stated_number_of_phases_shows_what_all_slices_have_lost(tmp_path, kept):
     kept = np.tile(kept, (4, 1))

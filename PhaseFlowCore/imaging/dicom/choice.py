@@ -4,8 +4,6 @@ Messages name series by number only, because descriptions are free text and may 
 """
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -47,16 +45,8 @@ _OTHER_BODY_PARTS = re.compile(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """The usable stacks of a study, the best first, and notices about the best."""
-
-    stacks: list[list[Slice]]
-    notices: list[Notice]
-
-
-def choose_stack(planes: list[Plane], series: str) -> Choice:
-    """Rank the stacks among the series that `series` names, or among all if it is empty.
+def choose_stack(planes: list[Plane], series: str) -> tuple[list[list[Slice]], list[Notice]]:
+    """Return the usable stacks, the best first, and notices about the best. `series` may name those to choose from.
 
     Raises InputError if the images are of several patients or studies, or if none can be a short-axis cine.
     """
@@ -82,13 +72,10 @@ def choose_stack(planes: list[Plane], series: str) -> Choice:
     _require_one_study([best, *others])
 
     notices = []
-    if (
-        len(stacks) > 1
-        or len(mr_planes) < len(planes)
-        or len({plane.series_uid for one in best for plane in one.planes}) > 1
-    ):
+    if len(stacks) > 1 or len(mr_planes) < len(planes) or len({plane.series_uid for plane in planes_in(best)}) > 1:
         # --series cannot separate stacks that have the same series numbers.
-        selectable = [stack for stack in others if not _series_numbers(stack) <= _series_numbers(best)]
+        own = {plane.series_number for plane in planes_in(best)}
+        selectable = [stack for stack in others if any(plane.series_number not in own for plane in planes_in(stack))]
         rivals = "; ".join(describe(stack) for stack in selectable[:_MOST_STACKS_LISTED])
         hint = f" --series chooses another: {rivals}." if rivals else ""
         notices.append(Notice("series_chosen", f"Used DICOM {describe(best)} as the short-axis stack.{hint}"))
@@ -99,24 +86,24 @@ def choose_stack(planes: list[Plane], series: str) -> Choice:
             "used; the volumes may be too small."
         )
         notices.append(Notice("slices_left_out", message))
-    return Choice([best, *others], notices + _doubts(best))
+    return [best, *others], notices + _doubts(best)
+
+
+def planes_in(stack: list[Slice]) -> list[Plane]:
+    """Return all the images of a stack."""
+    return [plane for one in stack for plane in one.planes]
 
 
 def describe(stack: list[Slice]) -> str:
     """Describe a stack without any identifier, as in "series 5-16 (12 slices, 25 phases)"."""
     size = f"{counted(len(stack), 'slice')}, {counted(phase_count(stack), 'phase')}"
-    numbers = _numbers(plane for one in stack for plane in one.planes)
-    return f"series {numbers} ({size}{', stress' * stack[0].first.is_stress})"
+    return f"series {_numbers(planes_in(stack))} ({size}{', stress' * stack[0].first.is_stress})"
 
 
 def contrast_notice(contrast: str, evidence: str = "headers show") -> Notice:
     """Return the notice that the images have another contrast than a bright-blood cine."""
     sentence = f"The {evidence} {contrast} images, and the model was trained only on bright-blood cines."
     return Notice("other_contrast", sentence)
-
-
-def _series_numbers(stack: list[Slice]) -> set[int | None]:
-    return {plane.series_number for one in stack for plane in one.planes}
 
 
 def _require_one_study(stacks: list[list[Slice]]) -> None:
@@ -153,7 +140,7 @@ def _is_named(plane: Plane, series: str) -> bool:
     return series == plane.series_uid or series.casefold() in plane.description.casefold()
 
 
-def _numbers(planes: Iterable[Plane]) -> str:
+def _numbers(planes: list[Plane]) -> str:
     """Return the images' series numbers as --series takes them, as in "3,5-9"."""
     numbers = spans(plane.series_number for plane in planes if plane.series_number is not None)
     return numbers.replace(" ", "") or "without a number"
@@ -170,15 +157,8 @@ def _ranked(stacks: list[list[Slice]]) -> list[list[Slice]]:
         is_plain = not (_contrast(stack) or plane.is_synthetic or stack in tagged)
         kind = is_plain, is_whole(stack) and is_cine, _looks_short_axis(plane), is_whole(stack), is_cine
         beat = not plane.is_stress, not _is_fragment(stack), not _rate(stack) > STRESS_RATE_RATIO * slowest
-        return (
-            *kind,
-            not (plane.named_contrast or _named_view(plane)),
-            *beat,
-            len(stack),
-            not plane.is_real_time,
-            "DERIVED" not in plane.image_type,
-            plane.series_number or 0,
-        )
+        quality = len(stack), not plane.is_real_time, "DERIVED" not in plane.image_type, plane.series_number or 0
+        return *kind, not (plane.named_contrast or _named_view(plane)), *beat, *quality
 
     return sorted(stacks, key=merit, reverse=True)
 
@@ -211,16 +191,15 @@ def _is_fragment(stack: list[Slice]) -> bool:
 
     def is_short(one: Slice) -> bool:
         count, span = len(one.planes), np.ptp(trigger_times(one.planes))
-        is_brief = count > 1 and 0 < span * count / (count - 1) < _WHOLE_BEAT_FRACTION * (
-            stated_cycle_ms(one.planes) or 500
-        )
+        cycle = stated_cycle_ms(one.planes) or 500
+        is_brief = count > 1 and 0 < span * count / (count - 1) < _WHOLE_BEAT_FRACTION * cycle
         return is_brief or count < _WHOLE_BEAT_FRACTION * one.first.stated_phases
 
     return 2 * sum(map(is_short, stack)) > len(stack)
 
 
 def _looks_short_axis(plane: Plane) -> bool:
-    return bool(_SHORT_AXIS.search(plane.description)) or (_is_oblique(plane) and _alignment(plane) > 0.75)
+    return bool(_SHORT_AXIS.search(plane.description)) or _alignment(plane) > 0.75
 
 
 def _objection(stack: list[Slice]) -> str | None:
@@ -236,7 +215,7 @@ def _objection(stack: list[Slice]) -> str | None:
     if (view := _named_view(plane)) and not is_short_axis_cine:
         return view
     # Direction alone never rules out a whole stack: the heart may lie on the right, or the direction be invented.
-    runs_along_the_heart = len(stack) <= _MOST_LONG_AXIS_SLICES and _is_oblique(plane) and _alignment(plane) < 0.45
+    runs_along_the_heart = len(stack) <= _MOST_LONG_AXIS_SLICES and _alignment(plane) < 0.45
     return _LONG_AXIS_VIEW if runs_along_the_heart and not _SHORT_AXIS.search(plane.description) else None
 
 
@@ -263,8 +242,5 @@ def _is_timed_as_cine(stack: list[Slice]) -> bool:
 
 
 def _alignment(plane: Plane) -> float:
-    return abs(float(plane.normal @ _USUAL_LV_AXIS))
-
-
-def _is_oblique(plane: Plane) -> bool:
-    return bool(np.abs(plane.normal).max() < 0.995)
+    """Return how nearly an oblique image lies across the usual LV, from 0 to 1. An upright one gives NaN."""
+    return abs(float(plane.normal @ _USUAL_LV_AXIS)) if np.abs(plane.normal).max() < 0.995 else np.nan

@@ -75,7 +75,7 @@ def contrast_of(header: Header) -> str | None:
     """Return what the attributes show the image to be, if it is no magnitude image of a bright-blood cine."""
     if is_synthetic(header):
         return None
-    types = {*header.words("FrameType", "ImageType"), *header.words("AcquisitionContrast"), *header.words("Tagging")}
+    types = {*header.image_type, *header.words("AcquisitionContrast"), *header.words("Tagging")}
     if found := [contrast for contrast, known in _TYPES.items() if known & types]:
         return found[0]
     if header.number("TagSpacingFirstDimension") or header.number("TagThickness"):
@@ -99,14 +99,14 @@ def _complex_part(header: Header) -> str | None:
     if (code := header.private_number("GE", "GEMS_PARM_01", 0x0043, 0x2F)) in (1, 2, 3):
         return list(_PARTS)[code - 1]
     philips = header.private_text("PHILIPS", "Philips MR Imaging DD 001", 0x2005, 0x11)
-    stated = {*header.words("FrameType", "ImageType")[2:], *header.words("ComplexImageComponent"), philips}
+    stated = {*header.image_type[2:], *header.words("ComplexImageComponent"), philips}
     return next((part for part, known in _PARTS.items() if known & stated), None)
 
 
 def gating_of(header: Header) -> str:
     """Return the cardiac gating as Cardiac Synchronization Technique names it, or "" if nothing states it."""
     philips = header.private_text("PHILIPS", "Philips Imaging DD 001", 0x2001, 0x10)  # Cardiac Sync
-    if "RETRO" in header.words("FrameType", "ImageType") or philips.startswith("RETRO"):
+    if "RETRO" in header.image_type or philips.startswith("RETRO"):
         return "RETROSPECTIVE"
     return header.text("CardiacSynchronizationTechnique") or "PROSPECTIVE" * philips.startswith("TRIG")
 
@@ -114,7 +114,7 @@ def gating_of(header: Header) -> str:
 def is_stress(header: Header) -> bool:
     """Return whether the image type or the name says that the scan was acquired under stress."""
     name = header.text("SeriesDescription")
-    return "STRESS" in header.words("FrameType", "ImageType") or bool(_STRESS.search(name) and not _REST.search(name))
+    return "STRESS" in header.image_type or bool(_STRESS.search(name) and not _REST.search(name))
 
 
 def is_real_time(header: Header) -> bool:
@@ -123,7 +123,7 @@ def is_real_time(header: Header) -> bool:
     return (
         (is_named and gating_of(header) != "RETROSPECTIVE")
         or header.text("CardiacSynchronizationTechnique") in ("NONE", "REALTIME")
-        or "REALTIME" in header.words("FrameType", "ImageType")
+        or "REALTIME" in header.image_type
         or header.number("HeartRate") == header.number("NominalInterval") == 0
     )
 
@@ -131,6 +131,6 @@ def is_real_time(header: Header) -> bool:
 def is_synthetic(header: Header) -> bool:
     """Return whether any mark of PhaseFlow's synthetic output is left. Anonymisers and archives each remove some."""
     traces = ("SeriesDescription", "DerivationDescription", "ImageComments")
-    is_typed = {"DERIVED", "SYNTHETIC"} <= set(header.words("FrameType", "ImageType"))
+    is_typed = {"DERIVED", "SYNTHETIC"} <= {*header.image_type}
     is_ours = header.text("Manufacturer") == "PhaseFlow" and not header.text("SeriesDescription").startswith(REAL_MARK)
     return is_typed or is_ours or any(has_mark(header.text(key)) for key in traces)

@@ -6,7 +6,6 @@ Their images are described as DICOM images again, so that they are chosen and as
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from pydicom import Dataset
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS
-from PhaseFlowCore.imaging.dicom.choice import Choice, choose_stack, contrast_notice, is_whole
+from PhaseFlowCore.imaging.dicom.choice import choose_stack, contrast_notice, is_whole, planes_in
 from PhaseFlowCore.imaging.dicom.contrast import MAPPING, PERFUSION, TIMED_AS_CINE, contrast_of, named_contrast_of
 from PhaseFlowCore.imaging.dicom.files import DicomFile, Header
 from PhaseFlowCore.imaging.dicom.phases import table_of
@@ -56,17 +55,23 @@ def read_converted(paths: list[Path], series: str) -> Stack | Cine:
     images = [read_nifti(path) for path in paths]
     with lenient():
         planes = [plane for file in zip(paths, images, sidecars, triggers, strict=True) for plane in _planes(*file)]
-    choice = choose_stack(planes, series)
-    if any(one.first.series_uid in uneven for stack in choice.stacks for one in stack):
+    (best, *others), notices = choose_stack(planes, series)
+    if any(one.first.series_uid in uneven for stack in (best, *others) for one in stack):
         raise InputError("the converter could not space some of its slices evenly; give the DICOM files themselves.")
-    _require_one_cine(choice, planes, is_described=all(sidecars))
-    table = table_of(choice.stacks[0])
-    files = {plane.file.path for one in choice.stacks[0] for plane in one.planes}
-    used = [image for path, image in zip(paths, images, strict=True) if path in files]
+    # Anything that may be a second heart is refused, because these files name no patient.
+    if all(sidecars) and any(map(is_whole, others)):
+        raise InputError("its NIfTI files hold several stacks; choose one with --series, or name its file.")
+    files = {plane.file.path for plane in planes_in(best)}
+    unused = [plane for plane in planes if not (plane.file.path in files or plane.contrast or plane.named_contrast)]
+    is_doubled = {plane.series_number for plane in unused} & {one.first.series_number for one in best}
+    if is_doubled or (unused and not (all(sidecars) and is_whole(best))):
+        raise InputError(_UNRELATED)
+
+    table, used = table_of(best), [image for path, image in zip(paths, images, strict=True) if path in files]
     if all(isinstance(image, Cine) for image in used):
-        table = replace(table, codes=[codes - {"phases_by_number"} for codes in table.codes])
+        table = table._replace(rows=[row._replace(codes=row.codes - {"phases_by_number"}) for row in table.rows])
     joined = Notice("files_joined", f"The image was assembled from {len(used)} of the {len(paths)} NIfTI files.")
-    chosen = [one for one in choice.notices if one.code != "series_chosen" or len(used) < len(paths)]
+    chosen = [one for one in notices if one.code != "series_chosen" or len(used) < len(paths)]
     own = dict.fromkeys(one for image in used for one in image.notices if one.code != "synthetic_input")
     return image_of(table, [joined, *chosen, *own])
 
@@ -83,19 +88,6 @@ def sidecar_notices(path: Path, is_cine: bool) -> list[Notice]:
     return [contrast_notice(named, "name of the series suggests")] if named and not is_refuted else []
 
 
-def _require_one_cine(choice: Choice, planes: list[Plane], is_described: bool) -> None:
-    """Refuse anything that may be a second heart, because these files name no patient."""
-    best, *others = choice.stacks
-    used = {plane.file.path for one in best for plane in one.planes}
-    unused = [plane for plane in planes if plane.file.path not in used]
-    unused = [plane for plane in unused if not (plane.contrast or plane.named_contrast)]
-    if is_described and any(map(is_whole, others)):
-        raise InputError("its NIfTI files hold several stacks; choose one with --series, or name its file.")
-    is_doubled = {plane.series_number for plane in unused} & {one.first.series_number for one in best}
-    if is_doubled or (unused and not (is_described and is_whole(best))):
-        raise InputError(_UNRELATED)
-
-
 def _series_of(stem: str) -> str:
     return _TRIGGER_SUFFIX.sub("", stem).replace("\\", "")
 
@@ -104,12 +96,9 @@ def _dataset(path: Path, sidecar: dict[str, Any]) -> Dataset:
     dataset = Dataset()
     for keyword in _COPIED:
         with suppress(KeyError, TypeError, ValueError, OverflowError):
-            value = sidecar[keyword]
-            setattr(
-                dataset,
-                keyword,
-                value.replace("_", "\\") if keyword == "ScanningSequence" and isinstance(value, str) else value,
-            )
+            setattr(dataset, keyword, sidecar[keyword])
+    if isinstance(sequence := sidecar.get("ScanningSequence"), str):
+        dataset.ScanningSequence = sequence.replace("_", "\\")
     if isinstance(seconds := sidecar.get("InversionTime"), int | float):
         dataset.InversionTime = round(1000 * seconds, 3)
     if sidecar and (part := _PART_SUFFIX.search(stem_of(path))):
@@ -125,20 +114,15 @@ def _planes(path: Path, image: Stack | Cine, sidecar: dict[str, Any], trigger: f
     dataset = _dataset(path, sidecar)
     dataset.Columns, dataset.Rows = voxels.shape[:2]
     dataset.ImageOrientationPatient = (steps / spacing[:, None]).ravel().tolist()
-    dataset.ImagePositionPatient, dataset.PixelSpacing = origin.tolist(), spacing[::-1].tolist()
-    dataset.SeriesInstanceUID = _series_of(stem_of(path))
-    [model] = planes_of(dataset, DicomFile(path))
-    is_single = voxels.shape[2] == 1
-    model = replace(model, is_synthetic=image.synthetic, thickness=float(image.spacing[axis]) * is_single)
-
-    if trigger is None and isinstance(
-        stated := sidecar.get("TriggerDelayTime", sidecar.get("TriggerTime")), int | float
-    ):
-        trigger = stated
-    interval = image.frame_interval_s if isinstance(image, Cine) else None
-    for index, frame in np.ndindex(voxels.shape[2:]):
-        time = trigger if isinstance(image, Stack) else interval and 1000 * interval * frame
-        order = (frame + 1 if isinstance(image, Cine) else 0, 0, 0)
-        yield replace(
-            model, position=origin + index * step, trigger_ms=time, order=order, pixels=voxels[:, :, index, frame]
-        )
+    dataset.PixelSpacing, dataset.SeriesInstanceUID = spacing[::-1].tolist(), _series_of(stem_of(path))
+    dataset.SliceThickness = float(image.spacing[axis]) * (voxels.shape[2] == 1)
+    stated = sidecar.get("TriggerDelayTime", sidecar.get("TriggerTime"))
+    trigger = stated if trigger is None and isinstance(stated, int | float) else trigger
+    for index in range(voxels.shape[2]):
+        dataset.ImagePositionPatient = (origin + index * step).tolist()
+        [plane] = planes_of(dataset, DicomFile(path))
+        for frame, pixels in enumerate(np.moveaxis(voxels[:, :, index], 2, 0)):
+            if isinstance(image, Cine):
+                trigger = image.frame_interval_s and 1000 * image.frame_interval_s * frame
+            order = frame + 1 if isinstance(image, Cine) else 0, 0, 0
+            yield plane.changed(trigger_ms=trigger, order=order, pixels=pixels, is_synthetic=image.synthetic)

@@ -1,24 +1,23 @@
 """Write a cine as one MR series that a PACS viewer plays, in which each image states whether it is synthetic."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, burnt_in_mark
+from PhaseFlowCore.imaging.dicom.files import dataset_of
 from PhaseFlowCore.imaging.dicom.planes import Plane, lenient
 from PhaseFlowCore.imaging.dicom.source import DicomSource
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import REAL_MARK, SYNTHETIC_MARK, SYNTHETIC_NOTICE
-
-_LONGEST_DECIMAL = 16
 
 _DERIVATIONS = {
     "acquired": "Acquired image. For research only.",
@@ -27,28 +26,47 @@ _DERIVATIONS = {
 }
 # It is high, so that viewers list the series after the scanner's own series.
 _SERIES_NUMBER = 9001
-# The standard requires these attributes, even if they are empty.
-_UNKNOWN = (
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-    "PatientName",
-    "PatientID",
-    "PatientPosition",
-    "PositionReferenceIndicator",
-    "RepetitionTime",
-    "EchoTime",
-    "EchoTrainLength",
+# The standard requires these attributes of any object and of an MR image, even if they are empty.
+_OF_ANY_OBJECT = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
+    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
+_OF_AN_IMAGE = ("PatientPosition", "PositionReferenceIndicator", "RepetitionTime", "EchoTime", "EchoTrainLength")
 
 Rescale = tuple[float, float]
 """The slope and intercept from stored values to the input's units."""
 
 _BRIGHTEST_PERCENTILE = 99.5
+# With this many digits, a source's own slope is written as it was read.
+_EXACT = 15
+
+
+class Reference(NamedTuple):
+    """An image that a DICOM object refers to."""
+
+    series_uid: str
+    sop_class_uid: str
+    sop_instance_uid: str
+    frame: int | None = None
+    """Its index in a multi-frame file."""
+
+    @classmethod
+    def of(cls, plane: Plane) -> "Reference":
+        """Return the reference to a source image."""
+        return cls(plane.series_uid, plane.sop_class_uid, plane.sop_instance_uid, plane.frame)
+
+    def item(self) -> Dataset:
+        """Return the item that names the image in a sequence."""
+        frame = {} if self.frame is None else {"ReferencedFrameNumber": self.frame + 1}
+        return dataset_of(
+            ReferencedSOPClassUID=self.sop_class_uid, ReferencedSOPInstanceUID=self.sop_instance_uid, **frame
+        )
+
+    def placeholder(self, study: Dataset) -> Dataset:
+        """Return a header for highdicom that names no patient, since it logs or refuses values that real files have."""
+        uids = {"SOPClassUID": self.sop_class_uid, "SOPInstanceUID": self.sop_instance_uid}
+        uids |= {"SeriesInstanceUID": self.series_uid, "StudyInstanceUID": study.StudyInstanceUID}
+        return dataset_of(**dict.fromkeys(_OF_ANY_OBJECT), **uids, Modality="MR", SpecificCharacterSet="ISO_IR 192")
 
 
 def write_dicom_cine(
@@ -74,9 +92,7 @@ def write_dicom_cine(
         sources: For each (slice, frame) that stands for an input image, that input's `dicom_source` and the frame
             there. The image refers to that source; a synthetic image without one refers to those of its slice.
     """
-    axes = [*(axis for axis in range(3) if axis != geometry.slice_axis), geometry.slice_axis]
-    affine = (LPS_TO_RAS @ geometry.affine)[:3, [*axes, 3]]
-    images = cine.transpose(3, *axes[::-1])
+    images = np.moveaxis(cine, geometry.slice_axis, 2).T
     frames, slices, rows, columns = images.shape
     kinds, triggers_ms = np.asarray(kinds), np.asarray(triggers_ms, float)
     if not kinds.shape == triggers_ms.shape == (slices, frames) or not np.isin(kinds, ["", *_DERIVATIONS]).all():
@@ -88,19 +104,18 @@ def write_dicom_cine(
     Path(folder).mkdir(parents=True, exist_ok=True)
 
     with lenient():
-        dataset, display = new_series(geometry, heart_rate, frames, mark), _Display.of(images)
-        dataset.WindowCenter, dataset.WindowWidth = map(_exact_decimal, display.window)
-        first_position, normal = _orient(dataset, affine, columns, rows)
+        dataset, display = new_series(geometry, heart_rate, frames, mark), _Display(images)
+        dataset.WindowCenter, dataset.WindowWidth = _decimals(*display.window, digits=_EXACT)
         ink = burnt_in_mark(rows, columns) if is_synthetic.any() else None
-        for index in range(slices):
-            position, centre = first_position + index * affine[:, 2], affine @ [columns / 2, rows / 2, index, 1]
-            nearest: list[Plane] = geometry.dicom_source.nearest(centre) if geometry.dicom_source else []
+        for index, header in enumerate(slice_headers(geometry)):
+            dataset.update(header)
+            centre = slice_centre(geometry, index)
+            nearest = list(dict.fromkeys(geometry.dicom_source.nearest(centre).planes)) if geometry.dicom_source else []
             origins = (sources.get((index, frame), (None, 0)) for frame in range(frames))
             own = [source.own_image(centre, frame) if source else None for source, frame in origins]
             used = list(dict.fromkeys(filter(None, own))) or nearest
-            dataset.ImagePositionPatient = _decimals(*position)
-            [dataset.SliceLocation] = _decimals(position @ normal)
-            [dataset.SliceThickness] = _decimals((nearest and nearest[0].thickness) or dataset.SpacingBetweenSlices)
+            if nearest and nearest[0].thickness:
+                [dataset.SliceThickness] = _decimals(nearest[0].thickness)
             values = display.finite(images[:, index])
             exact = values[is_real[index]] if is_real[index].any() else values
             candidates = list(dict.fromkeys([(1.0, 0.0), *(plane.rescale for plane in used + nearest)]))
@@ -110,10 +125,9 @@ def write_dicom_cine(
                 # ED and ES may come from two series, each with its own scale.
                 rescale = shared or (kind != "synthetic" and display.exact_rescale(values[frame], candidates))
                 rescale = rescale or display.widest_rescale
-                _set_rescale(dataset, rescale)
-                _describe_image(dataset, kind, [plane] if plane else used if kind == "synthetic" else [])
+                _describe_image(dataset, kind, rescale, [plane] if plane else used if kind == "synthetic" else [])
                 dataset.InstanceNumber, dataset.TemporalPositionIdentifier = index * frames + frame + 1, frame + 1
-                dataset.TriggerTime = _exact_decimal(round(trigger, 6)) if np.isfinite(trigger) else None
+                dataset.TriggerTime = _decimals(round(trigger, 6), digits=_EXACT)[0] if np.isfinite(trigger) else None
                 pixels = display.stored(values[frame], rescale, ink if kind == "synthetic" else None)
                 dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
                 dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = new_uid()
@@ -125,47 +139,33 @@ def image_name(index: int, frame: int) -> str:
     return f"slice{index:03}_frame{frame:03}.dcm"
 
 
-def slice_headers(geometry: Stack) -> list[Dataset]:
-    """Return for each slice a header with only the size and place that `write_dicom_cine` gives it."""
+def slice_centre(geometry: Stack, index: int) -> np.ndarray:
+    """Return the (3,) centre of one slice in LPS millimetres."""
+    centre = np.where(np.arange(3) == geometry.slice_axis, index, np.divide(geometry.voxels.shape, 2))
+    return (LPS_TO_RAS @ geometry.affine @ [*centre, 1])[:3]
+
+
+def slice_headers(geometry: Stack) -> Iterator[Dataset]:
+    """Yield for each slice a header with only its size and its place."""
     axes = [*(axis for axis in range(3) if axis != geometry.slice_axis), geometry.slice_axis]
-    affine = (LPS_TO_RAS @ geometry.affine)[:3, [*axes, 3]]
+    affine, spacing = (LPS_TO_RAS @ geometry.affine)[:3, [*axes, 3]], geometry.spacing[axes[:2]]
     columns, rows, slices = (geometry.voxels.shape[axis] for axis in axes)
-    headers = [Dataset() for _ in range(slices)]
-    for index, header in enumerate(headers):
-        first_position, _ = _orient(header, affine, columns, rows)
-        header.ImagePositionPatient = _decimals(*first_position + index * affine[:, 2])
-        header.Columns, header.Rows, header.SliceThickness = columns, rows, header.SpacingBetweenSlices
-    return headers
-
-
-def _set_rescale(dataset: Dataset, rescale: Rescale) -> None:
-    for keyword in ("RescaleSlope", "RescaleIntercept", "RescaleType"):
-        dataset.pop(keyword, None)
-    if rescale != (1, 0):
-        dataset.RescaleSlope, dataset.RescaleIntercept = map(_exact_decimal, rescale)
-        dataset.RescaleType = "US"
-
-
-def _orient(dataset: Dataset, affine: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Set the orientation and spacings from a (3, 4) LPS `affine`, and return the first position and the normal."""
-    spacing = np.linalg.norm(affine[:, :2], axis=0)
     # DICOM cannot describe a shear within the plane: take the nearest right angle, about the image's centre.
     left, _, right = np.linalg.svd(affine[:, :2] / spacing, full_matrices=False)
-    cosines = left @ right
-    normal = np.cross(*cosines.T)
-    dataset.ImageOrientationPatient = _decimals(*cosines.T.ravel())
-    dataset.PixelSpacing = _decimals(*spacing[::-1])
-    [dataset.SpacingBetweenSlices] = _decimals(abs(affine[:, 2] @ normal))
-    return affine[:, 3] + (affine[:, :2] - cosines * spacing) @ [(columns - 1) / 2, (rows - 1) / 2], normal
+    normal = np.cross(*(cosines := left @ right).T)
+    origin = affine[:, 3] + (affine[:, :2] - cosines * spacing) @ [(columns - 1) / 2, (rows - 1) / 2]
+    for position in origin + np.outer(range(slices), affine[:, 2]):
+        header = dataset_of(Columns=columns, Rows=rows, ImageOrientationPatient=_decimals(*cosines.T.ravel()))
+        header.ImagePositionPatient, header.PixelSpacing = _decimals(*position), _decimals(*spacing[::-1])
+        header.SliceLocation, gap = _decimals(position @ normal, abs(affine[:, 2] @ normal))
+        header.SliceThickness = header.SpacingBetweenSlices = gap
+        yield header
 
 
-def _decimals(*numbers: float) -> list[str]:
-    return [f"{float(number):.9g}" for number in numbers]  # Never over the 16 characters allowed.
-
-
-def _exact_decimal(number: float) -> str:
-    """Write a number with all the digits that fit, so that a source's own slope is written as it was read."""
-    return next(text for digits in range(15, 0, -1) if len(text := f"{number:.{digits}g}") <= _LONGEST_DECIMAL)
+def _decimals(*numbers: float, digits: int = 9) -> list[str]:
+    """Write numbers in the 16 characters that DICOM allows. pydicom's own formatter can exceed them."""
+    texts = ((f"{number:.{count}g}" for count in range(digits, 0, -1)) for number in numbers)
+    return [next(text for text in forms if len(text) <= 16) for forms in texts]
 
 
 def new_series(geometry: Stack, heart_rate: float | None, frames: int, mark: str) -> Dataset:
@@ -178,7 +178,7 @@ def new_series(geometry: Stack, heart_rate: float | None, frames: int, mark: str
     invented = {"PatientName": "SYNTHETIC^PhaseFlow", "PatientID": f"SYNTHETIC-{study_uid[-12:]}"}
     invented |= {"StudyDate": date, "StudyTime": time, "StudyID": "SYNTHETIC"}
     attributes = {
-        **dict.fromkeys(_UNKNOWN, ""),
+        **dict.fromkeys((*_OF_ANY_OBJECT, *_OF_AN_IMAGE), ""),
         "SpecificCharacterSet": "ISO_IR 192",
         "StudyInstanceUID": study_uid,
         "FrameOfReferenceUID": new_uid(),
@@ -208,30 +208,23 @@ def new_series(geometry: Stack, heart_rate: float | None, frames: int, mark: str
         attributes["PatientSize"] = round(height / 100, 3)
     if weight := geometry.weight_kg or (source and source.weight_kg):
         attributes["PatientWeight"] = round(weight, 3)
-    dataset = deepcopy(source.history) if source else Dataset()
+    dataset = dataset_of(**deepcopy(source.history) if source else {}, **attributes)
     if dataset.get("PatientIdentityRemoved") == "YES" and "DeidentificationMethodCodeSequence" not in dataset:
         dataset.DeidentificationMethod = dataset.get("DeidentificationMethod") or "Not stated in the source"
-    for keyword, value in attributes.items():
-        setattr(dataset, keyword, value)
     dataset.ensure_file_meta()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     return dataset
 
 
-def _describe_image(dataset: Dataset, kind: str, sources: list[Plane]) -> None:
+def _describe_image(dataset: Dataset, kind: str, rescale: Rescale, sources: list[Plane]) -> None:
     dataset.ImageType = ["DERIVED", "SECONDARY", "OTHER", kind.upper()]
     dataset.DerivationDescription = dataset.ImageComments = _DERIVATIONS[kind]
-    dataset.pop("SourceImageSequence", None)
+    for keyword in ("RescaleSlope", "RescaleIntercept", "RescaleType", "SourceImageSequence"):
+        dataset.pop(keyword, None)
+    if rescale != (1, 0):
+        dataset.RescaleSlope, dataset.RescaleIntercept, dataset.RescaleType = *_decimals(*rescale, digits=_EXACT), "US"
     if sources:
-        dataset.SourceImageSequence = [_reference(plane) for plane in sources]
-
-
-def _reference(plane: Plane) -> Dataset:
-    reference = Dataset()
-    reference.ReferencedSOPClassUID, reference.ReferencedSOPInstanceUID = plane.sop_class_uid, plane.sop_instance_uid
-    if plane.frame is not None:
-        reference.ReferencedFrameNumber = plane.frame + 1
-    return reference
+        dataset.SourceImageSequence = [Reference.of(plane).item() for plane in sources]
 
 
 def new_uid() -> UID:
@@ -239,32 +232,19 @@ def new_uid() -> UID:
     return generate_uid(prefix=None)
 
 
-@dataclass(frozen=True)
 class _Display:
-    """A cine's range of values, in the input's units."""
+    """The range of values of a (t, slice, row, column) cine, in the input's units."""
 
-    low: float
-    white: float
-    high: float
-
-    @classmethod
-    def of(cls, cine: np.ndarray) -> "_Display":
-        """Measure the range of a (t, slice, row, column) cine."""
+    def __init__(self, cine: np.ndarray) -> None:
         finite = (frame[np.isfinite(frame)] for frame in cine)
         ranges = np.array([(values.min(), values.max()) for values in finite if values.size], float)
-        low, high, first = float(ranges.min()), float(ranges.max()), cine[0][np.isfinite(cine[0])]
-        white = float(np.percentile(first, _BRIGHTEST_PERCENTILE)) if first.size else high
-        return cls(low, white if white > low else high, high)
-
-    @property
-    def window(self) -> tuple[float, float]:
-        """Return the centre and the width. DICOM's ramp ends 1 below centre + width / 2, in any units."""
-        return (self.low + self.white + 1) / 2, self.white - self.low + 1
-
-    @property
-    def widest_rescale(self) -> Rescale:
-        """Return the rescale that spreads the cine's range over 16 bits."""
-        return (self.high - self.low) / np.iinfo(np.uint16).max or 1.0, self.low
+        self.low, self.high, first = float(ranges.min()), float(ranges.max()), cine[0][np.isfinite(cine[0])]
+        white = float(np.percentile(first, _BRIGHTEST_PERCENTILE)) if first.size else self.high
+        self.white = white if white > self.low else self.high
+        self.window = (self.low + self.white + 1) / 2, self.white - self.low + 1
+        """The centre and the width. DICOM's ramp ends 1 below centre + width / 2, in any units."""
+        self.widest_rescale = (self.high - self.low) / np.iinfo(np.uint16).max or 1.0, self.low
+        """It spreads the cine's range over 16 bits."""
 
     def finite(self, images: np.ndarray) -> np.ndarray:
         """Return the images as float64, with NaNs as the lowest value."""
@@ -286,14 +266,7 @@ class _Display:
 
     def _holds(self, images: np.ndarray, rescale: Rescale) -> bool:
         (slope, intercept), limits = rescale, self._limits(rescale)
-        fits = (
-            slope > 0
-            and limits.min <= (self.low - intercept) / slope + 0.5
-            and (self.high - intercept) / slope <= limits.max
-        )
+        lowest, highest = (self.low - intercept) / slope, (self.high - intercept) / slope
         # A blank slice of an image scaled from 0 to 1 is whole numbers too.
-        return (
-            fits
-            and (self.high - self.low) / slope > 2
-            and np.array_equal(np.rint((images - intercept) / slope) * slope + intercept, images)
-        )
+        fits = limits.min <= lowest + 0.5 and highest <= limits.max and highest - lowest > 2
+        return fits and np.array_equal(np.rint((images - intercept) / slope) * slope + intercept, images)

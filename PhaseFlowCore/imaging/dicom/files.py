@@ -41,6 +41,7 @@ _FRAME_MACROS = (
     "MREchoSequence",
     "MRModifierSequence",
     "MRImagingModifierSequence",
+    "SegmentIdentificationSequence",
 )
 
 
@@ -60,6 +61,13 @@ class DicomFile:
     def open(self) -> IO[bytes]:
         """Open the file for reading."""
         return self.member[0].open(self.member[1]) if self.member else self.path.open("rb")
+
+    def is_dicom(self) -> bool:
+        """Return whether the file begins as DICOM does, whatever its name."""
+        with self.open() as stream:
+            start = stream.read(132)
+        # Old archives have no preamble and begin with an element of group 2 or 8.
+        return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
 def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Dataset:
@@ -88,6 +96,13 @@ def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Datas
                 source.read(_CHUNK // 2)  # A zip verifies its checksum only on reaching the end.
     meta.TransferSyntaxUID = syntax
     dataset.file_meta = meta
+    return dataset
+
+
+def dataset_of(**attributes: Any) -> Dataset:
+    """Return a dataset with these attributes, which are named by their DICOM keywords."""
+    dataset = Dataset()
+    dataset.update(attributes)
     return dataset
 
 
@@ -144,16 +159,24 @@ class _Limited:
         return self._buffer.read(size)
 
 
-def macros(groups: list[Dataset]) -> list[Dataset]:
-    """Return the items of an enhanced file's functional groups that describe an image."""
-    return [item for group in groups for name in _FRAME_MACROS for item in group.get(name) or []]
-
-
 @dataclass(frozen=True)
 class Header:
     """Looks an attribute up from the most specific dataset to the most general. A malformed value counts as absent."""
 
     datasets: list[Dataset]
+
+    @classmethod
+    def of_frame(cls, dataset: Dataset, frame: int) -> "Header":
+        """Return the header of one image of a file. An enhanced file describes its images in functional groups."""
+        own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+        groups = [*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])]
+        macros = (group[tag].value for group in groups for tag in map(_tag, _FRAME_MACROS) if tag in group)
+        return cls([*(item for items in macros for item in items or []), dataset])
+
+    @cached_property
+    def image_type(self) -> tuple[str, ...]:
+        """Return the words of Image Type, or of its equivalent for one frame."""
+        return self.words("FrameType", "ImageType")
 
     @cached_property
     def _tags(self) -> list[tuple[Dataset, set[int]]]:
@@ -186,27 +209,24 @@ class Header:
         """Return an attribute's first finite number, or None."""
         return next(iter(self.numbers(*keywords).tolist()), None)
 
-    def private(self, vendor: str, creator: str, group: int, offset: int) -> Any:
-        """Return a private element's value. Where an anonymiser removed its creator, the usual block is tried."""
+    def _private(self, vendor: str, creator: str, group: int, offset: int) -> Any:
         dataset = self.datasets[-1]
         try:
             return dataset.get_private_item(group, offset, creator).value
-        except KeyError:
+        except KeyError:  # Where an anonymiser removed its creator, the usual block is tried.
             usual = Tag(group, 0x1000 + offset)
             is_orphan = usual in dataset and Tag(group, 0x10) not in dataset
             return dataset[usual].value if is_orphan and self.text("Manufacturer").upper().startswith(vendor) else None
 
     def private_text(self, vendor: str, creator: str, group: int, offset: int) -> str:
         """Return a private element as text, or ""."""
-        return _text(self.private(vendor, creator, group, offset))
+        return _text(self._private(vendor, creator, group, offset))
 
-    def private_number(self, vendor: str, creator: str, group: int, offset: int) -> int | None:
-        """Return a private element as a whole number, or None."""
-        value = self.private(vendor, creator, group, offset)
+    def private_number(self, vendor: str, creator: str, group: int, offset: int) -> int:
+        """Return a private element as a whole number, or 0."""
+        value = self._private(vendor, creator, group, offset)
         # An archive that does not know the element's type passes its bytes on.
-        return (
-            int.from_bytes(value, "little") if isinstance(value, bytes) else value if isinstance(value, int) else None
-        )
+        return int.from_bytes(value, "little") if isinstance(value, bytes) else value if isinstance(value, int) else 0
 
 
 def _text(value: Any) -> str:

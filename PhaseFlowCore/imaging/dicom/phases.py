@@ -1,6 +1,7 @@
 """Arrange a stack's images as a table of slices by frames, and find its heart rate."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,18 +30,25 @@ _FREE_RUNNING = Notice(
     "free_running", "The frames were acquired in real time, without gating, and are in order of acquisition."
 )
 
-Row = tuple[list[Plane], np.ndarray]
-"""A slice's image for every frame, and (t,) bool: whether it is the frame's own, and no placeholder."""
+_Placed = tuple[int, list[np.ndarray | None]]
+"""The number of frames, and for each slice its images' frames, or None if they are ambiguous."""
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Row(NamedTuple):
+    """A slice's image for every frame."""
+
+    planes: list[Plane]
+    own: np.ndarray
+    """(t,) bool: whether the image is the frame's own, and no placeholder."""
+    codes: frozenset[str] = frozenset()
+    """Those of the notices that concern the slice."""
+
+
+class Table(NamedTuple):
     """The images of a stack by slice and frame. The slices are in no particular order."""
 
     rows: list[Row]
-    codes: list[frozenset[str]]
-    """For each row, the codes of the notices that concern it."""
-    references: list[Timed] = field(default_factory=list)
+    references: Sequence[Timed] = ()
     """The slices whose trigger times define the frames, if any do."""
     step_ms: float | None = None
     is_free_running: bool = False
@@ -48,29 +56,26 @@ class Table:
 
 def table_of(stack: list[Slice]) -> Table:
     """Give each image of a stack its frame. Raises InputError if nothing puts a slice's images in order."""
-    codes = [one.left_out for one in stack]
     if stack[0].first.is_export and not all(map(_is_timed_as_acquired, stack)):
         places = [np.array([plane.order[0] - 1 for plane in one.planes]) for one in stack]
         count = max(stack[0].first.stated_phases, *(int(frames.max()) + 1 for frames in places))
-        check_size((1, 1, len(stack), count))
-        rows = [_row(one.planes, frames, count, is_cyclic=True) for one, frames in zip(stack, places, strict=True)]
-        return Table(rows, codes)
-    if phase_count(stack) == 1:
+        return Table([_row(one, frames, count) for one, frames in zip(stack, places, strict=True)])
+    if phase_count(stack) == 1:  # Each slice gives its image that is nearest to the usual time.
         usual = np.median([one.first.trigger_ms or 0 for one in stack])
-        nearest = (min(one.planes, key=lambda plane: abs((plane.trigger_ms or 0) - usual)) for one in stack)
-        return Table([([plane], np.ones(1, bool)) for plane in nearest], codes)
-    slices = [sorted(one.planes, key=lambda plane: (plane.order, plane.acquired)) for one in stack]
-    clocks = [clock_of(planes) for planes in slices]
+        return Table([_row(one, np.nan_to_num(trigger_times(one.planes)) - usual, 1, is_cyclic=False) for one in stack])
+    stack = [Slice(sorted(one.planes, key=lambda plane: (plane.order, plane.acquired)), one.codes) for one in stack]
+    clocks = [clock_of(one.planes) for one in stack]
     steps = [clock[2] for clock in clocks if clock]
-    step = float(np.median(steps)) if 2 * len(steps) > len(slices) else None
+    step = float(np.median(steps)) if 2 * len(steps) > len(stack) else None
     # Times that restart in each beat come from a trigger, whatever else the headers suggest.
-    if not any("one_beat" in own for own in codes) and _runs_free(slices, step):
-        timelines = [clock[:2] if clock else _in_order(planes) for clock, planes in zip(clocks, slices, strict=True)]
-        count = max(int(frames[-1]) for _, frames in timelines) + 1
-        rows = [_row(planes, frames, count, is_cyclic=False) for planes, frames in timelines]
-        return Table(rows, codes, step_ms=step, is_free_running=True)
-    table = _gated(slices, step)
-    return replace(table, codes=[own | more for own, more in zip(codes, table.codes, strict=True)])
+    if any("one_beat" in one.codes for one in stack) or not _runs_free(stack, step):
+        return _gated(stack, step)
+    timelines = [
+        (Slice(clock[0], one.codes), clock[1]) if clock else (one, _in_order(one))
+        for clock, one in zip(clocks, stack, strict=True)
+    ]
+    count = max(int(frames[-1]) for _, frames in timelines) + 1
+    return Table([_row(*timeline, count, is_cyclic=False) for timeline in timelines], (), step, is_free_running=True)
 
 
 def _is_timed_as_acquired(one: Slice) -> bool:
@@ -81,94 +86,100 @@ def _is_timed_as_acquired(one: Slice) -> bool:
     return bool(is_real and is_whole and one.first.heart_rate and np.ptp(gaps) < gaps.min() / 4)
 
 
-def _runs_free(slices: list[list[Plane]], step: float | None) -> bool:
-    first, cycle = slices[0][0], stated_cycle_ms([planes[0] for planes in slices])
-    span = float(np.median([len(planes) for planes in slices])) * (step or 0)
-    if first.is_real_time and (cycle is None or first.gating == "NONE" or span > 1.1 * cycle):
+def _runs_free(stack: list[Slice], step: float | None) -> bool:
+    first, cycle = stack[0].first, stated_cycle_ms([one.first for one in stack])
+    span = float(np.median([len(one.planes) for one in stack])) * (step or 0)
+    if first.is_real_time and (cycle is None or first.gating == "NONE" or span > _CLEARLY_LONG * cycle):
         return True
-    is_triggered = any(np.ptp(trigger_times(planes)) > 0 for planes in slices)
-    is_late = step is not None and any(trigger_times(planes).max() >= LONGEST_CYCLE_MS for planes in slices)
-    return span >= LONGEST_CYCLE_MS or is_late or (not is_triggered and span > 1.1 * (cycle or np.inf))
+    is_triggered = any(np.ptp(trigger_times(one.planes)) > 0 for one in stack)
+    is_late = step is not None and any(trigger_times(one.planes).max() >= LONGEST_CYCLE_MS for one in stack)
+    return span >= LONGEST_CYCLE_MS or is_late or (not is_triggered and span > _CLEARLY_LONG * (cycle or np.inf))
 
 
-def _gated(slices: list[list[Plane]], clock_step: float | None) -> Table:
-    stride = _number_stride(slices)
-    timings = [timed(planes, stride) for planes in slices]
-    several = [timing for timing, planes in zip(timings, slices, strict=True) if len(planes) > 1]
+def _gated(stack: list[Slice], clock_step: float | None) -> Table:
+    stride = _stride(_numbers(stack, 1))
+    timings = [timed(one.planes, stride) for one in stack]
+    several = [timing for timing, one in zip(timings, stack, strict=True) if len(one.planes) > 1]
     by_time: dict[Timed, np.ndarray] = {}
     references: list[Timed] = []
-    count, by_number = _place_by_number(slices)
-    if 2 * sum(bool(timing and timing.step) for timing in several) >= len(several):
-        usable = [timing for timing in timings if timing]
-        timed_count, places, references = place_by_time(usable)
-        by_time = dict(zip(usable, places, strict=True))
-        count, by_number = timed_count, by_number if count == timed_count else [None] * len(slices)
-    check_size((1, 1, len(slices), count))
+    count, by_number = _place_by_number(stack, 0) or _place_by_number(stack, 1) or _place_by_length(stack)
+    if 2 * sum(bool(one and (one.step > 0 or one.is_thinned)) for one in several) >= len(several):
+        timed_count, by_time, references = place_by_time([timing for timing in timings if timing])
+        count, by_number = timed_count, by_number if count == timed_count else [None] * len(stack)
 
-    rows, codes = [], []
-    for planes, timing, frames in zip(slices, timings, by_number, strict=True):
-        if timing and timing in by_time:
-            # A time says little about the frame of a lone image whose beat is of unknown length.
-            if frames is None or timing.cycle or len(planes) > 2:
-                planes, frames = timing.planes, by_time[timing]
-        else:
-            planes = _in_order(planes)[0]
-        is_placed = frames is not None or len(planes) > count / 2
-        frames = np.arange(len(planes)) * count / len(planes) if frames is None else frames
-        images, own = _row(planes, frames, count, is_cyclic=True)
-        rows.append((images, own & is_placed))
-        applies = {
-            "phases_by_number": timing not in by_time,
-            "uneven_phases": is_placed and (len(planes) > count or (frames % 1).any()),
-            "unplaced_slices": not is_placed,
-        }
-        codes.append(frozenset(code for code in applies if applies[code]))
-    step = float(np.median([one.step for one in references if one.step])) if references else clock_step
-    return Table(rows, codes, references, step)
+    rows = []
+    for one, timing, frames in zip(stack, timings, by_number, strict=True):
+        if timing not in by_time:
+            _in_order(one := one.noting("phases_by_number"))
+        # A time says little about the frame of a lone image whose beat is of unknown length.
+        elif frames is None or timing.cycle or len(one.planes) > 2:
+            one, frames = Slice(timing.planes, one.codes), by_time[timing]
+        is_placed = frames is not None or len(one.planes) > count / 2
+        frames = np.arange(len(one.planes)) * count / len(one.planes) if frames is None else frames
+        if not is_placed or len(frames) > count or (frames % 1).any():
+            one = one.noting("uneven_phases" if is_placed else "unplaced_slices")
+        row = _row(one, frames, count)
+        rows.append(row._replace(own=row.own & is_placed))
+    step = float(np.median([one.step for one in references])) if references else clock_step
+    return Table(rows, references, step)
 
 
-def _in_order(planes: list[Plane]) -> tuple[list[Plane], np.ndarray]:
-    if len({(plane.order, plane.acquired) for plane in planes}) < len(planes):
+def _in_order(one: Slice) -> np.ndarray:
+    """Return a frame for each image in turn. Raises InputError if nothing shows that this is their order."""
+    if len({(plane.order, plane.acquired) for plane in one.planes}) < len(one.planes):
         raise InputError("its phases have neither trigger times nor image numbers; export it with these kept.")
-    return planes, np.arange(len(planes))
+    return np.arange(len(one.planes))
 
 
-def _row(planes: list[Plane], frames: np.ndarray, count: int, *, is_cyclic: bool) -> Row:
+def _row(one: Slice, frames: np.ndarray, count: int, *, is_cyclic: bool = True) -> Row:
     """Give each frame its nearest image, which counts as acquired only once. `frames` may be fractional."""
+    check_size((*one.first.size, 1, count))
     offsets = np.arange(count)[:, None] - frames
     distances = np.abs((offsets + count / 2) % count - count / 2 if is_cyclic else offsets)
     nearest, own = distances.argmin(axis=1), np.zeros(count, bool)
     for image in set(nearest):
         own[np.where(nearest == image, distances[:, image], np.inf).argmin()] = True
-    return [planes[image] for image in nearest], own
+    return Row([one.planes[image] for image in nearest], own, one.codes)
 
 
-def _number_stride(slices: list[list[Plane]]) -> int:
-    """Return by how much the image number rises from one phase to the next, or 0 if it does not."""
-    gaps = [np.diff(np.sort([int(plane.order[1]) for plane in planes])) for planes in slices]
-    return int(np.gcd.reduce(np.concatenate(gaps).astype(int)))
+def _numbers(stack: list[Slice], kind: int) -> list[np.ndarray]:
+    """Return each slice's temporal positions if `kind` is 0, or its image numbers if it is 1."""
+    return [np.array([int(plane.order[kind]) for plane in one.planes]) for one in stack]
 
 
-def _place_by_number(slices: list[list[Plane]]) -> tuple[int, list[np.ndarray | None]]:
-    """Return the number of frames, and each image's frame by its number, or None for an ambiguous slice."""
-    lengths = [len(planes) for planes in slices]
-    stated = commonest(planes[0].stated_phases for planes in slices)
-    positions = [np.array([int(plane.order[0]) for plane in planes]) for planes in slices]
-    if all((np.diff(own) > 0).all() for own in positions):
-        stride = max(int(np.gcd.reduce(np.concatenate([np.diff(own) for own in positions]))), 1)
-        first = min(own[0] for own in positions)
-        frames = [(own - first) // stride for own in positions]
-        count = max(int(own[-1]) for own in frames) + 1
-        if count <= max(2 * max(lengths), stated):
-            usual = commonest(length for length in lengths if length > 1)
-            # Slices numbered from the start without a gap may have fewer phases, or have lost their last.
-            is_sure = [own[-1] >= len(own) or len(own) in (1, count) or stated == count for own in frames]
-            if 2 * sum(is_sure) > len(slices) or usual == count:
-                return count, [own if sure else None for own, sure in zip(frames, is_sure, strict=True)]
-    elif (stride := _number_stride(slices)) and (placed := _by_image_number(slices, stride, stated)):
-        return placed
-    count = commonest(length for length in lengths if length > 1)
-    return count, [np.arange(count) if length == count else None for length in lengths]
+def _stride(numbers: list[np.ndarray]) -> int:
+    """Return by how much the numbers rise from one phase to the next, or 0 if they do not."""
+    return int(np.gcd.reduce(np.concatenate([np.diff(own) for own in numbers])))
+
+
+def _place_by_number(stack: list[Slice], kind: int) -> _Placed | None:
+    """Place images whose `_numbers` run on from slice to slice, start afresh in each, or go phase by phase."""
+    numbers, stated = _numbers(stack, kind), commonest(one.first.stated_phases for one in stack)
+    if not all((np.diff(own) > 0).all() for own in numbers):
+        return None
+    stride, lowest = _stride(numbers), min(1, *(own[0] for own in numbers))
+    ranks = [(own - lowest) // stride for own in numbers]
+    widest = max(ranks, key=np.ptp)
+    count, start = int(np.ptp(widest)) + 1, widest[0]
+    if count > (most := max(3 * max(map(len, numbers)), stated)):
+        return None
+    if stride == 1 and stated > count:
+        count, start = stated, 0
+    elif any((own[0] - start) // count != (own[-1] - start) // count for own in ranks):
+        # No slice has kept both its ends.
+        count, start = next((n for n in range(count, 2 * count) if _has_a_block_each(ranks, n)), count), 0
+    frames = [(own - start) % count for own in ranks]
+    if count > most or any((np.diff(own) < 0).any() for own in frames):
+        return None
+
+    def is_sure(one: Slice, own: np.ndarray) -> bool:
+        """Return False if the slice may have fewer phases as well as have lost its last."""
+        series = (other.first for other in stack if other.first.series_uid == one.first.series_uid)
+        is_followed = any(first.order[kind] > one.planes[-1].order[kind] for first in series)
+        return own[-1] >= len(own) or len(own) in (1, count) or one.first.stated_phases == count or is_followed
+
+    placed = [own if is_sure(one, own) else None for one, own in zip(stack, frames, strict=True)]
+    return (count, placed) if 2 * sum(own is not None for own in placed) > len(stack) else None
 
 
 def _has_a_block_each(ranks: list[np.ndarray], count: int) -> bool:
@@ -176,82 +187,51 @@ def _has_a_block_each(ranks: list[np.ndarray], count: int) -> bool:
     return bool((firsts == lasts).all()) and len(set(firsts)) in (1, len(ranks))
 
 
-def _by_image_number(slices: list[list[Plane]], stride: int, stated: int) -> tuple[int, list[np.ndarray | None]] | None:
-    """Place images that are numbered on from slice to slice, afresh in each slice, or phase by phase."""
-    numbers = [np.array([int(plane.order[1]) for plane in planes]) for planes in slices]
-    if not all((np.diff(own) > 0).all() for own in numbers):
-        return None
-    ranks = [(own - min(1, *(own[0] for own in numbers))) // stride for own in numbers]
-    widest = max(ranks, key=np.ptp)
-    count, start = int(np.ptp(widest)) + 1, widest[0]
-    if stride == 1 and stated > count:
-        count, start = stated, 0
-    elif any((own[0] - start) // count != (own[-1] - start) // count for own in ranks):
-        # No slice has kept both its ends.
-        count, start = next((n for n in range(count, 2 * count) if _has_a_block_each(ranks, n)), count), 0
-    frames = [(own - start) % count for own in ranks]
-    if count > max(3 * max(map(len, slices)), stated) or any((np.diff(own) < 0).any() for own in frames):
-        return None
-
-    def is_sure(index: int) -> bool:
-        """Return False if the slice may have fewer phases as well as have lost its last."""
-        series, own = slices[index][0].series_uid, frames[index]
-        is_followed = any(one[0].series_uid == series and one[0].order[1] > numbers[index][-1] for one in slices)
-        return own[-1] >= len(own) or len(own) in (1, count) or slices[index][0].stated_phases == count or is_followed
-
-    placed = [own if is_sure(index) else None for index, own in enumerate(frames)]
-    return (count, placed) if 2 * sum(own is not None for own in placed) > len(slices) else None
+def _place_by_length(stack: list[Slice]) -> _Placed:
+    """Place the images of those slices that have the usual number of them."""
+    count = phase_count(stack)
+    return count, [np.arange(count) if len(one.planes) == count else None for one in stack]
 
 
-@dataclass(frozen=True)
-class Timing:
-    """The timing of a Stack or a Cine, under the names of their fields."""
+def timing_of(table: Table, voxels: np.ndarray) -> tuple[dict[str, Any], list[Notice]]:
+    """Return the fields of a Stack or a Cine that tell its timing, and notices.
 
-    heart_rate: float | None
-    frame_interval_s: float | None = None
-    covers: float | None = None
-    trigger_ms: float | None = None
-    notices: tuple[Notice, ...] = ()
-
-
-def timing_of(table: Table, voxels: np.ndarray) -> Timing:
-    """Find the heart rate and how much of the cycle is covered. (x, y, z, t) `voxels` settle what is ambiguous.
-
-    A stated rate may have been entered before the scan, so the trigger times prevail where they span one cycle.
+    A stated rate may have been entered before the scan, so the trigger times prevail where they span one cycle. The
+    (x, y, z, t) `voxels` settle what is ambiguous.
     """
-    firsts, count = [planes[0] for planes, _ in table.rows], voxels.shape[3]
+    firsts, count = [row.planes[0] for row in table.rows], voxels.shape[3]
     rates = [plane.heart_rate for plane in firsts if plane.heart_rate]
     stated = round(float(np.median(rates)), 2) if rates else None
     if count == 1:
         times = trigger_times(firsts)
         times = times[(times >= 0) & (times < LONGEST_CYCLE_MS)]
-        return Timing(stated, trigger_ms=float(np.median(times)) if 2 * len(times) > len(firsts) else None)
+        trigger = float(np.median(times)) if 2 * len(times) > len(firsts) else None
+        return {"heart_rate": stated, "trigger_ms": trigger}, []
     interval = table.step_ms and table.step_ms / 1000
-    if table.is_free_running:
-        return Timing(stated, interval, notices=(_FREE_RUNNING,))
+    timing = {"heart_rate": stated, "frame_interval_s": interval}
     if not table.references or not interval:
-        return Timing(stated, interval)
+        return timing, [_FREE_RUNNING] if table.is_free_running else []
 
     spanned = heart_rate_of_cycle(count * interval) if count > 2 else None
     steps, cycles = np.array([(one.step, one.cycle) for one in table.references], float).T
-    beats = (
-        float(np.median(count * steps / cycles)) if np.isfinite(cycles).all() else count * interval * (stated or 0) / 60
-    )
+    beats = float(np.median(count * steps / cycles)) if cycles.min() > 0 else count * interval * (stated or 0) / 60
     if stated is None or beats > _CLEARLY_LONG:
         # A measured rate differs from slice to slice, and one that was typed in at the console does not.
         is_true = stated and (_varies(cycles) or (beats > _NEARLY_TWO_BEATS and stated <= _FASTEST_AT_REST))
-        is_true = is_true and firsts[0].gating != "RETROSPECTIVE"
-        if (is_true and not _varies(steps)) or holds_several_beats(voxels):
-            return Timing(stated, interval, notices=(SEVERAL_BEATS,))
-        return _overruled(stated, spanned, interval)
-    if abs(beats - 1) <= _VARIED:
-        return Timing(stated, interval)
-    if spanned and _spans_the_cycle(firsts[0], beats, steps, cycles, voxels):
-        return _overruled(stated, spanned, interval)
-    if beats > (_SHORT_IF_PROSPECTIVE if firsts[0].gating == "PROSPECTIVE" else _CLEARLY_SHORT) + 1e-3:
-        return Timing(stated, interval)
-    short = f"The trigger times stop short of the R-R interval, so the frames cover only {beats:.0%} of the cycle."
-    return Timing(stated, interval, round(beats, 3), notices=(Notice("cycle_cut_short", short),))
+        if (is_true and firsts[0].gating != "RETROSPECTIVE" and not _varies(steps)) or holds_several_beats(voxels):
+            return timing, [SEVERAL_BEATS]
+    elif abs(beats - 1) <= _VARIED:
+        return timing, []
+    elif not (spanned and _spans_the_cycle(firsts[0], beats, steps, cycles, voxels)):
+        if beats > (_SHORT_IF_PROSPECTIVE if firsts[0].gating == "PROSPECTIVE" else _CLEARLY_SHORT) + 1e-3:
+            return timing, []
+        short = f"The trigger times stop short of the R-R interval, so the frames cover only {beats:.0%} of the cycle."
+        return timing | {"covers": round(beats, 3)}, [Notice("cycle_cut_short", short)]
+    timing["heart_rate"] = spanned or stated
+    if not (stated and spanned) or abs(spanned / stated - 1) < _WORTH_A_NOTE:
+        return timing, []
+    message = f"The header states {stated:.0f} bpm, but the trigger times give {spanned:.0f} bpm, which was used."
+    return timing, [Notice("heart_rate_from_triggers", message)]
 
 
 def _spans_the_cycle(plane: Plane, beats: float, steps: np.ndarray, cycles: np.ndarray, voxels: np.ndarray) -> bool:
@@ -267,13 +247,6 @@ def _spans_the_cycle(plane: Plane, beats: float, steps: np.ndarray, cycles: np.n
         is_complete = plane.stated_phases == voxels.shape[3] or beats > (1 if is_measured else _TOO_SHORT_FOR_A_CYCLE)
         return is_complete or loops_smoothly(voxels)
     return not is_measured and (beats > 1 or loops_smoothly(voxels))
-
-
-def _overruled(stated: float | None, spanned: float | None, interval: float) -> Timing:
-    if not (stated and spanned) or abs(spanned / stated - 1) < _WORTH_A_NOTE:
-        return Timing(spanned or stated, interval)
-    message = f"The header states {stated:.0f} bpm, but the trigger times give {spanned:.0f} bpm, which was used."
-    return Timing(spanned, interval, notices=(Notice("heart_rate_from_triggers", message),))
 
 
 def _varies(values: np.ndarray) -> bool:

@@ -11,11 +11,10 @@ import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from copy import copy
 from itertools import islice
 from pathlib import Path, PurePath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pydicom
@@ -24,15 +23,8 @@ from pydicom.uid import MRImageStorage, RLELossless, generate_uid
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import decoding
-from PhaseFlowCore.imaging.dicom.contrast import (
-    contrast_of,
-    gating_of,
-    is_real_time,
-    is_stress,
-    is_synthetic,
-    named_contrast_of,
-)
-from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, frame_count_of, macros, open_dataset
+from PhaseFlowCore.imaging.dicom import contrast
+from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, dataset_of, frame_count_of, open_dataset
 from PhaseFlowCore.imaging.limits import MAX_DICOM_FILES, MAX_ZIP_BYTES, heart_rate_of_cycle
 from PhaseFlowCore.notices import Notice
 
@@ -40,72 +32,74 @@ SAME_PLACE_MM = 0.5
 
 _PATIENT = ("PatientID", "PatientName")
 _VISIT = ("FrameOfReferenceUID", "StudyDate", "StudyTime", "PatientBirthDate", "PatientSex", "PatientAge")
+_PIXEL_FORMAT = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
 _PARALLEL_DEGREES = 2
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Plane:
-    """One 2D image, as its header describes it. It holds patient identifiers, so it has no repr."""
+    """One 2D image, as its header describes it. It holds patient identifiers, so it must never be logged."""
 
-    file: DicomFile
-    frame: int | None
-    """Its index in a multi-frame file."""
-    patient: tuple[str, ...]
-    study_uid: str
-    visit: tuple[str, ...]
-    """What tells studies apart where their UIDs do not. The frame of reference comes first."""
-    series_uid: str
-    sop_class_uid: str
-    sop_instance_uid: str
-    series_number: int | None
-    description: str
-    modality: str
-    body_part: str
-    image_type: tuple[str, ...]
-    scanning_sequence: str
-    contrast: str | None
-    """What the attributes show it to be, if it is no magnitude image of a bright-blood cine."""
-    named_contrast: str | None
-    """The other contrast that its name suggests, which the timing may yet refute."""
-    is_stress: bool
-    is_real_time: bool
-    is_synthetic: bool
-    is_export: bool
-    """Whether PhaseFlow wrote it with its frame number, which then counts for more than its trigger time."""
-    is_resampled: bool
-    """Whether PhaseFlow's export marks it as resampled."""
-    is_lossy: bool
-    echo_ms: float
-    size: tuple[int, int]
-    """Columns, rows."""
-    steps: np.ndarray
-    """(2, 3) LPS millimetres to the next column and to the next row."""
-    normal: np.ndarray
-    position: np.ndarray
-    thickness: float
-    """0 where it is not stated."""
-    rescale: tuple[float, float]
-    trigger_ms: float | None
-    heart_rate: float | None
-    is_rate_measured: bool
-    """Whether the rate comes from a recorded R-R interval. Any other may have been entered before the scan."""
-    gating: str
-    """RETROSPECTIVE, PROSPECTIVE, NONE and so on, or empty."""
-    stated_phases: int
-    """How many images its slice was given; 0 where that is not stated."""
-    acquired: tuple[str, float]
-    """Sorts earlier acquisitions first."""
-    order: tuple[float, float, int]
-    """Temporal position, image number and frame: sorts a slice's images as the scanner numbered them."""
-    pixels: np.ndarray | None = None
-    """(columns, rows), where a converter has already taken them out of the DICOM file."""
+    def __init__(self, header: Header, file: DicomFile, frame: int | None) -> None:
+        self.file, self.frame = file, frame
+        """Its file, and its index there if that has several images."""
+        self.pixels: np.ndarray | None = None
+        """(columns, rows), where a converter has already taken them out of the DICOM file."""
+        self.patient = tuple(header.text(key).strip("^ ").upper() for key in _PATIENT)
+        self.study_uid, self.series_uid = header.text("StudyInstanceUID"), header.text("SeriesInstanceUID")
+        self.sop_class_uid, self.sop_instance_uid = header.text("SOPClassUID"), header.text("SOPInstanceUID")
+        self.visit = tuple(map(header.text, _VISIT))
+        """What tells studies apart where their UIDs do not. The frame of reference comes first."""
+        self.series_number = None if (number := header.number("SeriesNumber")) is None else int(number)
+        self.description = header.text("SeriesDescription", "ProtocolName")
+        self.modality = header.text("Modality").upper()
+        self.body_part = header.text("BodyPartExamined").upper()
 
-    @cached_property
-    def centre(self) -> np.ndarray:
-        """Return the centre in LPS millimetres. Slices are spaced by it, because a tilt moves it least."""
-        return self.position + (self.size[0] * self.steps[0] + self.size[1] * self.steps[1]) / 2
+        # The synthetic and the acquired images of PhaseFlow's export are one series.
+        self.image_type = tuple(one for one in header.image_type if one not in ("SYNTHETIC", "ACQUIRED", "RESAMPLED"))
+        self.scanning_sequence = header.text("ScanningSequence")
+        self.echo_ms = header.number("EffectiveEchoTime", "EchoTime") or 0.0
+        self.contrast = contrast.contrast_of(header)
+        self.named_contrast = contrast.named_contrast_of(header)
+        self.is_stress = contrast.is_stress(header)
+        self.is_synthetic = contrast.is_synthetic(header)
+        self.is_resampled = header.image_type == ("DERIVED", "SECONDARY", "OTHER", "RESAMPLED")
+        self.is_lossy = header.text("LossyImageCompression") == "01"
+        self.rescale = header.number("RescaleSlope") or 1.0, header.number("RescaleIntercept") or 0.0
+
+        cosines = header.numbers("ImageOrientationPatient").reshape(2, 3)
+        self.size: tuple[int, int] = header.value("Columns"), header.value("Rows")
+        self.steps = cosines * header.numbers("PixelSpacing")[::-1, None]  # It gives the distance between rows first.
+        """(2, 3) LPS millimetres to the next column and to the next row."""
+        self.normal = (normal := np.cross(*cosines)) / np.linalg.norm(normal)
+        self.position = header.numbers("ImagePositionPatient")
+        self.centre = self.position + (self.size[0] * self.steps[0] + self.size[1] * self.steps[1]) / 2
+        """In LPS millimetres. Slices are spaced by it, because a tilt moves it least."""
+        self.thickness = abs(header.number("SliceThickness") or 0.0)
+
+        self.trigger_ms = header.number("TriggerTime", "NominalCardiacTriggerDelayTime")
+        self.heart_rate, self.is_rate_measured = _heart_rate(header)
+        """A rate that comes from no recorded R-R interval may have been entered before the scan."""
+        self.gating = contrast.gating_of(header)
+        self.is_real_time = contrast.is_real_time(header)
+        philips_phases = header.private_number("PHILIPS", "Philips Imaging DD 001", 0x2001, 0x17)
+        self.stated_phases = int(header.number("CardiacNumberOfImages") or philips_phases)
+        """How many images its slice was given; 0 where that is not stated."""
+        time = header.text("FrameAcquisitionDateTime", "AcquisitionDateTime")
+        time = time or header.text("AcquisitionDate") + header.text("AcquisitionTime")
+        self.acquired = time, header.number("FrameAcquisitionNumber", "AcquisitionNumber") or 0
+        """Sorts earlier acquisitions first."""
+        phase = header.number("TemporalPositionIndex", "TemporalPositionIdentifier")
+        self.order = phase or 0, header.number("InstanceNumber") or 0, frame or 0
+        """Temporal position, image number and frame: sorts a slice's images as the scanner numbered them."""
+        self.is_export = header.text("Manufacturer") == "PhaseFlow" and bool(phase)
+        """Whether PhaseFlow wrote it with its frame number, which then counts for more than its trigger time."""
+
+    def changed(self, **attributes: Any) -> "Plane":
+        """Return a copy with other values of these attributes."""
+        vars(other := copy(self)).update(attributes)
+        return other
 
     @property
     def clock_ms(self) -> float | None:
@@ -118,68 +112,12 @@ def planes_of(dataset: Dataset, file: DicomFile) -> Iterator[Plane]:
     """Yield a file's grey images that have a position in the patient. Screenshots and reports have none."""
     if dataset.get("SamplesPerPixel", 1) != 1 or not dataset.get("Rows") or not dataset.get("Columns"):
         return
-    frame_count = frame_count_of(dataset)
-    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
-    shared = macros(dataset.get("SharedFunctionalGroupsSequence") or [])
-    for frame in range(frame_count):
-        header = Header([*macros(per_frame[frame : frame + 1]), *shared, dataset])
-        cosines, position = header.numbers("ImageOrientationPatient"), header.numbers("ImagePositionPatient")
-        spacing = header.numbers("PixelSpacing")
-        if (len(cosines), len(position), len(spacing)) != (6, 3, 2) or spacing.min() <= 0:
-            continue
-        normal = np.cross(cosines[:3], cosines[3:])
-        if np.linalg.norm(normal) < 0.5:
-            continue
-        heart_rate, is_rate_measured = _heart_rate(header)
-        number, image_type = header.number("SeriesNumber"), header.words("FrameType", "ImageType")
-        philips_phases = header.private_number("PHILIPS", "Philips Imaging DD 001", 0x2001, 0x17)
-        yield Plane(
-            file=file,
-            frame=frame if frame_count > 1 else None,
-            patient=tuple(header.text(key).strip("^ ").upper() for key in _PATIENT),
-            study_uid=header.text("StudyInstanceUID"),
-            visit=tuple(map(header.text, _VISIT)),
-            series_uid=header.text("SeriesInstanceUID"),
-            sop_class_uid=header.text("SOPClassUID"),
-            sop_instance_uid=header.text("SOPInstanceUID"),
-            series_number=None if number is None else int(number),
-            description=header.text("SeriesDescription", "ProtocolName"),
-            modality=header.text("Modality").upper(),
-            body_part=header.text("BodyPartExamined").upper(),
-            # The synthetic and the acquired images of PhaseFlow's export are one series.
-            image_type=tuple(word for word in image_type if word not in ("SYNTHETIC", "ACQUIRED", "RESAMPLED")),
-            scanning_sequence=header.text("ScanningSequence"),
-            contrast=contrast_of(header),
-            named_contrast=named_contrast_of(header),
-            is_stress=is_stress(header),
-            is_real_time=is_real_time(header),
-            is_synthetic=is_synthetic(header),
-            is_export=header.text("Manufacturer") == "PhaseFlow" and bool(header.number("TemporalPositionIdentifier")),
-            is_resampled=image_type == ("DERIVED", "SECONDARY", "OTHER", "RESAMPLED"),
-            is_lossy=header.text("LossyImageCompression") == "01",
-            echo_ms=header.number("EffectiveEchoTime", "EchoTime") or 0.0,
-            size=(dataset.Columns, dataset.Rows),
-            steps=cosines.reshape(2, 3) * spacing[::-1, None],  # PixelSpacing gives the distance between rows first.
-            normal=normal / np.linalg.norm(normal),
-            position=position,
-            thickness=abs(header.number("SliceThickness") or 0.0),
-            rescale=(header.number("RescaleSlope") or 1.0, header.number("RescaleIntercept") or 0.0),
-            trigger_ms=header.number("TriggerTime", "NominalCardiacTriggerDelayTime"),
-            heart_rate=heart_rate,
-            is_rate_measured=is_rate_measured,
-            gating=gating_of(header),
-            stated_phases=int(header.number("CardiacNumberOfImages") or philips_phases or 0),
-            acquired=(
-                header.text("FrameAcquisitionDateTime", "AcquisitionDateTime")
-                or header.text("AcquisitionDate") + header.text("AcquisitionTime"),
-                header.number("FrameAcquisitionNumber", "AcquisitionNumber") or 0,
-            ),
-            order=(
-                header.number("TemporalPositionIndex", "TemporalPositionIdentifier") or 0,
-                header.number("InstanceNumber") or 0,
-                frame,
-            ),
-        )
+    for frame in range(count := frame_count_of(dataset)):
+        header = Header.of_frame(dataset, frame)
+        cosines, spacing = header.numbers("ImageOrientationPatient"), header.numbers("PixelSpacing")
+        is_placed = (len(cosines), len(header.numbers("ImagePositionPatient")), len(spacing)) == (6, 3, 2)
+        if is_placed and spacing.min() > 0 and np.linalg.norm(np.cross(cosines[:3], cosines[3:])) >= 0.5:
+            yield Plane(header, file, frame if count > 1 else None)
 
 
 def _heart_rate(header: Header) -> tuple[float | None, bool]:
@@ -229,14 +167,14 @@ def are_parallel(a: Plane, b: Plane) -> bool:
     return tilt_degrees(a, b) < _PARALLEL_DEGREES
 
 
-def distance(a: Plane, b: Plane) -> float:
-    """Return the distance in millimetres from the plane of `a` to the centre of `b`."""
-    return abs(float((a.centre - b.centre) @ a.normal))
+def distance(plane: Plane, point: np.ndarray) -> float:
+    """Return the distance from an image's plane to a point, in LPS millimetres."""
+    return abs(float((plane.centre - point) @ plane.normal))
 
 
 def places_of(parallel: Iterable[Plane]) -> list[list[Plane]]:
     """Group parallel images by their slice position."""
-    return cluster(parallel, lambda a, b: distance(a, b) < SAME_PLACE_MM)
+    return cluster(parallel, lambda a, b: distance(a, b.centre) < SAME_PLACE_MM)
 
 
 class NoDicomError(InputError):
@@ -277,7 +215,7 @@ def _planes_in(files: list[DicomFile]) -> tuple[list[Plane], list[InputError], b
     for file in files:
         try:
             with decoding("DICOM"):
-                if not _is_dicom(file):
+                if not file.is_dicom():
                     continue
                 dataset = open_dataset(file)
                 if "Rows" not in dataset and _should_hold_an_image(dataset):
@@ -336,13 +274,6 @@ def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return members
 
 
-def _is_dicom(file: DicomFile) -> bool:
-    with file.open() as stream:
-        start = stream.read(132)
-    # Old archives have no preamble and begin with an element of group 2 or 8.
-    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
-
-
 def _should_hold_an_image(dataset: pydicom.Dataset) -> bool:
     sop_class = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
     return not sop_class or "Image Storage" in sop_class.name
@@ -387,20 +318,9 @@ def _decompress(dataset: Dataset) -> np.ndarray:
     import SimpleITK
 
     # The file holds the pixels alone, so that ITK applies no rescaling and no identifier reaches the disk.
-    bare = Dataset()
-    for keyword in (
-        "Rows",
-        "Columns",
-        "SamplesPerPixel",
-        "BitsAllocated",
-        "BitsStored",
-        "HighBit",
-        "PixelRepresentation",
-    ):
+    bare = dataset_of(PhotometricInterpretation="MONOCHROME2", NumberOfFrames=frame_count_of(dataset))
+    for keyword in (*_PIXEL_FORMAT, "PixelData"):
         bare.add(dataset[keyword])
-    bare.add(dataset["PixelData"])
-    bare.NumberOfFrames = dataset.get("NumberOfFrames") or 1
-    bare.PhotometricInterpretation = "MONOCHROME2"
     bare.SOPClassUID, bare.SOPInstanceUID = MRImageStorage, generate_uid()
     bare.ensure_file_meta()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, assemble, even_levels
-from PhaseFlowCore.imaging.dicom.choice import choose_stack, describe
+from PhaseFlowCore.imaging.dicom.choice import choose_stack, describe, planes_in
 from PhaseFlowCore.imaging.dicom.phases import Row, Table, table_of, timing_of
 from PhaseFlowCore.imaging.dicom.planes import Plane, found_planes, read_pixels
 from PhaseFlowCore.imaging.dicom.source import DicomSource, source_of
@@ -50,70 +49,56 @@ class DicomStack:
 def list_stacks(paths: Paths) -> list[DicomStack]:
     """List the usable stacks in these files or folders, the best first. Raises InputError if there is none."""
     with found_planes(map(Path, paths)) as (planes, _):
-        return [
-            DicomStack(
-                describe(stack),
-                tuple(sorted({plane.file.path for one in stack for plane in one.planes})),
-                phase_count(stack),
-            )
-            for stack in choose_stack(planes, "").stacks
-        ]
+        stacks, _ = choose_stack(planes, "")
+    files = ({plane.file.path for plane in planes_in(stack)} for stack in stacks)
+    return [
+        DicomStack(describe(one), tuple(sorted(own)), phase_count(one)) for one, own in zip(stacks, files, strict=True)
+    ]
 
 
 def read_dicom(paths: Paths, series: str = "") -> Stack | Cine:
     """Read the best stack in these files, zips or folders, among the series that `series` names if it is not empty."""
     files = [Path(path) for path in paths]
     with found_planes(files) as (planes, file_notices):
-        choice = choose_stack(planes, series)
-        notices = [*choice.notices, *file_notices]
+        stacks, notices = choose_stack(planes, series)
+        notices += file_notices
         if len(planes) == 1 and files[0].is_file():
             alone = "This DICOM file holds one image; give its folder to read the whole stack."
             notices.append(Notice("single_image", alone))
-        table = table_of(choice.stacks[0])
+        table = table_of(stacks[0])
         return image_of(table, notices, source_of(table.rows))
 
 
 def image_of(table: Table, notices: Iterable[Notice], source: DicomSource | None = None) -> Stack | Cine:
     """Read a table's pixels as (column, row, slice[, frame]), with the slices ascending along the images' normal."""
-    firsts = [planes[0] for planes, _ in table.rows]
+    firsts = [row.planes[0] for row in table.rows]
     reference = max(firsts, key=lambda plane: sum(_share_a_grid(plane, other) for other in firsts))
-    depths = np.array([plane.centre @ reference.normal for plane in firsts])
-    order = np.argsort(depths)
-    rows, depths = [table.rows[index] for index in order], depths[order]
+    rows = sorted(table.rows, key=lambda row: row.planes[0].centre @ reference.normal)
+    depths = np.array([row.planes[0].centre @ reference.normal for row in rows])
     levels, weights, interpolation = even_levels(depths)
-    check_size((*reference.size, len(levels), len(rows[0][0])))
-    affine = _affine([planes[0] for planes, _ in rows], reference, levels)
-    voxels, is_resampled = _voxels(rows, weights, affine, reference.size)
+    check_size(shape := (*reference.size, len(levels), len(rows[0].own)))
+    affine = _affine([row.planes[0] for row in rows], reference, levels)
+    voxels, is_resampled = _voxels(rows, weights, affine, shape)
 
     row_at = {level: min(neighbours) for level, neighbours in enumerate(weights) if len(neighbours) == 1}
-    acquired, triggers = np.zeros(voxels.shape[2:], bool), np.full(voxels.shape[2:], np.nan)
+    acquired, triggers = np.zeros(shape[2:], bool), np.full(shape[2:], np.nan)
     for level, index in row_at.items():
-        acquired[level], triggers[level] = rows[index][1], _own_triggers(rows[index], table.is_free_running)
+        acquired[level], triggers[level] = rows[index].own, _own_triggers(rows[index], table.is_free_running)
     interpolated = tuple(level for level in range(len(levels)) if level not in row_at)
     resampled = tuple(level for level, index in row_at.items() if is_resampled[index])
-    concerned = {code: list[int]() for code in _SLICE_NOTICES} | {"slices_resampled": list(resampled)}
-    for index, depth in zip(order, depths, strict=True):
-        for code in table.codes[index]:
-            concerned[code].append(int(np.abs(levels - depth).argmin()))
 
-    timing = timing_of(table, voxels)
-    notices = [*notices, *_slice_notices(concerned), *_missing(acquired, interpolated), *timing.notices, *interpolation]
-    stated: dict[str, Any] = {"heart_rate": timing.heart_rate}
-    if voxels.shape[3] > 1:
-        stated |= {"covers": timing.covers, "frame_interval_s": timing.frame_interval_s}
-    else:
+    notices, nearest = list(notices), np.abs(levels - depths[:, None]).argmin(axis=1)
+    for code, sentence in _SLICE_NOTICES.items():
+        slices = resampled if code == "slices_resampled" else tuple(nearest[[code in row.codes for row in rows]])
+        notices += [Notice(code, f"{sentence} ({numbered('slice', slices)}).", slices)] if slices else []
+    stated, timing_notices = timing_of(table, voxels)
+    notices += [*_missing(acquired, interpolated), *timing_notices, *interpolation]
+    if shape[3] == 1:
         voxels, acquired, triggers = voxels[..., 0], acquired[:, 0], triggers[:, 0]
-        stated["trigger_ms"] = timing.trigger_ms
-    image = assemble(
-        voxels,
-        LPS_TO_RAS @ affine,
-        notices=notices,
-        synthetic=any(plane.is_synthetic for planes, _ in rows for plane in planes),
-        dicom_source=source,
-        height_cm=source and source.height_cm,
-        weight_kg=source and source.weight_kg,
-        **stated,
-    )
+    if source:
+        stated |= {"dicom_source": source, "height_cm": source.height_cm, "weight_kg": source.weight_kg}
+    is_synthetic = any(plane.is_synthetic for row in rows for plane in row.planes)
+    image = assemble(voxels, LPS_TO_RAS @ affine, notices=notices, synthetic=is_synthetic, **stated)
     if image.slice_axis != 2:
         if acquired.all() and not resampled:  # It is a 3D scan or a reformat, whose files are not its slices.
             return image
@@ -129,18 +114,10 @@ def image_of(table: Table, notices: Iterable[Notice], source: DicomSource | None
 
 def _own_triggers(row: Row, is_free_running: bool) -> np.ndarray:
     """Return a slice's (t,) trigger times, with NaN for placeholders and for times that cannot be true."""
-    times = np.where(row[1], trigger_times(row[0]), np.nan)
+    times = np.where(row.own, trigger_times(row.planes), np.nan)
     known = times[np.isfinite(times)]
     is_plausible = (known >= 0).all() and (is_free_running or (known < LONGEST_CYCLE_MS).all())
     return times if is_plausible and len(set(known)) == len(known) else np.full(len(times), np.nan)
-
-
-def _slice_notices(concerned: dict[str, list[int]]) -> list[Notice]:
-    return [
-        Notice(code, f"{_SLICE_NOTICES[code]} ({numbered('slice', slices)}).", tuple(slices))
-        for code, slices in concerned.items()
-        if slices
-    ]
 
 
 def _missing(acquired: np.ndarray, interpolated: tuple[int, ...]) -> list[Notice]:
@@ -152,22 +129,21 @@ def _missing(acquired: np.ndarray, interpolated: tuple[int, ...]) -> list[Notice
 
 
 def _voxels(
-    rows: list[Row], weights: list[dict[int, float]], affine: np.ndarray, size: tuple[int, int]
+    rows: list[Row], weights: list[dict[int, float]], affine: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, list[bool]]:
     """Return the (column, row, slice, frame) voxels on the grid, and for each of `rows` whether it was resampled."""
-    images = read_pixels(plane for planes, _ in rows for plane in planes)
-    dtype = np.result_type(*{image.dtype for image in images.values()})
-    voxels = np.empty((*size, len(weights), len(rows[0][0])), dtype, order="F")
-    is_resampled = [any(plane.is_resampled for plane in planes) for planes, _ in rows]
+    images = read_pixels(plane for row in rows for plane in row.planes)
+    voxels = np.empty(shape, np.result_type(*{image.dtype for image in images.values()}), order="F")
+    is_resampled = [any(plane.is_resampled for plane in row.planes) for row in rows]
     for level, neighbours in enumerate(weights):
-        blend = np.zeros((*size, voxels.shape[3]), order="F")
+        parts = []
         for index, weight in neighbours.items():
-            planes = rows[index][0]
-            original = np.stack([images[plane].T for plane in planes]).T
-            on_grid = _resampled(original, planes[0], affine, size)
+            original = np.stack([images[plane].T for plane in rows[index].planes]).T
+            on_grid = _resampled(original, rows[index].planes[0], affine, shape[:2])
             is_resampled[index] |= on_grid is not original
-            blend += weight * on_grid.astype(float)
-        voxels[:, :, level] = blend if dtype.kind == "f" else np.rint(blend)
+            parts.append(on_grid if weight == 1 else weight * on_grid.astype(float))
+        blend = sum(parts[1:], parts[0])
+        voxels[:, :, level] = np.rint(blend) if blend.dtype.kind == "f" != voxels.dtype.kind else blend
     return voxels, is_resampled
 
 
@@ -191,7 +167,7 @@ def _share_a_grid(a: Plane, b: Plane) -> bool:
     return a.size == b.size and np.allclose(a.steps, b.steps, atol=1e-3) and bool(sideways < _PIXEL_TOLERANCE)
 
 
-def _resampled(images: np.ndarray, plane: Plane, affine: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _resampled(images: np.ndarray, plane: Plane, affine: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Project (columns, rows, t) `images` from `plane` onto the grid. Returns the same array if they lie on it."""
     to_plane, normal = np.linalg.pinv(plane.steps.T), np.cross(*affine[:3, :2].T)
     steps_to_plane = (plane.centre - affine[:3, 3]) @ normal / (affine[:3, 2] @ normal)

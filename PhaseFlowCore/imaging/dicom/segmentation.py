@@ -3,21 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from nibabel.affines import from_matvec
 from pydicom import Dataset
 from pydicom.uid import MRImageStorage
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.assembly import LPS_TO_RAS, decoding
-from PhaseFlowCore.imaging.dicom.export import new_uid, slice_headers
-from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, open_dataset
-from PhaseFlowCore.imaging.dicom.planes import SAME_PLACE_MM, Plane, are_parallel, lenient, planes_of
+from PhaseFlowCore.imaging.dicom.export import Reference, new_uid, slice_headers
+from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, dataset_of, open_dataset
+from PhaseFlowCore.imaging.dicom.planes import SAME_PLACE_MM, Plane, are_parallel, group, lenient, planes_of
 from PhaseFlowCore.imaging.dicom.source import OF_THE_PATIENT
 from PhaseFlowCore.imaging.labels import Segmentation, label_named, merge_segments
 from PhaseFlowCore.imaging.limits import check_size
-from PhaseFlowCore.imaging.stack import Cine, Stack
+from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
@@ -29,31 +30,6 @@ STRUCTURES = {
 """Each label's name, code and colour, in the order of the segments."""
 
 _OF_THE_IMAGES = ("FrameOfReferenceUID", *(f"LossyImageCompression{end}" for end in ("", "Ratio", "Method")))
-_BLANK = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber"),
-    *("StudyID", "StudyDate", "StudyTime"),
-)
-
-
-class Reference(NamedTuple):
-    """An image that a DICOM object refers to."""
-
-    series_uid: str
-    sop_class_uid: str
-    sop_instance_uid: str
-    frame: int | None = None
-    """Its index in a multi-frame file."""
-
-    @classmethod
-    def of(cls, plane: Plane) -> "Reference":
-        """Return the reference to a source image."""
-        return cls(plane.series_uid, plane.sop_class_uid, plane.sop_instance_uid, plane.frame)
-
-    def placeholder(self, study: Dataset) -> Dataset:
-        """Return a header for highdicom that names no patient, since it logs or refuses values that real files have."""
-        uids = {"SOPClassUID": self.sop_class_uid, "SOPInstanceUID": self.sop_instance_uid}
-        uids |= {"SeriesInstanceUID": self.series_uid, "StudyInstanceUID": study.StudyInstanceUID}
-        return _item(**dict.fromkeys(_BLANK), **uids, Modality="MR", SpecificCharacterSet="ISO_IR 192")
 
 
 def new_instance(series_number: int, description: str) -> dict[str, Any]:
@@ -110,7 +86,7 @@ def segmentation_of(
     ]
     # highdicom takes one series on one grid, whereas many scanners write a series for each slice. So it is given
     # placeholders, numbered by slice, and the true references are put in afterwards.
-    headers = slice_headers(labels)
+    headers = list(slice_headers(labels))
     for index, header in enumerate(headers):
         header.update(Reference("1", MRImageStorage, str(index)).placeholder(study))
         header.update(_part_of(study, _OF_THE_IMAGES))
@@ -122,76 +98,49 @@ def segmentation_of(
         [source] = derivation.SourceImageSequence
         index = int(source.ReferencedSOPInstanceUID)
         if image := images[index]:
-            source.update(_instance(image))
-            if image.frame is not None:
-                source.ReferencedFrameNumber = image.frame + 1
+            source.update(image.item())
             if index in labels.resampled:
                 source.SpatialLocationsPreserved = "NO"
         else:
             groups.DerivationImageSequence = []
     del dataset.SourceImageSequence, dataset.ReferencedSeriesSequence
-    if series := _by_series(filter(None, images)):
-        dataset.ReferencedSeriesSequence = series
+    files = dict.fromkeys(image._replace(frame=None) for image in images if image)
+    if files:
+        dataset.ReferencedSeriesSequence = [
+            dataset_of(SeriesInstanceUID=own[0].series_uid, ReferencedInstanceSequence=[one.item() for one in own])
+            for own in group(files, lambda one: one.series_uid)
+        ]
     return dataset
 
 
-def _item(**attributes: Any) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
-    return item
-
-
 def _part_of(dataset: Dataset, keywords: Iterable[str]) -> Dataset:
-    return _item(**{keyword: dataset.get(keyword) for keyword in keywords if keyword in dataset})
-
-
-def _instance(image: Reference) -> Dataset:
-    return _item(ReferencedSOPClassUID=image.sop_class_uid, ReferencedSOPInstanceUID=image.sop_instance_uid)
-
-
-def _by_series(images: Iterable[Reference]) -> list[Dataset]:
-    series: dict[str, list[Dataset]] = {}
-    for image in dict.fromkeys(image._replace(frame=None) for image in images):
-        series.setdefault(image.series_uid, []).append(_instance(image))
-    return [_item(SeriesInstanceUID=uid, ReferencedInstanceSequence=items) for uid, items in series.items()]
+    return dataset_of(**{keyword: dataset.get(keyword) for keyword in keywords if keyword in dataset})
 
 
 def read_segmentation(path: Path) -> Segmentation:
     """Read a binary, fractional or label map Segmentation of one frame. It covers only the slices that it labels."""
     with lenient(), decoding("a DICOM Segmentation"):
-        if open_dataset(file := DicomFile(path)).get("Modality") != "SEG":
+        if path.is_dir() or not (file := DicomFile(path)).is_dicom():
+            raise InputError("a mask must be a NIfTI or NRRD file, or one DICOM SEG file; save it as one of these.")
+        if open_dataset(file).get("Modality") != "SEG":
             raise InputError("it is DICOM, but no Segmentation; give the SEG file that holds the labels.")
         dataset = open_dataset(file, with_pixels=True)
         planes, segments = list(planes_of(dataset, file)), dataset.SegmentSequence
         pixels = dataset.pixel_array.reshape(len(planes), dataset.Rows, dataset.Columns)
-        affine, slices = _grid_of(planes, dataset)
+        affine, slices = _grid_of(planes, abs(Header.of_frame(dataset, 0).number("SpacingBetweenSlices") or 0))
         check_size(shape := (*planes[0].size, max(slices) + 1, len(segments)))
         numbers, half = [segment.SegmentNumber for segment in segments], dataset.get("MaximumFractionalValue", 1) / 2
-        layers, seen = np.zeros(shape, np.uint8, order="F"), set()
-        for index, image, groups in zip(slices, pixels, dataset.PerFrameFunctionalGroupsSequence, strict=True):
-            if dataset.SegmentationType == "LABELMAP":
-                number, masks = None, np.equal(image.T[..., None], numbers)
-            else:
-                number = _group(dataset, groups, "SegmentIdentificationSequence").ReferencedSegmentNumber
-                masks = (image.T[..., None] > half) & np.equal(numbers, number)
+        layers, seen = np.zeros(shape, bool, order="F"), set()
+        for frame, (index, image) in enumerate(zip(slices, pixels.swapaxes(1, 2)[..., None], strict=True)):
+            number = Header.of_frame(dataset, frame).number("ReferencedSegmentNumber")  # A label map has none.
             if (index, number) in seen:
                 raise InputError("it labels several frames of a cine; export one frame's Segmentation, such as ED's.")
             seen.add((index, number))
-            layers[:, :, index] |= masks
+            is_label_map = dataset.SegmentationType == "LABELMAP"
+            layers[:, :, index] |= image == numbers if is_label_map else (image > half) & np.equal(numbers, number)
         # A label map lists its background as segment 0.
-        names = {layer: _name_of(segment) for layer, segment in enumerate(segments) if segment.SegmentNumber}
-    header = {
-        f"Segment{index}_{key}": value
-        for index, (layer, name) in enumerate(names.items())
-        for key, value in {"ID": index, "Layer": layer, "Name": name}.items()
-    }
-    return merge_segments(Cine(layers, affine, chosen_slice_axis=2), header)
-
-
-def _group(dataset: Dataset, groups: Dataset, keyword: str) -> Dataset:
-    """Return one of a frame's functional `groups`, or else the one that all frames share."""
-    return Header([groups, *dataset.get("SharedFunctionalGroupsSequence", [])]).value(keyword)[0]
+        named = [(_name_of(one), layers[..., layer]) for layer, one in enumerate(segments) if one.SegmentNumber]
+    return merge_segments(named, Stack(layers[..., 0], affine, chosen_slice_axis=2))
 
 
 def _name_of(segment: Dataset) -> str:
@@ -200,14 +149,15 @@ def _name_of(segment: Dataset) -> str:
     return name if label_named(name) else f"{name} {Header(list(types)).text('CodeMeaning')}"
 
 
-def _grid_of(planes: list[Plane], dataset: Dataset) -> tuple[np.ndarray, list[int]]:
-    """Return the RAS affine of an even grid through the planes, and each one's slice. Empty slices are often absent."""
+def _grid_of(planes: list[Plane], stated: float) -> tuple[np.ndarray, list[int]]:
+    """Return the RAS affine of an even grid through the planes, and each one's slice.
+
+    Empty slices are often absent, so the `stated` spacing in millimetres is tried before the smallest gap.
+    """
     first = min(planes, key=lambda plane: plane.position @ planes[0].normal)
     offsets = np.array([plane.position - first.position for plane in planes])
     depths = offsets @ first.normal
     gaps = (gaps := np.diff(np.sort(depths)))[gaps > SAME_PLACE_MM]
-    measures = _group(dataset, dataset.PerFrameFunctionalGroupsSequence[0], "PixelMeasuresSequence")
-    stated = abs(Header([measures]).number("SpacingBetweenSlices") or 0)
     for spacing in filter(None, (stated, gaps.min() if gaps.size else first.thickness or 1)):
         slices = np.rint(depths / spacing).astype(int)
         step = offsets[slices.argmax()] / slices.max() if slices.any() else spacing * first.normal
@@ -216,6 +166,4 @@ def _grid_of(planes: list[Plane], dataset: Dataset) -> tuple[np.ndarray, list[in
             break
     if not (is_even and all(are_parallel(first, plane) for plane in planes)):
         raise InputError("its slices do not lie on one even grid; give the mask as NIfTI, on the image's grid.")
-    return LPS_TO_RAS @ np.vstack(
-        [np.column_stack([*first.steps, step, first.position]), [0, 0, 0, 1]]
-    ), slices.tolist()
+    return LPS_TO_RAS @ from_matvec(np.column_stack([*first.steps, step]), first.position), slices.tolist()

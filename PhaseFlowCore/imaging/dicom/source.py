@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset
@@ -14,7 +15,7 @@ from pydicom.valuerep import DA, TM
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.dicom.files import DicomFile, Header, open_dataset
 from PhaseFlowCore.imaging.dicom.phases import Row, table_of
-from PhaseFlowCore.imaging.dicom.planes import Plane, are_parallel, cluster, found_planes, places_of
+from PhaseFlowCore.imaging.dicom.planes import Plane, are_parallel, cluster, distance, found_planes, places_of
 from PhaseFlowCore.imaging.dicom.stacks import find_stacks, with_true_studies
 
 # With these a PACS files the new series under the same patient and study.
@@ -60,54 +61,45 @@ class DicomSource:
     attributes: dict[str, str]
     """The inherited attributes, by DICOM keyword."""
     rows: list[Row]
-    """For each slice, a source image for every frame, and whether it is that frame's own."""
-    history: Dataset = field(default_factory=Dataset)
-    height_cm: float | None = None
-    weight_kg: float | None = None
-    chosen_frame: int | None = None
+    history: dict[str, Any]
+    """The attributes that tell how the images were compressed and anonymised."""
+    height_cm: float | None
+    weight_kg: float | None
 
     @property
     def files(self) -> list[Path]:
         """Return the files that hold the images."""
-        return sorted({plane.file.path.absolute() for planes, _ in self.rows for plane in planes})
+        return sorted({plane.file.path.absolute() for row in self.rows for plane in row.planes})
 
     def frame(self, index: int) -> "DicomSource":
         """Return the source of one frame of the cine."""
-        return replace(self, chosen_frame=index)
+        rows = [Row([row.planes[index % len(row.own)]], row.own[[index % len(row.own)]]) for row in self.rows]
+        return replace(self, rows=rows)
 
-    def nearest(self, point: np.ndarray) -> list[Plane]:
-        """Return the images of the slice nearest to `point` (LPS millimetres), in the chosen frame or else in all."""
-        planes = self._row_at(point)[0]
-        return list(dict.fromkeys(planes)) if self.chosen_frame is None else [planes[self.chosen_frame % len(planes)]]
+    def nearest(self, point: np.ndarray) -> Row:
+        """Return the images of the slice nearest to `point`, which is in LPS millimetres."""
+        return min(self.rows, key=lambda row: distance(row.planes[0], point))
 
     def own_image(self, point: np.ndarray, frame: int) -> Plane | None:
         """Return the image that was acquired at `point` in `frame`, if any. A single frame's source has no other."""
-        planes, own = self._row_at(point)
-        frame = (frame if len(own) > 1 else 0) if self.chosen_frame is None else self.chosen_frame % len(own)
-        is_there = 0 <= frame < len(own) and own[frame] and _distance(planes[0], point) < _OWN_PLACE_MM
+        planes, own, _ = self.nearest(point)
+        frame = frame if len(own) > 1 else 0
+        is_there = 0 <= frame < len(own) and own[frame] and distance(planes[0], point) < _OWN_PLACE_MM
         return planes[frame] if is_there else None
-
-    def _row_at(self, point: np.ndarray) -> Row:
-        return min(self.rows, key=lambda row: _distance(row[0][0], point))
 
 
 def source_of(rows: list[Row]) -> DicomSource:
     """Collect the source of a table's rows, whose files must still be readable."""
-    planes = [plane for images, _ in rows for plane in images]
+    planes = [plane for row in rows for plane in row.planes]
     dataset = open_dataset(next((plane for plane in planes if plane.is_lossy), planes[0]).file)
-    history, header = Dataset(), Header([dataset])
-    for keyword in filter(dataset.get, _HISTORY):
-        setattr(history, keyword, dataset.get(keyword))
+    history, header = {keyword: dataset.get(keyword) for keyword in filter(dataset.get, _HISTORY)}, Header([dataset])
     if dataset.file_meta.TransferSyntaxUID in (JPEGBaseline8Bit, JPEGExtended12Bit, JPEGLSNearLossless):
-        history.LossyImageCompression = "01"
+        history["LossyImageCompression"] = "01"
     # The open zip is dropped, so that the source outlives it and can be pickled.
-    closed = {plane: replace(plane, file=DicomFile(plane.file.path)) for plane in planes}
-    return DicomSource(
-        {key: header.text(key) for key in _INHERITED if _is_usable(dataset, key)},
-        [([closed[plane] for plane in images], own) for images, own in rows],
-        history,
-        *_height_and_weight(header),
-    )
+    closed = {plane: plane.changed(file=DicomFile(plane.file.path)) for plane in planes}
+    rows = [Row([closed[plane] for plane in row.planes], row.own) for row in rows]
+    attributes = {key: header.text(key) for key in _INHERITED if _is_usable(dataset, key)}
+    return DicomSource(attributes, rows, history, *_height_and_weight(header))
 
 
 def source_of_files(paths: Iterable[str | PathLike[str]]) -> DicomSource | None:
@@ -122,11 +114,7 @@ def source_of_files(paths: Iterable[str | PathLike[str]]) -> DicomSource | None:
             if len(stacks := find_stacks(planes)) == 1:
                 return source_of(table_of(stacks[0]).rows)
         places = [place for parallel in cluster(planes, are_parallel) for place in places_of(parallel)]
-        return source_of([(place, np.full(len(place), len(place) == 1)) for place in places])
-
-
-def _distance(plane: Plane, point: np.ndarray) -> float:
-    return abs(float((plane.centre - point) @ plane.normal))
+        return source_of([Row(place, np.full(len(place), len(place) == 1)) for place in places])
 
 
 def _height_and_weight(header: Header) -> tuple[float | None, float | None]:

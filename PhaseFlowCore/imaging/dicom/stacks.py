@@ -57,7 +57,7 @@ def with_true_studies(planes: list[Plane]) -> list[Plane]:
         return "/".join([frame or UNKNOWN_STUDY, *rest])
 
     scattered = {piece[0].study_uid for piece in pieces}
-    return [replace(plane, study_uid=study_of(plane)) if plane.study_uid in scattered else plane for plane in planes]
+    return [plane.changed(study_uid=study_of(plane)) if plane.study_uid in scattered else plane for plane in planes]
 
 
 def find_series(planes: list[Plane]) -> list[list[Plane]]:
@@ -87,7 +87,7 @@ def protocol_of(plane: Plane) -> Hashable:
 
 
 def _is_one_slice(planes: list[Plane]) -> bool:
-    return all(are_parallel(planes[0], plane) and distance(planes[0], plane) < SAME_PLACE_MM for plane in planes)
+    return all(are_parallel(planes[0], one) and distance(planes[0], one.centre) < SAME_PLACE_MM for one in planes)
 
 
 def _are_phases(planes: list[Plane]) -> bool:
@@ -115,7 +115,7 @@ def _numbered_by_series(planes: list[Plane]) -> list[Plane]:
     if len({plane.order[0] for plane in planes}) > 1:
         return planes
     first = min(plane.series_number or 0 for plane in planes)
-    return [replace(plane, order=((plane.series_number or 0) - first + 1, *plane.order[1:])) for plane in planes]
+    return [plane.changed(order=((plane.series_number or 0) - first + 1, *plane.order[1:])) for plane in planes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,13 +123,17 @@ class Slice:
     """One acquisition at one place: an image for each phase, in no order yet."""
 
     planes: list[Plane]
-    left_out: frozenset[str] = frozenset()
-    """The codes of the notices that say what else there was at this place."""
+    codes: frozenset[str] = frozenset()
+    """Those of the notices that concern it, such as of what else there was at this place."""
 
     @property
     def first(self) -> Plane:
         """Return an image that represents the slice's geometry and sequence."""
         return self.planes[0]
+
+    def noting(self, *codes: str) -> "Slice":
+        """Return the slice with these codes beside its own."""
+        return Slice(self.planes, self.codes.union(codes))
 
 
 def slices_of(series: list[Plane]) -> list[Slice]:
@@ -143,30 +147,24 @@ def slices_of(series: list[Plane]) -> list[Slice]:
     twins = [_twins(one.planes) for one in places]
     if len(places) > 1 and all(twins):
         # Scanners number a magnitude image before its phase image, and anonymisers remove what else tells them apart.
-        return [Slice(first, one.left_out | {"twin_images"}) for one, first in zip(places, twins, strict=True)]
+        return [Slice(first, one.codes | {"twin_images"}) for one, first in zip(places, twins, strict=True)]
     usual_count = median_low(len(one.planes) for one in places)
     has_losses = any(len(one.planes) % usual_count for one in places)
-    beats = [_one_beat(one.planes, usual_count, has_losses) for one in places]
-    return [Slice(beat.planes, one.left_out | beat.left_out) for one, beat in zip(places, beats, strict=True)]
+    return [_one_beat(one.planes, usual_count, has_losses).noting(*one.codes) for one in places]
 
 
 def _latest(takes: list[Slice], usual_count: int) -> Slice:
     """Return the last complete acquisition of a slice, which was presumably repeated because the first was poor."""
     enough = _WHOLE_FRACTION * min(usual_count, max(len(take.planes) for take in takes))
-    last = max(
-        (take for take in takes if len(take.planes) >= enough),
-        key=lambda take: (
-            take.first.acquired[0],
-            take.first.series_number or 0,
-            take.first.acquired,
-            take.first.order[1],
-        ),
-    )
-    return Slice(last.planes, last.left_out | {"slice_repeated"}) if len(takes) > 1 else last
+    complete = {take.first: take for take in takes if len(take.planes) >= enough}
+    last = complete[
+        max(complete, key=lambda one: (one.acquired[0], one.series_number or 0, one.acquired, one.order[1]))
+    ]
+    return last.noting("slice_repeated") if len(takes) > 1 else last
 
 
 def _as_contrast(one: Slice, contrast: str) -> Slice:
-    return replace(one, planes=[replace(plane, contrast=plane.contrast or contrast) for plane in one.planes])
+    return replace(one, planes=[plane.changed(contrast=plane.contrast or contrast) for plane in one.planes])
 
 
 def _first_echo(place: list[Plane]) -> Slice:
@@ -174,7 +172,7 @@ def _first_echo(place: list[Plane]) -> Slice:
     first = [plane for plane in place if plane.echo_ms < shortest + _OTHER_ECHO_MS]
     if len(first) == len(place):
         return Slice(place)
-    return Slice(first, frozenset({"later_echoes"})) if len(first) > 1 else _as_contrast(Slice(first), MAPPING)
+    return Slice(first).noting("later_echoes") if len(first) > 1 else _as_contrast(Slice(first), MAPPING)
 
 
 def _without_copies(place: list[Plane]) -> list[Plane]:
@@ -280,7 +278,7 @@ def _one_take_each(stack: list[Slice]) -> list[Slice]:
         if not any(len(take.planes) >= longest / 2 for take in at_rest):
             at_rest = takes
         one = _latest(at_rest, phase_count(stack))
-        chosen.append(Slice(one.planes, one.left_out | {"stress_left_out"}) if len(at_rest) < len(takes) else one)
+        chosen.append(one.noting("stress_left_out") if len(at_rest) < len(takes) else one)
     return chosen
 
 
@@ -316,7 +314,7 @@ def tilted_neighbours(stack: list[Slice], others: list[list[Slice]]) -> list[Sli
 
 
 def _gap_mm(one: Slice, stack: list[Slice]) -> float:
-    return min(distance(other.first, one.first) for other in stack)
+    return min(distance(other.first, one.first.centre) for other in stack)
 
 
 def _is_adjacent(part: list[Slice], stack: list[Slice]) -> bool:
@@ -342,4 +340,4 @@ def _kind(plane: Plane) -> Hashable:
 
 
 def _are_one_slice(a: Slice, b: Slice) -> bool:
-    return distance(a.first, b.first) < max(SAME_PLACE_MM, _SAME_SLICE_FRACTION_OF_THICKNESS * a.first.thickness)
+    return _gap_mm(b, [a]) < max(SAME_PLACE_MM, _SAME_SLICE_FRACTION_OF_THICKNESS * a.first.thickness)

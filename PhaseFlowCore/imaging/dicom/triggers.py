@@ -3,7 +3,7 @@
 Each slice is acquired in other heartbeats, so slices are matched by their cardiac phase, never by milliseconds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _ROUNDING_MS, _FINEST_SPARSE_STEP_MS = 2.6, 15
 _WIDEST_SPARSE_GAP = 6
 
 _FEWEST_TO_VOTE = 4
-_SAME_STEP = 0.015
+_SAME_STEP, _MOST_STEP_ERROR = 0.015, 0.3
 _RATE_ERRORS = np.linspace(-0.1, 0.1, 81)
 
 
@@ -90,135 +90,106 @@ class Timed:
     times: np.ndarray
     cycle: float | None
     """The R-R interval, as stated."""
-    step: float | None
-    """The interval between its phases; None for a single image."""
-    count: int
-    """Into how many phases it seems to have been divided."""
-    is_whole: bool
+    step: float
+    """The interval of the grid on which its times lie, or NaN for a single image."""
     is_thinned: bool = False
-    """Its image numbers show that it has lost all but every n-th image, so its step and count mislead."""
+    """Its header shows that it has lost all but every n-th image, so its step misleads."""
+    is_whole: bool = False
+    """It seems to have lost no image."""
 
     @property
     def offset(self) -> float:
         """Return the time of phase 0, in steps."""
-        steps = self.times[0] / (self.step or np.inf)
+        steps = self.times[0] / self.step
         return float(steps if self.is_whole else steps - np.floor(steps + 0.1))
+
+    @property
+    def count(self) -> int:
+        """Return into how many phases it seems to have been divided."""
+        least, stated = round(self.times[-1] / self.step - self.offset) + 1, self.planes[0].stated_phases
+        if self.is_whole:
+            return len(self.times)
+        return stated if least <= stated < LONGEST_CYCLE_MS / self.step else least
 
 
 def timed(planes: list[Plane], stride: int) -> Timed | None:
     """Return a slice's timing, or None if it is implausible. Image numbers rise by `stride` from phase to phase."""
-    skips = np.diff(np.sort([plane.order[1] for plane in planes])) > stride
+    skips = np.diff(np.sort([plane.order[1] for plane in planes]))
     planes = sorted(planes, key=lambda plane: plane.trigger_ms or 0)
     times, cycle, stated, length = trigger_times(planes), stated_cycle_ms(planes), planes[0].stated_phases, len(planes)
     if not ((times >= 0) & (times < LONGEST_CYCLE_MS)).all() or (np.diff(times) < SHORTEST_STEP_MS).any():
         return None
-    if length == 1:
-        return Timed(planes, times, cycle, None, 1, is_whole=False)
-    step = step_of(times, sparse=True)
-    if stated > length and cycle and (step is None or step > 1.5 * cycle / stated):
-        # Only a series that was resampled and numbered afresh fills its cycle with far fewer images than it states.
-        is_resampled = (
-            step and length * step > cycle - step / 2 and np.ptp([plane.order[1] for plane in planes]) < length
-        )
-        if not is_resampled:
-            return Timed(planes, times, cycle, _fitted(times - times[0], cycle / stated, 0), stated, is_whole=False)
-        stated = length
-    if step is None:
-        return None if length >= _FEWEST_TO_VOTE else Timed(planes, times, cycle, None, 1, is_whole=False)
-    if stated == length:
-        return Timed(planes, times, cycle, step, length, is_whole=True)
-    if stated > length and times[-1] / step < stated + 0.5 and stated * step < LONGEST_CYCLE_MS:
-        return Timed(planes, times, cycle, step, stated, is_whole=False)
-    is_gapless = np.diff(times).max() < 1.5 * step and not skips.any()
-    if is_gapless and (length * step > cycle - step / 2 if cycle else times[0] < 1.25 * step):
-        return Timed(planes, times, cycle, step, length, is_whole=True)
-    return Timed(
-        planes,
-        times,
-        cycle,
-        step,
-        max(round((cycle or 0) / step), int(times[-1] / step + 1.1)),
-        False,
-        bool(skips.all()),
-    )
+    step = step_of(times, sparse=True) or np.nan
+    fills_cycle = length * step > cycle - step / 2 if cycle else times[0] < 1.25 * step
+    # Only a series that was resampled and numbered afresh fills its cycle with far fewer images than it states.
+    is_resampled = cycle and fills_cycle and skips.sum() < length and stated > 1.5 * length
+    if stated > length and cycle and not step < 1.5 * cycle / stated and not is_resampled:
+        return Timed(planes, times, cycle, step, is_thinned=True)
+    if np.isnan(step):
+        return Timed(planes, times, cycle, step) if length < _FEWEST_TO_VOTE else None
+    is_gapless = np.diff(times).max() < 1.5 * step and skips.max() <= stride
+    is_whole = stated == length or bool(is_gapless and fills_cycle and (stated < length or is_resampled))
+    return Timed(planes, times, cycle, step, bool(skips.min() > stride), is_whole)
 
 
-def place_by_time(slices: list[Timed]) -> tuple[int, list[np.ndarray], list[Timed]]:
+def place_by_time(slices: list[Timed]) -> tuple[int, dict[Timed, np.ndarray], list[Timed]]:
     """Return the number of frames, each image's position in frames, and the slices that define the frames.
 
-    At least one slice must have a step.
+    At least one slice must have several images, and a step or a header that implies one.
     """
-    if _are_all_complete(slices):
-        return len(slices[0].times), [np.arange(len(one.times)) for one in slices], slices
-    stepped = [one for one in slices if one.step]
-    voters = [one for one in stepped if len(one.times) >= _FEWEST_TO_VOTE and not one.is_thinned] or stepped
+    count = len(slices[0].times)
+    if all(len(one.times) == count and _may_be_complete(one) for one in slices):  # No stated rate is needed then.
+        return count, dict.fromkeys(slices, np.arange(count)), [one for one in slices if one.step > 0]
+    voters = [one for one in slices if len(one.times) >= _FEWEST_TO_VOTE and not one.is_thinned]
+    voters = voters or [one for one in map(_as_stated, slices) if len(one.times) > 1 and one.step > 0]
     count = commonest(one.count for one in voters)
     references = [one for one in voters if one.count == count]
     references = [one for one in references if one.is_whole] or references
-    if max(len(one.times) for one in slices) < _FEWEST_TO_VOTE and _are_alike(slices):
-        return len(slices[0].times), [np.arange(len(one.times)) for one in slices], slices
-    offset = float(np.median([one.offset for one in references]))
-    places = [_places(one, references, offset) for one in slices]
-    last = max(
-        int(np.rint(frames[-1])) for one, frames in zip(slices, places, strict=True) if not _is_other(one, references)
-    )
-    is_known = references[0].planes[0].stated_phases == count or (references[0].is_whole and references[0].cycle)
-    return (count if is_known else last + 1), places, references
-
-
-def _are_all_complete(slices: list[Timed]) -> bool:
-    """Return whether all slices have equally many phases from the R wave on, so that no stated rate is needed."""
-    count = len(slices[0].times)
-    return count >= _FEWEST_TO_VOTE and all(
-        len(one.times) == count >= one.planes[0].stated_phases
-        and one.step
-        and one.times[0] < 0.9 * one.step
-        and np.diff(one.times).max() < 1.5 * one.step
-        for one in slices
-    )
-
-
-def _are_alike(slices: list[Timed]) -> bool:
-    """Return whether all slices have the same few phases, such as ED and ES, of an unknown grid."""
-    first = slices[0].times
-    return all(
-        len(one.times) == len(first) >= one.planes[0].stated_phases
-        and (len(first) == 2 or one.count <= 1 or one.is_whole)
-        for one in slices
-    )
-
-
-def _is_other(one: Timed, references: list[Timed]) -> bool:
-    """Return whether a slice divides the cycle in another way, and has not merely lost images."""
-    reference = references[0]
-    if not (one.step and reference.step) or one.count == reference.count or len(one.times) < _FEWEST_TO_VOTE:
-        return False
-    if one.planes[0].stated_phases == one.count:
-        return True
-    if one.is_whole:
-        return bool(one.cycle or abs(one.step / reference.step - 1) > _SAME_STEP)
-    differs = min(abs(one.step / reference.step - 1), abs(one.count / reference.count - 1)) > _RATE_ERRORS[-1]
-    return bool(one.cycle and differs and not one.is_thinned)
-
-
-def _places(one: Timed, references: list[Timed], offset: float) -> np.ndarray:
-    reference = max(references, key=lambda other: len(other.times))
-    assert reference.step
-    if one.is_whole and one.count == reference.count:
-        return np.arange(one.count)
-    if _is_other(one, references):
-        return one.times / _cycle(one) * _cycle(reference) / reference.step - offset
     # Prospective gating keeps its step whatever the rate; retrospective gating divides each beat.
+    steps, cycles = np.array([(one.step, one.cycle) for one in voters], float).T
+    is_fixed = np.ptp(steps) < _SAME_STEP * steps[0] and np.ptp(cycles) > 2 * _SAME_STEP * cycles[0]
+    places = {one: _places(one, references, is_fixed) for one in slices}
+    if not (references[0].planes[0].stated_phases == count or (references[0].is_whole and references[0].cycle)):
+        count = max([count] + [int(frames[-1]) + 1 for frames in places.values() if not (frames % 1).any()])
+    return count, places, references
+
+
+def _may_be_complete(one: Timed) -> bool:
+    """Return whether a slice has every phase from the R wave on, or a few, such as ED and ES, of an unknown grid."""
+    is_unbroken = one.times[0] < 0.9 * one.step and np.diff(one.times).max() < 1.5 * one.step
+    return len(one.times) >= one.planes[0].stated_phases and (len(one.times) < _FEWEST_TO_VOTE or bool(is_unbroken))
+
+
+def _as_stated(one: Timed) -> Timed:
+    """Return a slice that has few images left with the step that its header implies, if it implies one."""
+    if not (one.cycle and (stated := one.planes[0].stated_phases) > len(one.times)):
+        return one
+    return replace(one, step=_fitted(one.times - one.times[0], one.cycle / stated, 0))
+
+
+def _places(one: Timed, references: list[Timed], is_fixed: bool) -> np.ndarray:
+    """Return a slice's frames, which are fractional if it divides the cycle in another way than the references."""
+    count, offset = references[0].count, float(np.median([other.offset for other in references]))
+    if one.is_whole and one.count == count:
+        return np.arange(count)
     steps, cycles = np.array([(other.step, other.cycle) for other in references], float).T
-    is_fixed = np.ptp(steps) < _SAME_STEP * reference.step and np.ptp(cycles) > 2 * _SAME_STEP * cycles[0]
-    expected = reference.step * (one.cycle / reference.cycle if one.cycle and reference.cycle and not is_fixed else 1)
-    is_dense = one.step and len(one.times) >= _FEWEST_TO_VOTE and abs(one.step / expected - 1) < 0.3
-    step = one.step if one.step and is_dense else _fitted(one.times, expected, offset)
-    return np.maximum(np.rint(one.times / step - offset), 0)
-
-
-def _cycle(one: Timed) -> float:
-    return max(one.count * (one.step or 0), one.cycle or 0)
+    expected = np.median(steps * (one.cycle / cycles if one.cycle and cycles.min() > 0 and not is_fixed else 1))
+    stated = one.planes[0].stated_phases
+    finer = stated / count if stated >= len(one.times) and references[0].planes[0].stated_phases == count else 1
+    step = one.step / max(np.rint(one.step * finer / expected), 1)  # Only every n-th image may be left.
+    error, frames = abs(step * finer / expected - 1), (one.times - one.times[0]) / step
+    # A few images tell their own step only if they lie closely on its grid.
+    is_on_grid = 2 * len(frames) > count or np.ptp(frames - np.rint(frames)) < _MOST_STEP_ERROR
+    has_step = len(frames) >= _FEWEST_TO_VOTE and one.step > 0 and is_on_grid
+    is_measured = one.planes[0].is_rate_measured or np.ptp(cycles) > 0
+    # It has either lost images or divided the cycle in its own way. Its step tells which is likelier.
+    if (one.is_whole or (has_step and one.count > count)) and abs(one.step * one.count / count / expected - 1) <= error:
+        step, finer = one.step, one.count / count
+    elif not (has_step and error < _MOST_STEP_ERROR):
+        step = _fitted(one.times, expected / finer, offset)
+    elif is_measured and not stated and step == one.step and error > _RATE_ERRORS[-1]:
+        finer = expected / step
+    return np.maximum(np.rint(one.times / step - offset), 0) / finer
 
 
 def _fitted(times: np.ndarray, expected: float, offset: float) -> float:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import slicer
 
 from PhaseFlowCore.errors import InputError
@@ -34,12 +33,11 @@ def _read(node: Any, image: Stack | Cine) -> Stack:
     segmentation.DeepCopy(node.GetSegmentation())
     if segmentation.GetNumberOfSegments():
         copy.CreateBinaryLabelmapRepresentation()
-    layers, header = [], {}
-    for index, segmentID in enumerate(segmentation.GetSegmentIDs()):
-        layers.append(labelsOf(copy, {segmentID: 1}, shape, image.affine, toWorld))
-        header[f"Segment{index}_ID"] = segmentID
-        header[f"Segment{index}_Name"] = segmentation.GetSegment(segmentID).GetName() or ""
-    if not any(layer.any() for layer in layers):
+    segments = [
+        (segmentation.GetSegment(each).GetName() or "", labelsOf(copy, {each: 1}, shape, image.affine, toWorld) > 0)
+        for each in segmentation.GetSegmentIDs()
+    ]
+    if not any(inside.any() for _, inside in segments):
         raise InputError("it is empty or lies outside the image; choose this image's segmentation.")
-    merged = merge_segments(Cine(np.stack(layers, axis=3), image.affine), header)
+    merged = merge_segments(segments, Stack(segments[0][1], image.affine))
     return Stack(merged.voxels, image.affine, notices=merged.notices)
