@@ -102,7 +102,7 @@ def open_dataset(file: DicomFile, *, with_pixels: bool = False) -> pydicom.Datas
 def dataset_of(**attributes: Any) -> Dataset:
     """Return a dataset with these attributes, which are named by their DICOM keywords."""
     dataset = Dataset()
-    dataset.update(attributes)
+    dataset.update(attributes)  # type: ignore[arg-type]
     return dataset
 
 

@@ -132,7 +132,7 @@ def read_segmentation(path: Path) -> Segmentation:
         numbers, half = [segment.SegmentNumber for segment in segments], dataset.get("MaximumFractionalValue", 1) / 2
         layers, seen = np.zeros(shape, bool, order="F"), set()
         for frame, (index, image) in enumerate(zip(slices, pixels.swapaxes(1, 2)[..., None], strict=True)):
-            number = Header.of_frame(dataset, frame).number("ReferencedSegmentNumber")  # A label map has none.
+            number = Header.of_frame(dataset, frame).value("ReferencedSegmentNumber")  # A label map has none.
             if (index, number) in seen:
                 raise InputError("it labels several frames of a cine; export one frame's Segmentation, such as ED's.")
             seen.add((index, number))
