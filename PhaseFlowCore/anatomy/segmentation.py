@@ -74,6 +74,7 @@ class HeartSegmenter:
 
     def __init__(self, configs: tuple[SegmenterConfig, SegmenterConfig], networks: tuple[Segmenter, Segmenter]) -> None:
         (self._locator_config, self._config), (self._locator, self._segmenter) = configs, networks
+        self._device = next(self._segmenter.parameters()).device
 
     @classmethod
     def load(cls, folder: Path, locator: SegmenterConfig, segmenter: SegmenterConfig, device: Any) -> "HeartSegmenter":
@@ -149,16 +150,16 @@ class HeartSegmenter:
 
         The second pass is mirrored or, for the `frames` of one slice of a cine of `count`, is that of their neighbours.
         """
+        images, slabs = slabs[:, 0], slabs.to(self._device)
         masks, artefacts = self._predict(self._segmenter, slabs, is_mirrored)
-        if count >= _FEWEST_SMOOTHED:
-            others, is_linked = _between_neighbours(masks, slabs[:, 0], frames, count)
-            is_alone = ~is_linked & bool(masks.max() > 0.5)
+        if count < _FEWEST_SMOOTHED:
+            others = self._predict(self._segmenter, slabs, ~is_mirrored)[0]
         else:
-            others, is_alone = masks.clone(), np.ones(len(masks), bool)
-        if is_alone.any():
-            others[is_alone] = self._predict(self._segmenter, slabs[is_alone], ~is_mirrored[is_alone])[0]
+            others, is_linked = _between_neighbours(masks, images, frames, count)
+            if (is_alone := ~is_linked).any() and masks.max() > 0.5:
+                others[is_alone] = self._predict(self._segmenter, slabs[is_alone], ~is_mirrored[is_alone])[0]
         apart = masks.sum((2, 3)) - others.sum((2, 3))
-        return others.add_(masks).div_(2), torch.stack([apart[:, at] for at in _CAVITIES], 1).abs(), artefacts.clone()
+        return (others + masks).div_(2), torch.stack([apart[:, at] for at in _CAVITIES], 1).abs(), artefacts.clone()
 
     def _views(self, study: Study, view: Grid, box: tuple[slice, slice], reference: int) -> Tensor:
         """Return the (slices, t, size, size) images as the network sees them. A missing one is black."""
@@ -214,7 +215,7 @@ class HeartSegmenter:
             artefacts = functional.pad(artefacts.float().sigmoid(), (0, len(ARTEFACTS) - artefacts.shape[1]))
             return torch.cat([mirrored(logits.float().softmax(1)[:, 1:]).flatten(1), artefacts], 1)
 
-        slabs = slabs.to(next(network.parameters()).device)
+        slabs = slabs.to(self._device)
         flags = few(is_mirrored, slabs).bool().view(-1, 1, 1, 1)
         flat = in_batches(probabilities, _BATCH_SLICES, slabs, flags, bfloat16=True)
         return flat[:, : -len(ARTEFACTS)].unflatten(1, (3, *slabs.shape[2:])), flat[:, -len(ARTEFACTS) :]
@@ -264,10 +265,12 @@ def _tidy(labels: np.ndarray, has_image: np.ndarray) -> np.ndarray:
         if slices.any():
             planes[slices, frame] = main_parts(labels[slices, frame])
     changes = np.zeros((*has_image.shape, 2), int)
-    for index, own in enumerate(map(in_one_piece, planes)):  # slice by slice, as it needs many times their memory
+    for index, own in enumerate(planes):  # slice by slice, as it needs many times their memory
+        box = box_around(own.any(0), 2)
+        own[:, *box] = in_one_piece(own[:, *box])
         for place, cavity in enumerate((LV, RV)):
             changes[index, :, place] = np.count_nonzero((own == cavity) != (labels[index] == cavity), axis=(1, 2))
-        labels[index] = own
+    labels[...] = planes
     return changes
 
 

@@ -18,7 +18,7 @@ from PhaseFlowCore.methods.config import PhaseConfig
 from PhaseFlowCore.methods.control import EfControl
 from PhaseFlowCore.methods.groups import GroupPrior, Templates
 from PhaseFlowCore.metrics.phase import contraction, phase_at
-from PhaseFlowCore.options import Options, Region
+from PhaseFlowCore.options import ASSUMED_HEART_RATE, Options, Region
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import Progress
 
@@ -76,6 +76,11 @@ class Priors(ABC):
     phase: PhaseConfig
     group_sets_motion: ClassVar[bool]
     """Whether the guessed group has any bearing on the beat."""
+
+    @property
+    def usual_heart_rate(self) -> float:
+        """Return the beats a minute of a heart whose rate is unknown."""
+        return ASSUMED_HEART_RATE
 
     @abstractmethod
     def plan(self, measures: np.ndarray, options: Options) -> BeatPlan:

@@ -83,6 +83,11 @@ class PooledPriors(Priors):
             load_statistics(Rhythm, folder.file("rhythm")),
         )
 
+    @property
+    def usual_heart_rate(self) -> float:
+        """Return the rate of the population that the rhythm was fitted to."""
+        return float(self.rhythm.usual_rate[0])
+
     @cached_property
     def templates(self) -> Templates:  # type: ignore[override]
         """Return the rhythm at the population's heart rate, for each group's usual EF."""

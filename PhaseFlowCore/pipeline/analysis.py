@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from PhaseFlowCore.errors import InputError, NoHeartError
 from PhaseFlowCore.imaging.limits import heart_rate_of_cycle
 from PhaseFlowCore.imaging.masks import FittedMasks
 from PhaseFlowCore.imaging.stack import Cine
-from PhaseFlowCore.methods.interface import BeatPlan, Predictor
+from PhaseFlowCore.methods.interface import BeatPlan
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import Options
@@ -24,11 +23,12 @@ from PhaseFlowCore.pipeline.inputs import Image
 from PhaseFlowCore.pipeline.key_frames import (
     Emptying,
     Pins,
-    choose_ed,
     drawn_pins,
     extreme_frames,
     is_cut_short,
     key_frame_notices,
+    overruled,
+    pinned,
     with_key_frames,
 )
 from PhaseFlowCore.pipeline.table import named_cells
@@ -45,7 +45,7 @@ from PhaseFlowCore.quality.heart import (
 )
 from PhaseFlowCore.quality.repairs import Inspection, image_notices, inspect_cine, repaired
 from PhaseFlowCore.quality.slices import coverage_notices, gap_notices, open_ends, sequence_notices, with_gaps_bridged
-from PhaseFlowCore.study.edits import Edit, held_frames
+from PhaseFlowCore.study.edits import Edit
 from PhaseFlowCore.study.labels import between
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV, Progress
@@ -86,9 +86,12 @@ class Analysis:
     study: Study
     stack: LabelledStack
     """The ED frame or, for one stack, that stack."""
+    heart: HeartCrop
     orientation: Orientation
+    stated_rate: float | None
+    """The input's own heart rate, where it states one that the images do not contradict."""
     heart_rate: float | None
-    """The input's own, where it states one that the images do not contradict."""
+    """The user's, or else the stated one."""
     notices: tuple[Notice, ...]
     expected_ef_errors: Mapping[str, float]
     has_mask: bool
@@ -100,24 +103,20 @@ class Analysis:
     cine: "Analysis | None" = None
     """The cine from which `synthesize` took this ED frame. Its values are reported, and never reach the model."""
 
-    @cached_property
-    def predictor(self) -> Predictor:
-        """Return what moves the stack."""
-        return self.model.method.predictor(self.stack, self.orientation.wall)
+    @property
+    def whole(self) -> "Analysis":
+        """Return the analysis of all the images that were given: the cine's, if this is only its ED frame."""
+        return self.cine or self
 
-    def expected_plan(self, heart_rate: float | None) -> BeatPlan:
-        """Return the beat that the priors expect of this heart."""
-        return self.model.method.priors.plan(self.stack.measures, Options(heart_rate=heart_rate))
+
+def expected_plan(model: Model, stack: LabelledStack) -> BeatPlan:
+    """Return the beat that the priors expect of this heart."""
+    return model.method.priors.plan(stack.measures, Options())
 
 
 def emptying_of(model: Model, stack: LabelledStack, heart_rate: float | None) -> Emptying:
     """Return how the priors expect this heart to empty."""
-    priors = model.method.priors
-
-    def emptying(seen_at: np.ndarray, emptied: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return priors.emptying(seen_at, emptied, times, heart_rate, priors.plan(stack.measures, Options()).lv_ef)
-
-    return emptying
+    return lambda *seen: model.method.priors.emptying(*seen, heart_rate, expected_plan(model, stack).lv_ef)
 
 
 def segment(study: Study, model: Model, masks: FittedMasks | None, progress: Progress) -> Segmented:
@@ -157,14 +156,14 @@ def decide(image: Image, segmented: Segmented, masks: FittedMasks | None, option
     """Apply the user's masks to a segmented study, inspect its images, and apply the user's decisions about those."""
     study, shape = segmented.study, segmented.study.record.shape
     notices = [*image.notices, *([] if masks else doubt_notices(segmented.confidence))]
-    pins: Pins = None, None
+    pins: Pins = {}
     if masks:
         study, pins, found = _with_user_masks(segmented, masks, options)
         notices += [*masks.notices, *found]
     inspection = inspect_cine(study, is_gated=image.triggers_ms is not None)
     study = _with_decisions(inspection, options, shape)
     is_resorted = bool((inspection.study.record["origin"] == "resorted").any())
-    pins = _pins((None, None) if is_resorted else pins, options, shape[1], inspection)
+    pins = overruled({} if is_resorted else pins, _asked_pins(options, shape[1], inspection))
     if isinstance(image, Cine) and not is_resorted:
         study = replace(study, times=study.times * (options.covers or image.covers or 1))
     return Decided(study, pins, inspection, masks, notices)
@@ -177,35 +176,37 @@ def analyse(model: Model, image: Image, decided: Decided, edits: Sequence[Edit],
     study = with_corrections(study, edits, ~study.record.has_image)
     if (decided.study.areas[LV].any(0) & ~study.areas[LV].any(0) & study.record.is_edited.any(0)).any():
         raise InputError("The corrected contours leave a frame without any LV cavity; undo the last correction.")
-    held = held_frames(edits, study.record) if study.frame_count > 2 else {}
-    held = {name: frame for name, frame in held.items() if frame not in pins}
+    if study.frame_count > 2:
+        pins = overruled(*(edit.pins(study.record) for edit in edits), pins)
 
-    stack = LabelledStack.of(study, ed := choose_ed(study, pins, held))
+    stack = LabelledStack.of(study, ed := pins.get("ed", extreme_frames(study)[0]))
     order_notices = sequence_notices(stack.planes, stack.anatomy, study.layout, study.record.has_slice)
     # Among slices that are out of order, one with little LV is no gap.
     if not order_notices and (bridged := with_gaps_bridged(study)) is not study:
         study, stack = bridged, LabelledStack.of(bridged, ed)
     near_heart = ndimage.binary_dilation(between(study.areas.sum((0, 2)) > 0))
     study = replace(study, record=study.record.updated(near_heart=near_heart[:, None]))
-    heart_rate = _heart_rate(image, study, inspection, options)
-    emptying = emptying_of(model, stack, options.heart_rate or heart_rate)
-    study = with_key_frames(study, pins, held, emptying)
+    stated_rate = _heart_rate(image, study, inspection, options)
+    rate = options.heart_rate or stated_rate
+    study = with_key_frames(study, pins, emptying_of(model, stack, rate))
     if study.keys.ed != ed:
         stack = LabelledStack.of(study, study.keys.ed)
 
     drawn = [*(masks.labels.values() if masks else ()), *(edit.labels for edit in edits)]
     shows_rv = not masks or any((labels == RV).any() for labels in drawn)
-    orientation = orient(stack)
+    heart, orientation = HeartCrop.of(stack), orient(stack)
     errors, doubts = contour_quality(study, model.calibration.quality, shows_rv)
     # What the images show of the beat says more than the headers did.
     notices = without_codes_of(notices, inspection.notices) + list(inspection.notices)
     for further in (
-        _stack_notices(study, stack, order_notices),
-        _beat_notices(study, stack, options),
+        _stack_notices(study, stack, heart, order_notices),
+        _beat_notices(study, stack, heart, options),
         [*artefact_notices(study, stack), *doubts, *orientation.notices],
     ):
         notices += without_codes_of(further, notices)
-    return Analysis(model, image, study, stack, orientation, heart_rate, tuple(notices), errors, bool(masks), shows_rv)
+    return Analysis(
+        model, image, study, stack, heart, orientation, stated_rate, rate, tuple(notices), errors, bool(masks), shows_rv
+    )
 
 
 def without_codes_of(notices: Iterable[Notice], others: Iterable[Notice]) -> list[Notice]:
@@ -222,7 +223,7 @@ def _with_user_masks(segmented: Segmented, fitted: FittedMasks, options: Options
     masks = placed_masks(masks, fitted.frame_count, study, ed)
     if (edited := edited_cells(masks, study)) is not None:
         edits = {(index, frame): masks[frame][index] for index, frame in np.argwhere(edited).tolist()}
-        pins = (ed if edited[:, ed].any() else None, es if edited[:, es].any() else None)
+        pins = pinned(ed if edited[:, ed].any() else None, es if edited[:, es].any() else None)
         return with_user_edits(study, edits, ~has_image), pins, []
     notices: list[Notice] = []
     for frame in sorted(masks, key=lambda frame: frame != ed) if segmented.sees_heart else ():
@@ -251,8 +252,8 @@ def _with_decisions(inspection: Inspection, options: Options, shape: tuple[int, 
     return repaired(study, inspection, accepted) if accepted.any() else study
 
 
-def _pins(drawn: Pins, options: Options, count: int, inspection: Inspection) -> Pins:
-    """Return the key frames that the options or else the masks settle. `count` is the input's number of frames."""
+def _asked_pins(options: Options, count: int, inspection: Inspection) -> Pins:
+    """Return the key frames that the options settle. `count` is the input's number of frames."""
     own, length = inspection.study.frame_count, inspection.beat_length or count
 
     def in_study(frame: int | None) -> int | None:
@@ -263,9 +264,7 @@ def _pins(drawn: Pins, options: Options, count: int, inspection: Inspection) -> 
 
     if count == 1 and options.es_frame is not None:
         raise InputError("One stack has no ES frame to choose; if it is the ES stack, give --phase es.")
-    asked = in_study(options.ed_frame), in_study(options.es_frame)
-    ed, es = (None if frame in asked else frame for frame in drawn)
-    return ed if asked[0] is None else asked[0], es if asked[1] is None else asked[1]
+    return pinned(in_study(options.ed_frame), in_study(options.es_frame))
 
 
 def _heart_rate(image: Image, study: Study, inspection: Inspection, options: Options) -> float | None:
@@ -281,9 +280,8 @@ def _heart_rate(image: Image, study: Study, inspection: Inspection, options: Opt
     return None if is_cut_short(study) else image.heart_rate
 
 
-def _stack_notices(study: Study, stack: LabelledStack, order_notices: list[Notice]) -> list[Notice]:
-    heart, has_image = HeartCrop.of(stack), study.record.has_image
-    ends = open_ends(heart, study.record.has_slice)
+def _stack_notices(study: Study, stack: LabelledStack, heart: HeartCrop, order_notices: list[Notice]) -> list[Notice]:
+    has_image, ends = study.record.has_image, open_ends(heart, study.record.has_slice)
     notices = [*scale_notices(heart, has_ends=not any(ends)), *order_notices]
     if len(has_image) == 1:
         notices.append(_SINGLE_SLICE)
@@ -296,7 +294,7 @@ def _stack_notices(study: Study, stack: LabelledStack, order_notices: list[Notic
     return notices
 
 
-def _beat_notices(study: Study, stack: LabelledStack, options: Options) -> list[Notice]:
+def _beat_notices(study: Study, stack: LabelledStack, heart: HeartCrop, options: Options) -> list[Notice]:
     """Warn of faults that show only between frames.
 
     Raises InputError for two stacks that are not ED and ES of one heart.
@@ -316,5 +314,5 @@ def _beat_notices(study: Study, stack: LabelledStack, options: Options) -> list[
                 "The LV is as large in the ES stack as in the ED stack, as if one phase were given twice; check both."
             )
         notices += mass_notices(*study.sizes[MYOCARDIUM, [ed, es]])
-        notices += ed_notices(HeartCrop.of(stack), takes_phase=False) if is_given_as_pair else []
+        notices += ed_notices(heart, takes_phase=False) if is_given_as_pair else []
     return notices

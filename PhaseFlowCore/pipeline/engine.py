@@ -23,7 +23,7 @@ from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.model.device import choose_device, isolated
 from PhaseFlowCore.options import DEFAULT_FRAMES, Job, Options
 from PhaseFlowCore.pipeline.analysis import Analysis
-from PhaseFlowCore.pipeline.animation import animate
+from PhaseFlowCore.pipeline.animation import Animation
 from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.pipeline.planning import plan_beat
 from PhaseFlowCore.pipeline.preparation import Cache, Preparation
@@ -66,15 +66,18 @@ class Engine:
                 release_freed_memory()
 
         def attempt() -> Result:
-            analysis = Preparation(self.model, inputs, options, progress, cache or Cache()).analysis_for(job)
+            steps = Preparation(self.model, inputs, options, progress, cache or Cache())
+            analysis = steps.analysis_for(job)
             plan, notices = plan_beat(analysis, options) if job == "synthesize" else (None, [])
+            animation = Animation(job, analysis, steps.predictor_for(analysis), options, progress)
+            del steps  # and with it the earlier steps' outputs, unless the caller keeps them
             release()
-            beat, motion = animate(job, analysis, plan, options, progress, may_overwrite=may_overwrite)
+            beat, motion = animation.beat(plan, may_overwrite=may_overwrite)
             release()
             progress("Measuring", 0.95)
             # The edits of given images are in the analysis. Those of the others have no part in the motion.
             beat = with_corrections(beat, [edit for edit in inputs.edits if not edit.input], beat.record.has_image)
-            return quantify(job, analysis, beat, motion, plan, options, notices, inputs.edits)
+            return quantify(animation, beat, motion, plan, notices, inputs.edits)
 
         result = self._anywhere(attempt)
         provenance = Provenance(

@@ -1,6 +1,6 @@
 """The images of one case, and the fingerprint of a run on them. It needs no torch."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,12 @@ class Inputs:
     def edit_digests(self) -> list[str]:
         """Return a hash of each edit. They are apart from `digests`, since an edit calls for no new segmentation."""
         return [fingerprint_of(edit.labels, vars(edit) | {"labels": None}) for edit in self.edits]
+
+    def may_stand_for(self, other: "Inputs") -> bool:
+        """Return whether these images were those of `other` when their digests were taken, and have not changed."""
+        pairs = (self.image, other.image), (self.mask, other.mask), (self.es, other.es)
+        is_shared = all(ours is theirs or (ours and theirs and ours.voxels is theirs.voxels) for ours, theirs in pairs)
+        return self.digests == other.digests and (is_shared or replace(self).digests == self.digests)
 
     @property
     def dicom_sources(self) -> dict[str, Any]:

@@ -21,8 +21,11 @@ _CLEARLY_EMPTIER = 0.02
 # A cine stops short of a beat if its last frame differs from its first by this fraction of the stroke volume.
 _OPEN_SEAM, _LEAST_STROKE = 0.6, 0.08
 
-Pins = tuple[int | None, int | None]
-"""The ED and ES frames that the user has settled, if any."""
+Pins = Mapping[str, int]
+"""The frames that the user has settled, by their names in `KeyFrames`.
+
+One that the user has named, and not merely edited, is also under "named_ed" or "named_es", and is never doubted.
+"""
 
 Emptying = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """It is `Priors.emptying` for one heart: from the times and the values that were seen, to those at other times."""
@@ -49,10 +52,24 @@ def _emptiest(study: Study, ed: int) -> int:
     return int(np.lexsort((study.sizes[LV], ~seen_frames(study), np.arange(study.frame_count) == ed))[0])
 
 
+def pinned(ed: int | None, es: int | None) -> Pins:
+    """Return the pins of the frames that the user has named as ED and ES. They hold for both ventricles."""
+    named = {key: frame for key, frame in (("ed", ed), ("es", es)) if frame is not None}
+    return {f"{kind}{key}": frame for key, frame in named.items() for kind in ("", "rv_", "named_")}
+
+
+def overruled(*layers: Pins) -> Pins:
+    """Join pins, of which later ones overrule earlier ones: both for the same name and for the same frame."""
+    pins: dict[str, int] = {}
+    for layer in layers:
+        pins = {name: frame for name, frame in pins.items() if frame not in layer.values()} | dict(layer)
+    return pins
+
+
 def drawn_pins(study: Study, drawn: Sequence[int]) -> tuple[Pins, list[Notice]]:
     """Take the frames on which masks were `drawn` for ED and ES, where their volumes are near enough to be so."""
     if len(drawn) == study.frame_count:
-        return (None, None), []
+        return {}, []
     sizes = study.sizes[LV]
     fullest, emptiest = (choose(drawn, key=sizes.__getitem__) for choose in (max, min))
     is_ed = sizes[fullest] >= _DRAWN_ED_FRACTION * sizes.max()
@@ -61,23 +78,18 @@ def drawn_pins(study: Study, drawn: Sequence[int]) -> tuple[Pins, list[Notice]]:
         f"The mask belongs to frame {fullest}, which is not end-diastole, so its outlines were propagated from there."
     )
     notices = [] if is_ed else [Notice("mask_not_at_ed", sentence, frames=(fullest,))]
-    return (fullest if is_ed else None, emptiest if is_es else None), notices
+    return pinned(fullest if is_ed else None, emptiest if is_es else None), notices
 
 
-def choose_ed(study: Study, pins: Pins, held: Mapping[str, int]) -> int:
-    """Return the ED frame. `held` are the key frames that the user has edited as such, which `pins` overrule."""
-    return held.get("ed", extreme_frames(study)[0]) if pins[0] is None else pins[0]
-
-
-def with_key_frames(study: Study, pins: Pins, held: Mapping[str, int], emptying: Emptying) -> Study:
+def with_key_frames(study: Study, pins: Pins, emptying: Emptying) -> Study:
     """Return the study with both ventricles' ED and ES frames. ES may lie in a gap, where its volume is predicted."""
-    ed, count, seen = choose_ed(study, pins, held), study.frame_count, seen_frames(study)
-    es = held.get("es", _emptiest(study, ed)) if pins[1] is None else pins[1]
+    ed, count, seen = pins.get("ed", extreme_frames(study)[0]), study.frame_count, seen_frames(study)
+    es = pins.get("es", _emptiest(study, ed))
     if es == ed and count > 1:
         raise InputError(f"Frame {ed} cannot be both ED and ES; check --ed-frame and --es-frame.")
     if count <= 2:
         return replace(study, keys=KeyFrames.at(ed, es))
-    if pins[1] is None and "es" not in held and not seen.all():
+    if "es" not in pins and not seen.all():
         emptied = emptied_fractions(replace(study, keys=KeyFrames.at(ed, es)), emptying)
         es = int(emptied.argmax()) if emptied.max() > emptied[seen].max() + _CLEARLY_EMPTIER else es
     apart = np.abs(study.times[:, None] - study.times[[ed, es]])
@@ -86,16 +98,14 @@ def with_key_frames(study: Study, pins: Pins, held: Mapping[str, int], emptying:
     counts = study.record.is_given.sum(0)
     is_near = (apart <= _RV_REACH) & (counts[:, None] >= counts[[ed, es]]) & (seen[:, None] | (apart == 0))
     rv = study.sizes[RV, :, None] * [1, -1] + (1 - AS_FULL_AS_ED) * study.sizes[RV].max() * (apart == 0)
-    own = np.where(is_near, rv, -np.inf).argmax(0).tolist()
-    rv_ed, rv_es = (
-        held.get(name, frame) if pin is None and seen[key] else key
-        for name, frame, pin, key in zip(("rv_ed", "rv_es"), own, pins, (ed, es), strict=True)
-    )
+    own = np.where(is_near, rv, -np.inf).argmax(0)
+    rv_ed, rv_es = np.where(seen[[ed, es]], own, [ed, es]).tolist()
     is_open, frames = is_cut_short(study), np.flatnonzero(seen)
     gaps = np.diff(study.times[frames], append=study.times[frames[0]] + 1) - 1 / count
     borders_gap = ed in frames and np.maximum(gaps, np.roll(gaps, 1))[np.searchsorted(frames, ed)] > _SHORT_GAP
-    shows_ed = pins[0] is not None or ed == 0 or not (borders_gap or (is_open and ed == count - 1))
-    shows_es = pins[1] is not None or not (is_open and es in (0, count - 1))
+    shows_ed = "named_ed" in pins or ed == 0 or not (borders_gap or (is_open and ed == count - 1))
+    shows_es = "named_es" in pins or not (is_open and es in (0, count - 1))
+    rv_ed, rv_es = pins.get("rv_ed", rv_ed), pins.get("rv_es", rv_es)
     return replace(study, keys=KeyFrames(ed, es, rv_ed, rv_es, bool(shows_ed), bool(shows_es)))
 
 

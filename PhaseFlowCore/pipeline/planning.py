@@ -13,13 +13,12 @@ from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import ASSUMED_HEART_RATE, Options, Region, delayed, flag_of, weakened
 from PhaseFlowCore.pipeline.analysis import Analysis
 from PhaseFlowCore.quality.agreement import wall_notices
-from PhaseFlowCore.quality.heart import HeartCrop, ed_notices, es_notices
+from PhaseFlowCore.quality.heart import ed_notices, es_notices
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, RV
 
 # A trigger time outside these fractions of the cycle is ED's, and only one within the second two can be ES's.
 _ED_TIMES, _ES_TIMES = (0.05, 0.94), (0.15, 0.7)
-_USUAL_HEART_RATE = 66.0
 _MOST_STRANGENESS = 5.5
 _EF_MET_WITHIN, _FAR_FROM_MEASURED = 1.0, 15
 _NEED_TRACKING = ("rv_ef", "phase", "weaken", "delay")
@@ -38,7 +37,7 @@ def plan_beat(analysis: Analysis, options: Options) -> tuple[BeatPlan, list[Noti
     """Return the beat to synthesize, and any doubt that the stack is what it is taken for."""
     _refuse_contradictions(analysis, options)
     study, model, is_pair = analysis.study, analysis.model, analysis.study.frame_count == 2
-    rate, notices = options.heart_rate or analysis.heart_rate, []
+    rate, notices = analysis.heart_rate, []
     asked = replace(options, heart_rate=rate)
     if measured := analysis if is_pair else analysis.cine if options.ef == "measured" else None:
         lv, rv = (float(np.clip(measured.study.ejection_fraction(label), 1, 95)) for label in (LV, RV))
@@ -46,7 +45,7 @@ def plan_beat(analysis: Analysis, options: Options) -> tuple[BeatPlan, list[Noti
     elif isinstance(options.ef, float):
         asked = replace(asked, ef=max(1.0, options.ef * blood_fraction(analysis, options)))
     # The stack's own rate says where its trigger time lies, whatever rate the beat is to be played at.
-    cycle_ms = 60_000 / (analysis.heart_rate or rate or _USUAL_HEART_RATE)
+    cycle_ms = 60_000 / (analysis.stated_rate or rate or model.method.priors.usual_heart_rate)
     times = [
         np.median(known) / cycle_ms if (known := column[np.isfinite(column)]).size else 0.0
         for column in study.record["trigger_ms"].T
@@ -64,7 +63,7 @@ def plan_beat(analysis: Analysis, options: Options) -> tuple[BeatPlan, list[Noti
     elif options.weaken or options.delay:
         raise InputError("Segments can be weakened or delayed only from an ED stack; leave those out, or give ED.")
     elif asked.phase == "es":
-        notices += es_notices(HeartCrop.of(analysis.stack))
+        notices += es_notices(analysis.heart)
 
     plan = model.method.priors.plan(analysis.stack.measures, asked)
     if isinstance(asked.ef, float):
@@ -125,7 +124,7 @@ def shows_ef(study: Study) -> bool:
 def _ed_stack_notices(analysis: Analysis, is_lone: bool) -> list[Notice]:
     method = analysis.model.method
     # A cine's other frames say better which is ED.
-    notices = ed_notices(HeartCrop.of(analysis.stack), takes_phase=method.tracks) if is_lone else []
+    notices = ed_notices(analysis.heart, takes_phase=method.tracks) if is_lone else []
     if method.priors.strangeness(analysis.stack.measures) > _MOST_STRANGENESS:
         sentence = (
             "This heart's size or wall thickness is far outside the training range, so the predicted EF and its "

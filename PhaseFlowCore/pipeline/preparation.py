@@ -10,6 +10,7 @@ from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.axes import checked_axes
 from PhaseFlowCore.imaging.masks import FittedMasks, fitted_masks
 from PhaseFlowCore.imaging.stack import Cine, Stack, on_grid_of
+from PhaseFlowCore.methods.interface import Predictor
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.notices import Notice
 from PhaseFlowCore.options import Job, Options
@@ -57,18 +58,24 @@ class Preparation:
         if job != "synthesize":
             require_tracking(self.model, job)
         image = self.cache.get("read", self._images_key, self._with_true_axes)
-        if isinstance(image, Stack) and job == "complete":
-            raise InputError(
-                "It is one stack, and complete needs a cine; use synthesize, which makes a beat from a stack."
-            )
-        if isinstance(image, Stack) and job == "measure" and not self.inputs.es:
-            raise InputError("One stack shows no motion to measure; give the cine, or the ES stack with --es.")
         if isinstance(image, Stack):
+            if job == "complete":
+                raise InputError(
+                    "It is one stack, and complete needs a cine; use synthesize, which makes a beat from a stack."
+                )
+            if job == "measure" and not self.inputs.es:
+                raise InputError("One stack shows no motion to measure; give the cine, or the ES stack with --es.")
             return self.cache.get("stacks", self._edits_key, lambda: self._of_stacks(image))
         cine = self.cache.get("cine", self._edits_key, lambda: self._of_cine(image))
         if job != "synthesize" and not self.inputs.es:
             return cine
         return self.cache.get("stacks", self._edits_key, lambda: self._of_stacks(_ed_frame_of(cine), cine))
+
+    def predictor_for(self, analysis: Analysis) -> Predictor:
+        """Return what moves the analysed stack. It outlasts the decisions and edits that leave that stack as it was."""
+        stack = analysis.stack
+        key = self._images_key, fingerprint_of(stack.planes.numpy().T, stack.anatomy.labels.T)
+        return self.cache.get("predictor", key, lambda: self.model.method.predictor(stack, analysis.orientation.wall))
 
     @property
     def _images_key(self) -> object:
@@ -101,7 +108,7 @@ class Preparation:
     def _of_stacks(self, stack: Stack, cine: Analysis | None = None) -> Analysis:
         """Analyse a stack with any ES stack. The ED frame of a `cine` is analysed as if it had come alone."""
         masks = _ed_mask_of(cine) if cine else self._masks_on(stack)
-        options = Options(heart_rate=self.options.heart_rate) if cine else self.options
+        options = Options() if cine else self.options
         es = self.inputs.es and _es_beside(stack, self.inputs.es)
         images = {"input": stack, **({"es": es} if es else {})}
 
@@ -124,7 +131,8 @@ class Preparation:
                 )
             analysis, notices = analysed(dict(reversed(images.items()))), [*notices, _SWAPPED]
         notices += without_codes_of(analysis.notices, notices)
-        return replace(analysis, notices=tuple(notices), cine=cine, heart_rate=(cine or analysis).heart_rate)
+        analysis, whole = replace(analysis, notices=tuple(notices), cine=cine), cine or analysis
+        return replace(analysis, stated_rate=whole.stated_rate, heart_rate=whole.heart_rate)
 
 
 def _ed_frame_of(cine: Analysis) -> Stack:
@@ -136,9 +144,8 @@ def _ed_frame_of(cine: Analysis) -> Stack:
         present[:, None, None], study.images[study.nearest_images(study.keys.ed)], study.images[:, study.keys.ed]
     )
     voxels = study.layout.to_voxels(images[:, None])[..., 0]
-    return replace(
-        cine.image.frame(0), voxels=voxels, notices=(), acquired=study.layout.in_file_order(present), interpolated=()
-    )
+    acquired = study.layout.in_file_order(present)
+    return replace(cine.image.frame(0), voxels=voxels, notices=(), acquired=acquired, interpolated=())
 
 
 def _ed_mask_of(cine: Analysis) -> FittedMasks | None:

@@ -21,9 +21,9 @@ from PhaseFlowCore.metrics.ventricles import (
     with_indexed,
 )
 from PhaseFlowCore.notices import Notice
-from PhaseFlowCore.options import ASSUMED_HEART_RATE, Job, Options
-from PhaseFlowCore.pipeline.analysis import Analysis
-from PhaseFlowCore.pipeline.animation import appearance_of
+from PhaseFlowCore.options import ASSUMED_HEART_RATE, Options
+from PhaseFlowCore.pipeline.analysis import Analysis, expected_plan
+from PhaseFlowCore.pipeline.animation import Animation
 from PhaseFlowCore.pipeline.inputs import Image
 from PhaseFlowCore.pipeline.key_frames import is_cut_short
 from PhaseFlowCore.pipeline.planning import blood_fraction, outcome_notices
@@ -40,23 +40,20 @@ _AREAS = ("ed_area_cm2", "es_area_cm2")
 
 
 def quantify(
-    job: Job,
-    analysis: Analysis,
+    animation: Animation,
     beat: Study,
     motion: Motion,
     plan: BeatPlan | None,
-    options: Options,
     notices: Iterable[Notice],
     edits: Sequence[Edit],
 ) -> Result:
     """Return the result of a job, without its provenance. It may write to the labels of `beat`."""
-    layout, keys, wall = beat.layout, beat.keys, analysis.orientation.wall
-    rate = options.heart_rate or analysis.heart_rate
+    job, analysis, options = animation.job, animation.analysis, animation.options
+    layout, keys, wall, rate = beat.layout, beat.keys, analysis.orientation.wall, analysis.heart_rate
     displacement = motion.from_ed.in_patient(layout.affine_of(motion.from_ed.grid.plane))
     is_timed = job != "measure" or beat.frame_count > 2
-    after_ed = (
-        (beat.times - beat.times[keys.ed]) % 1 * 60 / (rate or ASSUMED_HEART_RATE) if is_timed else np.nan * beat.times
-    )
+    cycle_s = 60 / (rate or ASSUMED_HEART_RATE) if is_timed else np.nan
+    after_ed = (beat.times - beat.times[keys.ed]) % 1 * cycle_s
     # A peak that is called measured is taken among the measured frames alone.
     is_measured = np.array(beat.record.frame_sources) == "measured"
     peak_frames = is_measured | ~is_measured[[keys.ed, keys.es]].all()
@@ -72,23 +69,21 @@ def quantify(
         "global_radial_strain_percent": strain.radial[keys.es, 0],
     }
     if not keys.shows_es:
-        values = _with_expected_es(values, analysis.expected_plan(rate))
+        values = _with_expected_es(values, expected_plan(analysis.model, analysis.stack))
     surface = body_surface_m2(options.height or analysis.image.height_cm, options.weight or analysis.image.weight_kg)
     values = with_indexed(values, surface)
     sources = {name: source_of(name, beat) for name in values}
     if plan and analysis.study.frame_count == 1:
         notices = [*notices, *outcome_notices(analysis, options, values, beat)]
 
-    record, given = beat.record.selected(layout.numbers), (analysis.cine or analysis).study.record
+    record, given = beat.record.selected(layout.numbers), analysis.whole.study.record
     origin = origin_of(job, record)
     summary: Summary = {
         "job": job,
         "synthetic": origin.is_synthetic,
         "input_synthetic": record.synthetic_input,
         "notice": origin.notice,
-        "appearance": appearance_of(job, analysis, options)
-        if np.isin(record["origin"], ("predicted", "filled")).any()
-        else None,
+        "appearance": animation.appearance if np.isin(record["origin"], ("predicted", "filled")).any() else None,
         **dict.fromkeys(name for name in MEASUREMENTS if name not in _AREAS),
         **values,
         "sources": sources,
@@ -104,13 +99,13 @@ def quantify(
         "discarded": given.groups("excluded"),
         "suspect": given.groups("suspect"),
         "labels_source": "user" if analysis.has_mask or record.is_edited.any() or given.is_edited.any() else "model",
-        "expected_ef_error": dict((analysis.cine or analysis).expected_ef_errors),
+        "expected_ef_error": dict(analysis.whole.expected_ef_errors),
         "heart_rate_bpm": rate or ASSUMED_HEART_RATE,
         "heart_rate_source": "user" if options.heart_rate else "input" if rate else "assumed",
         "body_surface_m2": surface,
         "orientation_source": analysis.orientation.source,
         **_group_keys(analysis, plan, options),
-        "long_axis_prior": analysis.predictor.has_long_axis_prior,
+        "long_axis_prior": animation.predictor.has_long_axis_prior,
         "folded_fraction": motion.from_ed.folded_fraction or 0.0,
         **warning_keys(dict.fromkeys([*analysis.notices, *notices])),
         "options": options.record(job),
@@ -135,10 +130,8 @@ def source_of(name: str, study: Study) -> Source:
     """Return what one of MEASUREMENTS rests on."""
     plain, keys = INDEXED.get(name, name), study.keys
     ed, es = (keys.rv_ed, keys.rv_es) if plain.startswith("rv_") else (keys.ed, keys.es)
-    needs_ed, needs_es = (
-        not plain.removeprefix("rv_").startswith("es"),
-        not plain.removeprefix("rv_").startswith(("ed", "lv_mass")),
-    )
+    stem = plain.removeprefix("rv_")
+    needs_ed, needs_es = not stem.startswith("es"), not stem.startswith(("ed", "lv_mass"))
     frames = None if plain.endswith("rate_ml_s") else [ed] * needs_ed + [es] * needs_es
     least = 2 if needs_es and not keys.shows_es else 1 if needs_ed and not keys.shows_ed else 0
     return _SOURCES[max(least, _SOURCES.index(study.record.source(frames)))]
@@ -219,15 +212,8 @@ def _add_prediction(
     """Add what only `synthesize` reports to the summary, and return the curves with their band and the cine's own."""
     summary["input_frame"], summary["ed_frame"] = input_frame, None
     if cine := analysis.cine:
-        study, rate = (
-            _as_reported(
-                replace(cine.study, labels=cine.study.copied_labels()),
-                cine,
-                options,
-                [edit for edit in edits if edit.input],
-            ),
-            options.heart_rate or cine.heart_rate,
-        )
+        study, rate = replace(cine.study, labels=cine.study.copied_labels()), cine.heart_rate
+        study = _as_reported(study, cine, options, [edit for edit in edits if edit.input])
         own = _curves(study, rate)
         values = with_indexed(_measurements(study, own, rate), summary["body_surface_m2"])
         summary["ed_frame"] = study.keys.ed
@@ -236,9 +222,8 @@ def _add_prediction(
         }
         summary["measured_ef_percent"] = summary["measured_figures"].get("ef_percent")
         if study.frame_count > 2 and study.record.source() == "measured" and not is_cut_short(study):
-            curves = replace(
-                curves, measured_lv=resample_cycle(own.lv, len(curves.lv), study.times - study.times[study.keys.ed])
-            )
+            after_ed = study.times - study.times[study.keys.ed]
+            curves = replace(curves, measured_lv=resample_cycle(own.lv, len(curves.lv), after_ed))
     if analysis.study.frame_count == 2:
         return curves
     summary["ef_source"] = "measured" if options.ef == "measured" else plan.ef_source

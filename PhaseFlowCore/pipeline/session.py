@@ -45,8 +45,7 @@ class Session:
             engine = self._cache.get("load", (folder, device, stamps), load)
             inputs = replace(inputs)  # without digests that were taken before its arrays last changed
             # The cache refers to the last inputs' arrays, so it holds only while those too are as they were.
-            last = self._last and self._last[0]
-            if not (self._last and last and last.digests == inputs.digests == replace(last).digests):
+            if not (self._last and self._last[0].may_stand_for(inputs)):
                 self._last = inputs, Cache()
             result = engine.run(job, inputs, options, progress, self._last[1])
         return replace(result, cine=result.cine.copy(order="K")) if job == "measure" else result

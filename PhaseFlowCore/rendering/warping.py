@@ -46,7 +46,7 @@ def warped_beat(
         beat.images[...] = as_type(torch.from_numpy(motion.painted[0]), images.dtype)
         beat.labels[...] = motion.painted[1]
     else:
-        in_parts(draw, count, max(1, _VOXELS_AT_ONCE // still.size))
+        in_parts(draw, count, count if pulls.vectors.is_cuda else max(1, _VOXELS_AT_ONCE // still.size))
     beat.images[:, own], beat.labels[:, own] = study.images[:, 0], labels
     is_new = np.arange(count) != own
     record = beat.record.updated(is_new, labels="predicted").updated(is_shown[:, None] & is_new, origin="predicted")

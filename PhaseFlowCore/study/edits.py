@@ -1,6 +1,6 @@
 """A user's corrections of single images of a result. It needs no torch, so that Slicer can make them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,14 +39,9 @@ class Edit:
             is_own = ~record.has_image & (np.arange(record.shape[1]) == self.frame)
         return is_own & (record["slice"] == self.slice)
 
-
-def held_frames(edits: Iterable[Edit], record: Record) -> dict[str, int]:
-    """Return the key frames that were edited as such, by their names in `KeyFrames`."""
-    held: dict[str, int] = {}
-    for edit in edits:
-        for frame in np.nonzero(edit.cells(record))[1][:1].tolist() if edit.keys else ():
-            held = {name: other for name, other in held.items() if other != frame} | dict.fromkeys(edit.keys, frame)
-    return held
+    def pins(self, record: Record) -> dict[str, int]:
+        """Return the frame that shows its image, under each of its `keys`."""
+        return {key: frame for frame in np.nonzero(self.cells(record))[1][:1].tolist() for key in self.keys}
 
 
 def without_erased_holes(drawn: np.ndarray, before: np.ndarray) -> np.ndarray:

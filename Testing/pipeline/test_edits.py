@@ -9,6 +9,7 @@ from scipy import ndimage
 from PhaseFlowCore.anatomy.segmentation import HeartSegmenter
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
+from PhaseFlowCore.methods.spatial.network import SpatialFlow
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.pipeline.engine import Cache
 from PhaseFlowCore.pipeline.inputs import Inputs
@@ -62,6 +63,22 @@ def test_an_edit_is_kept_sets_the_volume_and_spreads_to_nearby_frames_of_its_sli
     assert (summary["labels_source"], summary["sources"]["ef_percent"]) == ("user", "measured")
     assert result.fingerprint != measured.fingerprint
     assert not np.allclose(result.strain.radial[es, 0], measured.strain.radial[es, 0])
+
+
+def test_an_edit_tracks_only_the_frames_that_it_changed_and_equals_a_cold_run(engine, cine, run, measured, monkeypatch):
+    def expect(flow, scene, *others):
+        tracked.append(len(scene))
+        return own(flow, scene, *others)
+
+    es, own, tracked = measured.summary["es_frame"], SpatialFlow.expect, []
+    edit = Edit(SLICE, es, grown(measured.labels[:, :, SLICE, es], LV, MYOCARDIUM, 3), "input")
+    run("measure")
+    monkeypatch.setattr(SpatialFlow, "expect", expect)
+    warm, slices = run("measure", edit), sum(tracked)
+    cold = engine.run("measure", Inputs(cine, edits=(edit,)), Options())
+    assert (sum(tracked) - slices) / slices == (cine.frame_count - 1) / 3
+    assert np.array_equal(warm.labels, cold.labels)
+    assert warm.displacement.vectors == pytest.approx(cold.displacement.vectors, abs=0.05)
 
 
 def test_frames_that_were_edited_as_ed_and_es_stay_so_unless_others_are_asked_for(run, measured):

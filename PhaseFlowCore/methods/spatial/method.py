@@ -31,6 +31,7 @@ from PhaseFlowCore.model.device import in_batches
 from PhaseFlowCore.model.weights import load_weights
 from PhaseFlowCore.networks.rectified_flow import follow, velocity_towards
 from PhaseFlowCore.options import Region
+from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.study.labels import box_around, label_counts
 from PhaseFlowCore.study.layout import Window, apply_window, window_within
 from PhaseFlowCore.study.study import Study
@@ -62,7 +63,8 @@ class SpatialMethod(Method):
         """Load the network and the priors of a model folder."""
         config = folder.config
         assert isinstance(config, SpatialConfig)
-        flow = load_weights(SpatialFlow(config.spatial), folder.file("motion")).to(device)
+        flow = load_weights(SpatialFlow(config.spatial), folder.file("motion"))
+        flow = flow.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return cls(flow, PooledPriors.load(folder), config.ef_control)
 
     def predictor(self, stack: LabelledStack, wall: Wall) -> "SpatialPredictor":
@@ -79,7 +81,8 @@ class SpatialPredictor(Predictor):
         self._view = view = HeartView.of(anatomy, flow.size)
         self._window = window_within(stack.planes, anatomy.grid, view.grid)
         self._box = anatomy.grid.covering(view.grid)
-        self._source = self._seen(stack.planes[..., *self._box], anatomy.labels, self._window).to(self.device)
+        planes, labels = stack.planes[..., *self._box], anatomy.labels[:, *self._box]
+        self._source = self._seen(planes, labels, self._window).to(self.device)
         self._ends = ends_of(len(view.slices), 1, self.device)
         self._gate = flow.gate(scene(self._source), self._ends)
         coarse = view.grid.resized((flow.size // FIELD_STRIDE,) * 2)
@@ -93,6 +96,8 @@ class SpatialPredictor(Predictor):
         self.grid = replace(self.grid, plane=upright.window(*box_around(reach > 0, 1)))
         self.has_long_axis_prior = flow.has_long_axis_prior and bool(anatomy.is_covered)
         self._twist = Twist(stack, wall, self.grid, self.device) if self.has_long_axis_prior else None
+        # By frame: a hash of what the network last saw of it, and its velocity. An edit changes only a few frames.
+        self._last_tracked: dict[int, tuple[str, Tensor]] = {}
 
     def predict(self, plan: BeatPlan, count: int) -> Motion:
         """Close the heart from the stack's phase to ES and, if that phase is not ED, open it to ED."""
@@ -127,7 +132,6 @@ class SpatialPredictor(Predictor):
             return self._tracked(study, frames[part], ratios)
 
         velocities, seen = in_chunks(tracked, len(frames)), emptied[frames]
-        velocities.vectors[np.flatnonzero(frames == ed)] = 0
         if len(frames) < study.frame_count:
             vectors, times = velocities.vectors.flatten(1), (study.times - study.times[ed]) % 1
             if seen.max() > _LEAST_STROKE_SEEN * emptied.max():
@@ -154,7 +158,7 @@ class SpatialPredictor(Predictor):
 
     def expect(self, lv_ratio: float, rv_ratio: float) -> Expectation:
         """Return the flow's expectation of a frame, given only each cavity's size there over its size here."""
-        conditions = self._source.new_tensor(self._view.conditions(lv_ratio, rv_ratio))
+        conditions = few(self._view.conditions(lv_ratio, rv_ratio), self._source)
         return self._flow.expect(scene(self._source), conditions, self._ends, self._gate)
 
     def likeliest(self, expected: Expectation) -> Field:
@@ -236,22 +240,33 @@ class SpatialPredictor(Predictor):
             ends, gate = ends_of(slices, count, known.device), self._gate.repeat(count, 1, 1, 1)
             return self._flow.expect(scenes, conditions.flatten(0, 1), ends, gate).field.unflatten(0, known.shape)
 
-        views, has_image = [], study.record.has_image
-        for frame in frames:
+        has_image, changed = study.record.has_image, {}
+        is_pair = bool(has_image.any(0).sum() == 2)
+        for frame in frames[frames != study.keys.ed].tolist():
             planes, window = study.planes(frame, self._box), self._window
-            if has_image.any(0).sum() == 2:  # two stacks may have been scaled apart
+            if is_pair:  # two stacks may have been scaled apart
                 window = window_within(planes, study.layout.grid.window(*self._box), self._view.grid)
-            views.append(self._seen(planes, study.labels[:, frame], window))
-        targets = torch.stack(views).to(self.device)
-        conditions = targets.new_tensor(np.array([self._view.conditions(*ratios[:, frame]) for frame in frames]))
-        known = targets.new_tensor(has_image[self._view.slices][:, frames].T.copy())
-        return self._placed(in_batches(velocities, _STACKS_AT_ONCE, targets, known, conditions, bfloat16=True))
+            labels = np.ascontiguousarray(study.labels[:, frame, *self._box])
+            key = fingerprint_of(planes.numpy().T, labels.T, has_image[:, frame], ratios[:, frame], window)
+            if frame not in self._last_tracked or self._last_tracked[frame][0] != key:
+                changed[frame] = key, self._seen(planes, labels, window)
+        if new := list(changed):
+            targets = torch.stack([view for _, view in changed.values()]).to(self.device)
+            conditions = targets.new_tensor(np.array([self._view.conditions(*ratios[:, frame]) for frame in new]))
+            known = targets.new_tensor(has_image[self._view.slices][:, new].T.copy())
+            found = self._placed(in_batches(velocities, _STACKS_AT_ONCE, targets, known, conditions, bfloat16=True))
+            self._last_tracked |= {
+                frame: (changed[frame][0], own) for frame, own in zip(new, found.vectors, strict=True)
+            }
+        still = self._source.new_zeros(self.grid.slices, 3, *self.grid.plane.shape)
+        vectors = [still if frame == study.keys.ed else self._last_tracked[frame][1] for frame in frames.tolist()]
+        return Field(torch.stack(vectors), self.grid, Unit.VOXELS, Kind.VELOCITY)
 
     def _seen(self, planes: Tensor, labels: np.ndarray, window: Window) -> Tensor:
-        """Return the (slices, 4, size, size) image and masks that the network sees. `planes` are cut to the box."""
+        """Return the (slices, 4, size, size) image and masks that the network sees. Both come cut to the box."""
         grid, view = self.stack.anatomy.grid.window(*self._box), self._view
         image = apply_window(planes[view.slices], window)
-        return resample(torch.cat([image, to_masks(labels[view.slices, *self._box])], 1), grid, view.grid)
+        return resample(torch.cat([image, to_masks(labels[view.slices])], 1), grid, view.grid)
 
     def _placed(self, vectors: Tensor) -> Field:
         on_network_grid = Field(vectors * self._to_voxels.view(3, 1, 1), self._network_grid, Unit.VOXELS, Kind.VELOCITY)

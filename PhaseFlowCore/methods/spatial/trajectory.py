@@ -11,7 +11,7 @@ from torch import Tensor
 from PhaseFlowCore.anatomy.anatomy import Anatomy, LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, StackGrid, joined
-from PhaseFlowCore.geometry.grids import blurred, ramp, resample
+from PhaseFlowCore.geometry.grids import blurred, few, ramp, resample
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.points import transformed
 from PhaseFlowCore.geometry.warper import Warper
@@ -51,10 +51,10 @@ class Trajectory:
         later = joined([half, half]).then(joined([quarter, half]))
         return cls(velocity, joined([quarter.scaled(0), quarter, half, later]).unfolded())
 
-    def at(self, amplitudes: np.ndarray | Tensor) -> Field:
+    def at(self, amplitudes: np.ndarray) -> Field:
         """Return the pull-backs for (t,) amplitudes from 0 to 1, or (t, slices, 1, rows, columns) regional ones."""
         keys = self.keys.vectors
-        places = torch.as_tensor(amplitudes, dtype=keys.dtype, device=keys.device) * (len(keys) - 1)
+        places = _beside(amplitudes, keys) * (len(keys) - 1)
         weights = (1 - (places[..., None] - torch.arange(len(keys), device=keys.device)).abs()).clamp_min(0)
         if places.ndim == 1:
             return self.keys.holding((weights @ keys.flatten(1)).unflatten(1, keys.shape[1:]))
@@ -62,7 +62,7 @@ class Trajectory:
 
     def velocities_at(self, amplitudes: np.ndarray) -> Field:
         """Return the velocities whose integrals `at` gives."""
-        scale = self.velocity.vectors.new_tensor(amplitudes)
+        scale = _beside(amplitudes, self.velocity.vectors)
         return self.velocity.scaled(scale.view(-1, 1, 1, 1, 1) if scale.ndim == 1 else scale)
 
     def pacing(self, warper: Warper) -> tuple[np.ndarray, np.ndarray]:
@@ -75,6 +75,10 @@ class Trajectory:
         inner = np.linspace(0, 1, len(sizes))[1:-1]
         bow = np.clip((reached - inner).sum() / (inner * (1 - inner)).sum(), -0.6, 0.6)
         return _AMPLITUDES + bow * _AMPLITUDES * (1 - _AMPLITUDES), _AMPLITUDES
+
+
+def _beside(amplitudes: np.ndarray, like: Tensor) -> Tensor:
+    return few(amplitudes, like) if amplitudes.ndim == 1 else like.new_tensor(amplitudes)
 
 
 def region_map(regions: Sequence[Region], wall: Wall, layout: Layout, grid: StackGrid) -> np.ndarray:
@@ -128,16 +132,16 @@ class Twist:
         # A pull-back turns against the tissue.
         turning = masks.new_tensor(-sense * np.stack([-y, x, 0 * x], 1))
         probe = turning * masks[:, 1:2]
-        self._probe = (probe / ((probe * turning).sum((1, 2, 3), keepdim=True) + 1)).to(device)
+        probe /= (probe * turning).sum((1, 2, 3), keepdim=True) + 1
         left = blurred(masks[:, 1:].sum(1, keepdim=True), 2.0)
-        self._turning = (turning * ramp(left, 0.03, 0.4)).to(device)
+        self._probe, self._turning = torch.stack([probe, turning * ramp(left, 0.03, 0.4)]).to(device)
         angles = np.radians(np.interp(anatomy.depth_mm / anatomy.length_mm, (0, 1), _ROTATIONS))
-        self._angles = self._turning.new_tensor(angles)
+        self._angles = few(angles, self._turning)
 
     def applied(self, velocities: Field, strokes: np.ndarray) -> Field:
         """Replace each slice's mean rotation by the prior's, for (t,) `strokes` as fractions of a normal one."""
         own = (velocities.vectors * self._probe).sum((2, 3, 4))
-        missing = own.new_tensor(strokes)[:, None] * self._angles - own
+        missing = few(strokes, own)[:, None] * self._angles - own
         return velocities.holding(
             velocities.vectors + missing[..., None, None, None] * self._turning * (velocities.vectors != 0)
         )
