@@ -71,16 +71,17 @@ def image_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def assemble(
-    voxels: np.ndarray, affine: np.ndarray, *, notices: Sequence[Notice] = (), synthetic: bool = False, **stated: Any
+    voxels: np.ndarray, affine: np.ndarray, *, synthetic: bool, interval_s: float | None = None, **stated: Any
 ) -> Stack | Cine:
     """Build a Stack from (x, y, z) `voxels` or a Cine from (x, y, z, t), with further fields from `stated`.
 
-    `affine` goes to RAS millimetres, and is corrected if its unit is plainly wrong.
+    `affine` goes to RAS millimetres, and is corrected if its unit is plainly wrong. Frames that are `interval_s`
+    apart are taken to span one cycle, if that is plausible.
     """
     if voxels.dtype.kind not in "iuf":
         raise InputError("it holds colour or complex values; export the grey magnitude image.")
     spacing = np.linalg.norm(affine[:3, :3], axis=0)[np.array(voxels.shape[:3]) > 1]
-    notices = list(notices)
+    notices = list(stated.pop("notices", ()))
     # Headers omit or mistake their unit, but no MRI has voxels a thousand times too small or too large.
     if spacing.size and spacing.max() < _PLAUSIBLE_SPACING_MM[0]:
         affine = np.diag([1000, 1000, 1000, 1]) @ affine
@@ -90,14 +91,10 @@ def assemble(
         affine = np.diag([0.001, 0.001, 0.001, 1]) @ affine
         scaled = "The voxel spacing is a thousand times too large, so it was scaled to millimetres."
         notices.append(Notice("spacing_unit", scaled))
+    if voxels.ndim == 4 and interval_s and (interval_s := plausible_interval_s(interval_s)):
+        stated |= {"frame_interval_s": interval_s, "heart_rate": heart_rate_of_cycle(interval_s * voxels.shape[3])}
     kind = Cine if voxels.ndim == 4 else Stack
     return kind(voxels, affine, notices=(*notices, *[ALREADY_SYNTHETIC] * synthetic), synthetic=synthetic, **stated)
-
-
-def even_timing(interval_s: float | None, frames: int) -> dict[str, Any]:
-    """Return the fields of a Cine whose frames are `interval_s` apart and span one cycle, if that is plausible."""
-    interval = interval_s and plausible_interval_s(interval_s)
-    return {"frame_interval_s": interval, "heart_rate": heart_rate_of_cycle(interval * frames)} if interval else {}
 
 
 def read_voxels(file: Any, dtype: np.dtype, shape: Sequence[int], as_type: type | None = None) -> np.ndarray:

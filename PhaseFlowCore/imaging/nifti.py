@@ -15,7 +15,6 @@ from PhaseFlowCore.imaging.assembly import (
     LPS_TO_RAS,
     assemble,
     decoding,
-    even_timing,
     has_mark,
     image_shape,
     read_voxels,
@@ -60,8 +59,8 @@ def read_nifti(path: Path) -> Stack | Cine:
             voxels += intercept
         affine, notices = _geometry(header, shape)
     sidecar = read_sidecar(path)
-    timing = even_timing(_frame_interval_s(header, sidecar), shape[3]) if len(shape) == 4 else {}
-    return assemble(voxels, affine, notices=notices, synthetic=has_mark(f"{text} {sidecar} {path.name}"), **timing)
+    synthetic, interval = has_mark(f"{text} {sidecar} {path.name}"), _frame_interval_s(header, sidecar)
+    return assemble(voxels, affine, notices=notices, synthetic=synthetic, interval_s=interval)
 
 
 def nifti_shape(path: Path) -> tuple[int, ...]:

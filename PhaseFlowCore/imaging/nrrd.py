@@ -16,7 +16,6 @@ from PhaseFlowCore.imaging.assembly import (
     LPS_TO_RAS,
     assemble,
     decoding,
-    even_timing,
     has_mark,
     image_shape,
     read_voxels,
@@ -42,7 +41,8 @@ def read_nrrd(path: Path) -> tuple[Stack | Cine, Header]:
     import nrrd  # Writing results never needs it.
 
     with decoding("NRRD"), path.open("rb") as file:
-        header = nrrd.read_header(file)
+        # pynrrd would drop what is not ASCII, even from the name of a detached data file.
+        header = nrrd.read_header(line.decode("utf-8-sig", "replace") for line in file)
         sizes = header["sizes"]
         kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * len(sizes))]
         for kind, size in zip(kinds, sizes, strict=True):
@@ -52,10 +52,13 @@ def read_nrrd(path: Path) -> tuple[Stack | Cine, Header]:
         spatial, affine = _geometry(header, kinds)
         others = [axis for axis in range(len(sizes)) if axis not in spatial]
         shape = image_shape([*[*sizes[spatial], 1][:3], *sizes[others]])
+        files = tuple(str(path.parent / header[key]) for key in ("data file", "datafile") if key in header)
+        if not all(Path(name).is_file() for name in files):
+            raise InputError("the data file that it names is missing; keep the two files together.")
         voxels = _read_data(header, file, path).transpose(*spatial, *others).reshape(shape)
     synthetic = any(has_mark(value) for value in header.values() if isinstance(value, str))
-    timing = even_timing(_frame_interval_s(header, max(others, key=sizes.item)), shape[3]) if len(shape) == 4 else {}
-    return assemble(voxels, affine, synthetic=synthetic, **timing), header
+    interval = _frame_interval_s(header, max(others, key=sizes.item)) if len(shape) == 4 else None
+    return assemble(voxels, affine, synthetic=synthetic, interval_s=interval, files=files), header
 
 
 def _read_data(header: Header, file: IO[bytes], path: Path) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -34,8 +33,9 @@ def read_stack(
     Raises InputError with the file, the cause and what to do.
     """
     wanted = "" if series is None else str(series).strip()
-    with naming(Path(path) if isinstance(path, str | PathLike) else "these files"):
-        image = _read(Path(path), wanted) if isinstance(path, str | PathLike) else _read_dicom(path, wanted)
+    paths = [Path(path)] if isinstance(path, str | PathLike) else list(map(Path, path))
+    with naming(paths[0] if (is_one := isinstance(path, str | PathLike)) else "these files"):
+        image = _read(paths[0], wanted) if is_one else _read_dicom(paths, wanted)
         # fmin and fmax ignore NaNs.
         if not np.fmin.reduce(image.voxels, axis=None) < np.fmax.reduce(image.voxels, axis=None):
             raise InputError("the image is blank, with the same value in every voxel; export it again.")
@@ -44,17 +44,8 @@ def read_stack(
     if np.allclose(image.spacing, 1) and min(image.voxels.shape[:3]) < _FEWEST_MILLIMETRE_SLICES:
         lost = "The voxel spacing is exactly 1 x 1 x 1 mm, so it was probably lost on saving and the sizes are wrong."
         image = image.with_notices(Notice("spacing_lost", lost))
-    return replace(image, files=_files_of(path, image))
-
-
-def _files_of(path: Any, image: Stack | Cine) -> tuple[str, ...]:
-    named = [Path(path)] if isinstance(path, str | PathLike) else list(map(Path, path))
-    files = [file for file in named if not file.is_dir()]
-    if image.dicom_source:
-        files += image.dicom_source.files
-    else:
-        files += [file for folder in named if folder.is_dir() for file in folder.glob("*.[nN][iI][iI]*")]
-    return tuple(dict.fromkeys(str(file.absolute()) for file in files))
+    files = [*(file for file in paths if not file.is_dir()), *map(Path, image.files)]
+    return replace(image, files=tuple(dict.fromkeys(str(file.absolute()) for file in files)))
 
 
 def _read(path: Path, series: str) -> Stack | Cine:
@@ -75,33 +66,27 @@ def _read(path: Path, series: str) -> Stack | Cine:
     else:
         return _read_dicom([path], series)
     # These formats state no heart rate, so it was derived from the span of the frames.
-    if (
-        isinstance(image, Cine)
-        and image.frame_interval_s
-        and holds_several_beats(np.moveaxis(image.voxels, image.slice_axis, 2))
-    ):
+    is_timed = isinstance(image, Cine) and image.frame_interval_s
+    if is_timed and holds_several_beats(np.moveaxis(image.voxels, image.slice_axis, 2)):
         return replace(image, heart_rate=None).with_notices(SEVERAL_BEATS)
     return image
 
 
-def _read_dicom(names: Sequence[str | PathLike[str]], series: str) -> Stack | Cine:
+def _read_dicom(paths: list[Path], series: str) -> Stack | Cine:
     # pydicom is slow to import.
     from PhaseFlowCore.imaging.dicom.converted import read_converted
     from PhaseFlowCore.imaging.dicom.planes import NoDicomError, is_macos_metadata
     from PhaseFlowCore.imaging.dicom.reading import read_dicom
 
-    paths = [Path(name) for name in names]
     try:
         return read_dicom(paths, series)
     except NoDicomError:
         with decoding("readable"):
             files = [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
-        files = [
-            file for file in files if file.name.lower().endswith(NIFTI_SUFFIXES) and not is_macos_metadata(file.name)
-        ]
+        files = [one for one in files if one.name.lower().endswith(NIFTI_SUFFIXES) and not is_macos_metadata(one.name)]
         if len(files) < 2:
             raise
-    return read_converted(files, series)
+    return replace(read_converted(files, series), files=tuple(map(str, files)))
 
 
 def check_present(path: Path) -> None:

@@ -47,7 +47,7 @@ _MOST_RIPPLE, _FEWEST_RIPPLE_PIXELS = 0.15, 48
 _CHEST_MM = (321, 420)
 _THINNEST_SLICES_MM = 20
 
-# A logistic regression on `phase_features`, and its bias. Testing/benchmarks/checks.py fits it.
+# The log odds of systole from `phase_features`, with a bias. Testing/benchmarks/checks.py fits it.
 _SYSTOLE_WEIGHTS = np.array([7.59, 4.7, -3.9, -19.77, -5.2, 48.53])
 _MOST_AT_ED, _LEAST_AT_ES = 1.7, -2.5
 _LATERAL_RAYS = slice(8, 17)
@@ -290,7 +290,7 @@ def ed_notices(heart: HeartCrop, *, takes_phase: bool) -> list[Notice]:
     """Warn of a stack that is taken for ED and looks systolic. `takes_phase` says that --phase could be given."""
     advice = "give its --phase, such as --phase es" if takes_phase else "give the ED stack"
     sentence = f"The image is probably far from end-diastole (a thick wall for its cavity); {advice}."
-    return [Notice("not_end_diastole", sentence)] if systole_log_odds(heart) > _MOST_AT_ED else []
+    return [Notice("not_end_diastole", sentence)] if phase_features(heart) @ _SYSTOLE_WEIGHTS > _MOST_AT_ED else []
 
 
 def es_notices(heart: HeartCrop) -> list[Notice]:
@@ -299,12 +299,7 @@ def es_notices(heart: HeartCrop) -> list[Notice]:
         "The image looks like end-diastole (a thin wall for its cavity), which would make the predicted ED far too "
         "large; unless this heart is very weak, leave out --phase."
     )
-    return [Notice("not_end_systole", sentence)] if systole_log_odds(heart) < _LEAST_AT_ES else []
-
-
-def systole_log_odds(heart: HeartCrop) -> float:
-    """Return the log odds that the stack is of systole."""
-    return float(phase_features(heart) @ _SYSTOLE_WEIGHTS)
+    return [Notice("not_end_systole", sentence)] if phase_features(heart) @ _SYSTOLE_WEIGHTS < _LEAST_AT_ES else []
 
 
 def phase_features(heart: HeartCrop) -> np.ndarray:

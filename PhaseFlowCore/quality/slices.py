@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
@@ -56,8 +57,7 @@ def sequence_notices(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: np
     numbers, cavity = layout.numbers[shown], anatomy.areas[LV, shown]
     if len(numbers) < 2 or len(numbers) > _MOST_SLICES:
         return []
-    alike = _likeness(outlines := _outlines(planes, anatomy)[shown], outlines)
-    alike = np.maximum(alike, alike.T)
+    alike = _likeness(outlines := _outlines(planes, anatomy)[shown])
     if len(cavity) > 4 and cavity.all() and alike[0, -1] > _ONE_PLACE and np.median(alike[0]) > _ONE_PLACE - 0.1:
         raise InputError(
             "Its slices all show one place, as the phases or copies of one slice do; save it as x, y, slice, time."
@@ -78,9 +78,7 @@ def sequence_notices(planes: Tensor, anatomy: Anatomy, layout: Layout, shown: np
         return [Notice("slice_twice", sentence, repeated)]
     # A slice from another breath-hold is unlike its true neighbours only until each is centred on its own LV.
     if order is not None:
-        centred = _centred(outlines, anatomy, shown)
-        realigned = _likeness(centred, centred)
-        order = _better_order(np.max([alike, realigned, realigned.T], 0), anatomy.gap_mm)
+        order = _better_order(np.maximum(alike, _likeness(_centred(outlines, anatomy, shown))), anatomy.gap_mm)
     if order is not None:
         better = ", ".join(map(str, layout.in_file_order(numbers[order])))
         sentence = (
@@ -123,16 +121,13 @@ def _box(anatomy: Anatomy) -> tuple[slice, slice]:
     return anatomy.grid.covering(Grid.square(pose.centre, _RADII_ACROSS * pose.radius_mm / _PIXELS, _PIXELS))
 
 
-def _likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _likeness(outlines: np.ndarray) -> np.ndarray:
     """Return the correlation of each two slices' `_outlines` at the best small shift. It is 0 for a constant slice."""
-
-    def shifted(images: np.ndarray, down: int, across: int) -> np.ndarray:
-        size = _PIXELS - 2 * _MOST_SHIFT
-        vectors = images[:, down : down + size, across : across + size].reshape(len(images), -1)
-        return vectors / (np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None] + 1e-6)
-
-    still = shifted(first, _MOST_SHIFT, _MOST_SHIFT)
-    return np.max([still @ shifted(second, *shift).T for shift in product(range(2 * _MOST_SHIFT + 1), repeat=2)], 0)
+    windows = sliding_window_view(outlines, (_PIXELS - 2 * _MOST_SHIFT,) * 2, axis=(1, 2))
+    vectors = windows.reshape(len(outlines), (2 * _MOST_SHIFT + 1) ** 2, -1).swapaxes(0, 1)
+    vectors /= np.sqrt(np.einsum("sij,sij->si", vectors, vectors))[..., None] + 1e-6
+    alike = (vectors @ vectors[len(vectors) // 2].T).max(0)
+    return np.maximum(alike, alike.T)
 
 
 def _twins(alike: np.ndarray, order: np.ndarray | None) -> list[tuple[int, int]]:

@@ -43,6 +43,16 @@ def test_encodings_byte_order_and_a_detached_header(save, name, encoding):
     assert_image(read_stack(save(STACK.astype(">i2"), {"encoding": encoding}, name)), STACK, AFFINE)
 
 
+@pytest.mark.parametrize(("start", "line_end"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_detached_header_may_name_its_data_file_in_any_language(save, start, line_end):
+    header = save(STACK, {"encoding": "raw"}, "a.nhdr")
+    data = header.with_suffix(".raw").rename(header.with_name("Jürgen 心脏.raw"))
+    assert_refused(header, "data file that it names is missing")
+    header.write_text(start + header.read_text().replace("a.raw", data.name), "utf-8", newline=line_end)
+    assert_image(image := read_stack(header), STACK, AFFINE)
+    assert image.files == (str(header), str(data))
+
+
 @pytest.mark.parametrize("axis", [0, 3])
 @pytest.mark.parametrize(
     ("values", "unit", "rate"),

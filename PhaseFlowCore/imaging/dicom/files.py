@@ -210,7 +210,9 @@ class Header:
         return next(iter(self.numbers(*keywords).tolist()), None)
 
     def _private(self, vendor: str, creator: str, group: int, offset: int) -> Any:
-        dataset = self.datasets[-1]
+        dataset, present = self._tags[-1]
+        if all(tag >> 16 != group for tag in present):  # pydicom is slow to find that out.
+            return None
         try:
             return dataset.get_private_item(group, offset, creator).value
         except KeyError:  # Where an anonymiser removed its creator, the usual block is tried.

@@ -96,7 +96,8 @@ def image_of(table: Table, notices: Iterable[Notice], source: DicomSource | None
     if shape[3] == 1:
         voxels, acquired, triggers = voxels[..., 0], acquired[:, 0], triggers[:, 0]
     if source:
-        stated |= {"dicom_source": source, "height_cm": source.height_cm, "weight_kg": source.weight_kg}
+        stated |= {"dicom_source": source, "files": tuple(map(str, source.files))}
+        stated |= {"height_cm": source.height_cm, "weight_kg": source.weight_kg}
     is_synthetic = any(plane.is_synthetic for row in rows for plane in row.planes)
     image = assemble(voxels, LPS_TO_RAS @ affine, notices=notices, synthetic=is_synthetic, **stated)
     if image.slice_axis != 2:

@@ -91,7 +91,7 @@ class Timed:
     cycle: float | None
     """The R-R interval, as stated."""
     step: float
-    """The interval of the grid on which its times lie, or NaN for a single image."""
+    """The interval of the grid on which its times lie, or NaN if they show none, as a single image does."""
     is_thinned: bool = False
     """Its header shows that it has lost all but every n-th image, so its step misleads."""
     is_whole: bool = False
@@ -175,6 +175,7 @@ def _places(one: Timed, references: list[Timed], is_fixed: bool) -> np.ndarray:
     steps, cycles = np.array([(other.step, other.cycle) for other in references], float).T
     expected = np.median(steps * (one.cycle / cycles if one.cycle and cycles.min() > 0 and not is_fixed else 1))
     stated = one.planes[0].stated_phases
+    # This many of its own phases fall in one frame.
     finer = stated / count if stated >= len(one.times) and references[0].planes[0].stated_phases == count else 1
     step = one.step / max(np.rint(one.step * finer / expected), 1)  # Only every n-th image may be left.
     error, frames = abs(step * finer / expected - 1), (one.times - one.times[0]) / step
