@@ -4,8 +4,8 @@ A GPU takes every voxel at once. A CPU takes only those that move, as many at a 
 those that stay in their slice the look at the next one.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -165,10 +165,10 @@ class FineStack:
         fine_heart = [slice(_FINER * part.start, _FINER * (part.stop - 1) + 1) for part in heart]
 
         # The slices lie one below another, so that one 2D look-up reaches any of them.
-        self._images = _finer(torch.cat([self.image[:1], self.image, self.image[-1:], self.image[-1:]]), lanczos)
+        self._images = _finer(torch.cat([self.image[:1], self.image, self.image[-1:], self.image[-1:]]))
         self._bulges = torch.zeros_like(self._images)
         before, after = self.image[:-1, *heart], self.image[1:, *heart]
-        self._bulges[1:slices, *fine_heart] = _finer(4 * halfway(before, after) - 2 * (before + after), lanczos)
+        self._bulges[1:slices, *fine_heart] = _finer(4 * halfway(before, after) - 2 * (before + after))
 
         # For each slice and the next, from the one beyond the first: the distances in both.
         self._corner = heart[0].start, heart[1].start
@@ -254,9 +254,15 @@ def _looked_up(planes: Tensor, points: Tensor) -> Tensor:
     return found.transpose(0, 1).reshape(*planes.shape[:-3], *points.shape[1:])
 
 
-def _finer(values: Tensor, kernel: Callable[[Tensor, int], Tensor]) -> Tensor:
-    down, across = (kernel(steps(_FINER * (count - 1) + 1, values) / _FINER, count) for count in values.shape[-2:])
+def _finer(values: Tensor) -> Tensor:
+    down, across = (_upsampling(count, values.device) for count in values.shape[-2:])
     return down @ (values @ across.T)
+
+
+@lru_cache(maxsize=16)
+def _upsampling(count: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):  # training may meet it in the cache later
+        return lanczos(torch.arange(_FINER * (count - 1) + 1, dtype=torch.float64, device=device) / _FINER, count)
 
 
 def _around(labels: np.ndarray) -> list[slice]:

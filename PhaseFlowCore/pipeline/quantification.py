@@ -57,8 +57,9 @@ def quantify(
     # A peak that is called measured is taken among the measured frames alone.
     is_measured = np.array(beat.record.frame_sources) == "measured"
     peak_frames = is_measured | ~is_measured[[keys.ed, keys.es]].all()
-    at_keys = beat.labels[:, keys.ed].T, beat.labels[:, keys.es].T
-    segments, strain = measure_segments(at_keys, layout.affine, wall, displacement, keys.es, after_ed, peak_frames)
+    at_keys = beat.labels[:, keys.ed, *beat.box].T, beat.labels[:, keys.es, *beat.box].T
+    affine = layout.affine_of(layout.grid.window(*beat.box))
+    segments, strain = measure_segments(at_keys, affine, wall, displacement, keys.es, after_ed, peak_frames)
     if job == "measure":
         segments = segments.compared_with(analysis.model.calibration.normal)
 

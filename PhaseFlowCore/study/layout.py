@@ -120,12 +120,11 @@ def to_planes(slices: np.ndarray) -> Tensor:
 def finite(voxels: np.ndarray) -> np.ndarray:
     """Return a float32 copy in which NaNs and infinities take the value of the nearest finite voxel."""
     values = voxels.astype(np.float32, order="C")
-    missing = ~np.isfinite(values)
+    if voxels.dtype.kind != "f" or not (missing := ~np.isfinite(values)).any():
+        return values
     if missing.all():
         raise NoHeartError("The image holds no finite value; export it again.")
-    if missing.any():
-        values = values[tuple(ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True))]
-    return values
+    return values[tuple(ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True))]
 
 
 def intensity_window(values: np.ndarray) -> Window:

@@ -89,10 +89,8 @@ def warm_seconds(roots, arrays, arguments):
     times = [defaultdict(list) for _ in roots]
     with ExitStack() as running:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        workers = [
-            running.enter_context(subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(root)}, **pipes))
-            for root in roots
-        ]
+        paths = [{"PYTHONPATH": os.pathsep.join([str(root), *sys.path])} for root in roots]
+        workers = [running.enter_context(subprocess.Popen(command, env=os.environ | path, **pipes)) for path in paths]
         for calls, repeats in ((OF_A_STACK, 3 * arguments.repeats), (OF_A_CINE, arguments.repeats)):
             for number in range(repeats + 1):
                 for name, (_, target) in calls.items():
@@ -141,6 +139,9 @@ class Commands:
         write_nifti(path := self.folder / f"{name}.nii.gz", voxels, affine, synthetic=False)
         return path
 
+    def cases(self, stack):
+        return [self.file(f"ed{n}", stack.voxels + n, stack.affine) for n in range(CASES)]
+
     def start(self, *arguments, output="out"):
         shutil.rmtree(self.folder / output, ignore_errors=True)
         return started("-m", "PhaseFlowCore", *arguments, "-o", self.folder / output, "--device", "cpu")
@@ -174,7 +175,8 @@ def print_warm_calls(device, seconds, released=None):
         verdict(f"Seconds of a generated beat on {torch.cuda.get_device_name()}", seconds["generated"], GPU_TARGET_S)
 
 
-def print_commands(commands, files, warm, repeats):
+def print_commands(commands, stack, warm, repeats):
+    files = commands.cases(stack)
     one = "synthesize", files[0]
     runs = [(finished(started("-c", "import torch")), commands.run(*one)) for _ in range(repeats)]
     (importing, _), (cold, peak) = np.median(runs, 0)
@@ -186,7 +188,8 @@ def print_commands(commands, files, warm, repeats):
     verdict("Peak GB of synthesize", peak, 1.5)
 
 
-def print_memory(commands, files, stack, beat):
+def print_memory(commands, stack, beat):
+    files = commands.cases(stack)
     one = "synthesize", files[0]
     peak = commands.run(*one)[1]
     cine, large = commands.file("cine", beat.cine, stack.affine), finer(stack)
@@ -221,11 +224,10 @@ def main(folder, arguments):
     seconds = warm_seconds(roots, arrays, arguments)
     print_warm_calls(device, *seconds)
     print_stages(stack, device, folder if is_whole else None)
-    files = [commands.file(f"ed{n}", stack.voxels + n, stack.affine) for n in range(CASES)]
     if is_whole and not arguments.cpu_time:
-        print_commands(commands, files, seconds[0]["generated"], arguments.repeats)
+        print_commands(commands, stack, seconds[0]["generated"], arguments.repeats)
     if arguments.memory:
-        print_memory(commands, files, stack, beat)
+        print_memory(commands, stack, beat)
 
 
 if __name__ == "__main__":

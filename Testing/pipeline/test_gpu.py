@@ -11,7 +11,7 @@ import torch
 from PhaseFlowCore import InputError
 from PhaseFlowCore.cli import check_gpu
 from PhaseFlowCore.cli.main import main
-from PhaseFlowCore.geometry import grids
+from PhaseFlowCore.geometry import grids, warper
 from PhaseFlowCore.model import device as device_module
 from PhaseFlowCore.model.device import choose_device, in_batches
 from PhaseFlowCore.options import Options
@@ -29,8 +29,8 @@ RELEASED_WEIGHTS = Path(__file__).parents[1] / "released" / "0.1" / "weights"
 def gpu():
     with pretended_gpu() as gpu:
         yield gpu
-    grids._gaussian.cache_clear()
-    grids.slope.cache_clear()
+    for kept in (grids._gaussian, grids.slope, warper._upsampling):
+        kept.cache_clear()
 
 
 def assert_same_beat(ours, theirs):
