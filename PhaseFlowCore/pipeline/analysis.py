@@ -116,7 +116,11 @@ def expected_plan(model: Model, stack: LabelledStack) -> BeatPlan:
 
 def emptying_of(model: Model, stack: LabelledStack, heart_rate: float | None) -> Emptying:
     """Return how the priors expect this heart to empty."""
-    return lambda *seen: model.method.priors.emptying(*seen, heart_rate, expected_plan(model, stack).lv_ef)
+
+    def emptying(seen_at: np.ndarray, emptied: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return model.method.priors.emptying(seen_at, emptied, times, heart_rate, expected_plan(model, stack).lv_ef)
+
+    return emptying
 
 
 def segment(study: Study, model: Model, masks: FittedMasks | None, progress: Progress) -> Segmented:

@@ -103,8 +103,10 @@ class Animation:
         return beat
 
     def _painter(self, motion: Motion) -> Painter | None:
-        flow = self.analysis.model.appearance if self.appearance == "generated" else None
-        return flow and Painter(flow, self.analysis.stack, motion, self.options.seed, self.progress)
+        flow, is_wanted = self.analysis.model.appearance, self.appearance == "generated"
+        return (
+            Painter(flow, self.analysis.stack, motion, self.options.seed, self.progress) if flow and is_wanted else None
+        )
 
     def _spare_table(self, count: int) -> np.ndarray | None:
         """Return the input cine's own images as a table of the study, if a result of `count` frames fits in them."""

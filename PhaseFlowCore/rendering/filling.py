@@ -55,6 +55,8 @@ class Bridges:
         steps = np.abs(np.diff(motion.emptied, append=motion.emptied[0])) + _TIME_WEIGHT / study.frame_count
         self._travelled = np.concatenate([[0], np.tile(steps, 2).cumsum()])
         self._inside = tapered(self._grid.shape, _EDGE_PIXELS).to(device)  # so that the box leaves no seam
+        # The last four that `_missed` gave. Adjacent slices with the same gap have the same two guides at both ends.
+        self._lent: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
 
     def across(self, index: int, start: int, end: int) -> Bridge:
         """Return the bridge between two images of a slice. `end` may lie in the next cycle."""
@@ -96,12 +98,18 @@ class Bridges:
         pulls = self._pulls(index, source, frames, strength)
         borrowed, shading = torch.zeros_like(pulls), torch.zeros_like(pulls[:, :1])
         for guide, weight in guides.items():
-            theirs, real = self._pulls(guide, source, frames, strength), self._images(guide, frames)
-            image = self._images(guide, [source]).expand_as(real)
-            missed = self._mismatch(real, warp(image, theirs), 0.0, _GUIDE_LEVELS)
-            borrowed += weight * missed
-            shading += weight * blurred(real - warp(image, compose(missed, theirs)), _SHADING_PIXELS)
+            if (key := (guide, source, *frames.tolist())) not in self._lent:
+                self._lent = dict(list(self._lent.items())[-3:]) | {key: self._missed(guide, source, frames, strength)}
+            borrowed += weight * self._lent[key][0]
+            shading += weight * self._lent[key][1]
         return compose(borrowed, pulls) if guides else pulls, _SHADING * shading * self._inside
+
+    def _missed(self, guide: int, source: int, frames: np.ndarray, strength: float) -> tuple[Tensor, Tensor]:
+        """Return the motion and the change of brightness that the beat's motion misses in a whole slice."""
+        pulls, real = self._pulls(guide, source, frames, strength), self._images(guide, frames)
+        image = self._images(guide, [source]).expand_as(real)
+        missed = self._mismatch(real, warp(image, pulls), 0.0, _GUIDE_LEVELS)
+        return missed, blurred(real - warp(image, compose(missed, pulls)), _SHADING_PIXELS)
 
     def _pulls(self, index: int, source: int, frames: np.ndarray, strength: float) -> Tensor:
         vectors = self._velocities.vectors[:, index, :2]
