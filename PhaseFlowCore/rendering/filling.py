@@ -28,8 +28,8 @@ _SHORT_GAP, _LONG_GAP = 0.15, 0.3
 _BESIDE_ENDS, _BESIDE_NEIGHBOURS = 0.85, 0.6
 _SHADING, _SHADING_PIXELS = 0.7, 2.0
 _STIFFNESS_PIXELS, _EDGE_PIXELS = 2.3, 6
-# Every frame of a neighbouring slice is matched, so most of that is done on pixels twice as large.
-_GUIDE_LEVELS = (2, 9), (1, 3)
+# Every frame of a neighbouring slice is matched, so the first rounds are run on pixels twice as large.
+_GUIDE_LEVELS = (2, 8), (1, 6)
 _LOST_SLICE_MARGIN_PIXELS = 20
 _PIXELS_AT_ONCE = 1_000_000
 
