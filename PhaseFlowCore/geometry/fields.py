@@ -69,17 +69,14 @@ def integrate(velocity: Tensor, steps: int, ends: Tensor | None = None) -> Tenso
 
 
 def _integrate_moving(velocity: Tensor, steps: int) -> Tensor:
-    """Return what `integrate` does, for (t, slices, 3, rows, columns), in under half of the time on a CPU.
+    """Return what `integrate` does, for (t, slices, 3, rows, columns), in about half of the time on a CPU.
 
     Only the points that move are followed. The slices lie one below another, since a look-up in 3D costs four in 2D.
     """
     frames, slices, _, rows, columns = velocity.shape
     table = (velocity / 2**steps).transpose(1, 2).reshape(frames, 3, slices * rows, columns).contiguous()
     reach = table.abs().amax(0).view(3, -1).numpy()
-    # Those that leave their slice come first, and they alone look at the next one.
-    leaving = np.flatnonzero(reach[2])
-    moving = np.concatenate([leaving, np.flatnonzero((reach[2] == 0) & reach.any(0))])
-    if not moving.size:
+    if not (moving := np.flatnonzero(reach.any(0))).size:
         return velocity.clone()
     own = torch.from_numpy(np.array(np.unravel_index(moving, (slices, rows, columns))[::-1], np.float32))
     index = torch.from_numpy(moving).expand(frames, 3, -1)
@@ -93,10 +90,10 @@ def _integrate_moving(velocity: Tensor, steps: int) -> Tensor:
         before = z.clamp_(0, slices - 1).floor()
         y = y.clamp_(0, rows - 1).add_(before, alpha=rows).mul_(row)
         points = torch.stack([x.mul_(2 / max(columns - 1, 1)), y], -1).sub_(1)
-        onward, part = looked_up(points), np.s_[: len(leaving)]
-        if leaving.size:
-            points[:, part, 1] += rows * row
-            onward[..., part].lerp_(looked_up(points[:, part]), z.sub_(before)[:, None, part])
+        onward = looked_up(points)
+        if reach[2].any():
+            points[..., 1] += rows * row
+            onward.lerp_(looked_up(points), z.sub_(before)[:, None])
         table.flatten(2).scatter_(2, index, displacement.add_(onward))
     return table.unflatten(2, (slices, rows)).transpose(1, 2).contiguous()
 

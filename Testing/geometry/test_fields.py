@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy import linalg, ndimage
 
-from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, joined
-from PhaseFlowCore.geometry.grids import Grid
+from PhaseFlowCore.geometry.fields import Field, Kind, StackGrid, Unit, ends_of, integrate, joined
+from PhaseFlowCore.geometry.grids import Grid, blurred
 
 GRID = StackGrid(Grid(np.zeros(2), np.diag([2.0, 1.5]), (28, 24)), 11, 8.0)
 INSIDE = np.s_[..., 3:-3, :, 8:-8, 8:-8]
@@ -95,3 +95,13 @@ def test_a_velocity_is_never_taken_for_a_displacement_nor_the_reverse():
         linear(MATRIX, Kind.VELOCITY).determinant()
     with pytest.raises(ValueError, match="VELOCITY, not PULL"):
         linear(MATRIX).integrated()
+
+
+@pytest.mark.parametrize("slices", [1, 4])
+def test_following_only_the_points_that_move_equals_the_plain_integration(slices):
+    vectors = 12 * blurred(torch.randn(3, slices, 3, 20, 23, generator=torch.Generator().manual_seed(0)), 2.0)
+    vectors[..., :6], vectors[:, :, 2, :9] = 0, 0
+    grid = StackGrid(Grid(np.zeros(2), np.eye(2), (20, 23)), slices, 8.0)
+    plain = integrate(vectors.flatten(0, 1), 5, ends_of(slices, 3, vectors.device))
+    found = Field(vectors, grid, Unit.VOXELS, Kind.VELOCITY).integrated().vectors
+    torch.testing.assert_close(found.flatten(0, 1), plain, atol=1e-3, rtol=0)
