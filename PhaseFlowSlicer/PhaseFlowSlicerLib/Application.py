@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ import qt
 import slicer
 
 from PhaseFlowSlicerLib.Failure import Failure
+
+_LOW_WINDOW = 900
+"""In pixels."""
 
 
 def scene() -> Any:
@@ -64,6 +68,7 @@ def openModule(name: str) -> Any:
 
 def editSegmentation(segmentation: Any, volume: Any) -> None:
     """Open Segment Editor on a segmentation and its image."""
+    _emptyEditor()
     # Set before it opens, or it would take the scene's first segmentation and show that one's image.
     _editor().setSegmentationNode(segmentation)
     _editor().setSourceVolumeNode(volume)
@@ -91,6 +96,13 @@ def clearEditorHistory(segmentation: Any) -> None:
 def takeOutOfEditor(segmentation: Any) -> None:
     """Before it is removed. Segment Editor would take the next one, and put that one's image into the views."""
     if (node := editorNode()) is not None and node.GetSegmentationNode() is segmentation:
+        _emptyEditor()
+
+
+def _emptyEditor() -> None:
+    """With its next segmentation it would put its last image into the views, and that may be another patient's."""
+    if (node := editorNode()) is not None:
+        node.SetAndObserveSourceVolumeNode(None)
         node.SetAndObserveSegmentationNode(None)
 
 
@@ -123,7 +135,8 @@ def windowSize() -> tuple[int, int]:
 def resizeWindow(size: tuple[int, int]) -> None:
     """Give the main window this width and height, as far as its layout now allows."""
     if (window := slicer.util.mainWindow()) is not None:
-        qt.QApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
+        for _level in range(4):  # a view's least width reaches the window through one nested layout at a time
+            qt.QApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
         window.resize(*size)
 
 
@@ -135,8 +148,21 @@ def makeDialog(widget: Any) -> None:
 
 
 def soon(callback: Callable[[], None]) -> None:
-    """Call back when the event loop next runs."""
-    qt.QTimer.singleShot(0, callback)
+    """Call back when the event loop next runs, unless Slicer is quitting by then."""
+    qt.QTimer.singleShot(0, lambda: isQuitting() or callback())
+
+
+def hide(widget: Any) -> None:
+    """Hide a widget that lies outside the panel. When Slicer quits, it has been destroyed with its parent already."""
+    with suppress(ValueError):
+        widget.hide()
+
+
+def foldDataProbe() -> None:
+    """Fold Slicer's Data Probe in a low window, where it takes a third of the panel's height."""
+    if (window := slicer.util.mainWindow()) is not None and window.height < _LOW_WINDOW:
+        for probe in slicer.util.findChildren(window, name="DataProbeCollapsibleWidget"):
+            probe.collapsed = True
 
 
 def showPlayBar(browser: Any) -> None:

@@ -106,6 +106,7 @@ class Logic(Subject, Engine):
     def goTo(self, result: Result, frame: int | None, sliceNumber: int | None = None) -> None:
         """Stop at a frame, or, for None, play. The red view goes to a slice, if one is given."""
         self._bringToView(result)
+        Application.showPlayBar(result.browser)  # any sequence that was loaded since has taken it
         result.browser.SetPlaybackActive(frame is None)
         if frame is not None:
             result.browser.SetSelectedItemNumber(frame)

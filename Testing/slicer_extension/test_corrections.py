@@ -178,3 +178,23 @@ def test_segment_editor_that_is_opened_by_itself_gets_a_draft_which_never_lies_o
     scenes.add_data(app, phantom().stack, "Next")
     assert scenes.is_grey_below_the_mark(app.view("Green").picture()) and not Nodes.isInScene(draft)
     assert not app.panel.banner.ui.doneButton.visible
+
+
+def test_segment_editor_never_turns_to_the_patient_whom_it_had_before(app):
+    scenes.choose(app, frames=2)
+    first = scenes.synthesize(app)
+    app.click("correctButton")
+    app.click("doneButton")
+    scenes.choose(app, name="Next", frames=2)
+    result = scenes.synthesize(app)
+    app.play_bar = first.browser
+    app.editor.logic.GetSegmentEditorNode().SetAndObserveSourceVolumeNode(first.proxy("cine"))
+    app.click("correctButton")
+    assert app.logic.result() == result and app.editor.segmentationNode() is result.node("draft")
+    assert scenes.shown_in(app) is result.proxy("cine") and app.play_bar is result.browser
+    app.click("doneButton")
+
+    slicer.util.selectModule("SegmentEditor")
+    app.editor.setSegmentationNode(first.proxy("segmentation"))  # opened by hand, it takes the scene's first
+    app.settle()
+    assert app.logic.result() == result and app.editor.segmentationNode() is result.node("draft")

@@ -112,6 +112,8 @@ def test_the_studys_long_axis_plays_in_step_with_the_slices_on_it_and_the_report
     lines, to_ras = SliceLines.linesIn(view), slicer.util.arrayFromVTKMatrix(view.GetXYToRAS())
     heights = [[result.sliceGrid().toNumber @ to_ras @ [*end, 0, 1] for end in line.ends] for line in lines]
     np.testing.assert_allclose(heights, np.repeat(np.arange(10), 2).reshape(10, 2), atol=1e-6)
+    crowded = SliceLines.numberedLines([line._replace(ends=0.6 * line.ends) for line in lines])
+    assert SliceLines.numberedLines(lines) == lines and [line.number for line in crowded] == [0, 2, 4, 6, 8]
     has_lv = (labelsAt(result, 3) == LV).any((0, 1))
     colours = [SliceLines.WITH_LV if has else SliceLines.WITHOUT_LV for has in has_lv]
     assert [line.colour for line in lines] == [*colours[:6], SliceLines.IN_RED_VIEW, *colours[7:]]

@@ -87,6 +87,10 @@ def test_quitting_stops_the_worker_though_the_banner_went_with_segment_editor(ap
     shiboken6.delete(unwrap(panel.banner._widget))
     panel.cleanup()
     assert stopped
+    shiboken6.delete(unwrap(panel.ui.statusLabel))  # its redraw is still waiting for the event loop
+    with monkeypatch.context() as unloaded:
+        unloaded.delattr(slicer.modules, "sequences")
+        app.qt.processEvents()
 
 
 def test_what_was_chosen_for_one_heart_is_not_used_on_the_next(app):

@@ -33,8 +33,12 @@ def test_the_modules_self_test_passes(app):
 
 def test_one_click_gives_a_playing_heart_with_its_measurements(app):
     volume = scenes.choose(app)
-    assert not app.ui.resultSection.visible
+    assert not (app.ui.resultSection.visible or app.ui.efSlider.visible), "nothing has been predicted"
+    app.ui.predictEfCheckBox.checked = False
+    assert app.ui.efSlider.visible and app.logic.choices().ef == app.ui.efSlider.value
+    app.ui.predictEfCheckBox.checked = True
     result, ui = scenes.synthesize(app), app.ui
+    assert ui.efSlider.visible
     summary, browser = result.summary, result.browser
 
     assert browser.GetPlaybackActive() and browser.GetPlaybackLooped() and app.play_bar is browser

@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PhaseFlowSlicerLib import Nodes
+import slicer
+from PhaseFlowSlicerLib import Application, Nodes
 from PhaseFlowSlicerLib.Output.Result import Result
 from PySide6.QtCore import QPoint
+from PySide6.QtWidgets import QWidget
 
 from PhaseFlowCore.notices import Notice
 from Testing.slicer_extension import scenes
 from Testing.slicer_extension.harness.application import PANEL_SIZE
-from Testing.slicer_extension.harness.pythonqt import unwrap
+from Testing.slicer_extension.harness.pythonqt import unwrap, wrap
+from Testing.slicer_extension.harness.widgets import ctkCollapsibleButton
 from Testing.slicer_extension.scenes import is_grey_below_the_mark, phantom, phantom_cine
 
 
@@ -174,3 +177,13 @@ def test_on_a_small_screen_the_efs_are_in_sight_and_no_figure_is_clipped(app):
     # The application's layouts can keep a stale height, which only a minimum overrules.
     for label in (figures, unwrap(app.ui.warningsLabel)):
         assert label.minimumHeight() >= label.heightForWidth(label.width())
+
+
+@pytest.mark.parametrize(("height", "is_folded"), [(730, True), (1050, False)])
+def test_the_data_probe_is_folded_only_in_a_low_window(app, monkeypatch, height, is_folded):
+    window = QWidget()
+    window.resize(1366, height)
+    probe = ctkCollapsibleButton(window, objectName="DataProbeCollapsibleWidget")
+    monkeypatch.setattr(slicer.util, "mainWindow", lambda: wrap(window))
+    Application.foldDataProbe()
+    assert probe.collapsed == is_folded

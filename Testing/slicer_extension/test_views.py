@@ -142,6 +142,7 @@ def test_a_scene_of_a_wide_screen_leaves_a_small_window_as_it_was(app, tmp_path)
     scenes.synthesize(app)
     assert Views.isThreeAbreast() and app.scene.WriteToMRB(path := str(tmp_path / "wide.mrb"))
     Views.setLayout("plain")
+    app.settle()
     viewport.resize(910, 560)
     assert app.scene.ReadFromMRB(path, False) and viewport.width > 910
     app.settle()
@@ -173,6 +174,7 @@ def test_a_small_window_is_never_given_three_slice_views_abreast(app):
     assert layout.GetViewArrangement() == layout.SlicerLayoutConventionalPlotView and app.ui.surfaceCheckBox.checked
     app.ui.surfaceCheckBox.checked = False
     app.logic.choose(layout="")
+    app.settle()
     viewport.resize(910, 560)
     scenes.synthesize(app)
     assert layout.GetViewArrangement() == layout.SlicerLayoutFourUpPlotView

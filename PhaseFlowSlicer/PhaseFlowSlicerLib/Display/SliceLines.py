@@ -1,5 +1,6 @@
 """Where a result's short-axis slices cut the long-axis cine that plays beside it."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from PhaseFlowSlicerLib.Display import Views
 from PhaseFlowSlicerLib.Output.Result import Result
 
 _HALF_LENGTH_MM = 60.0
+_NUMBER_PIXELS = 18
+"""The room that a number of two digits needs."""
 IN_RED_VIEW, WITH_LV, WITHOUT_LV = (243, 74, 51), (90, 220, 235), (150, 150, 150)
 
 
@@ -49,12 +52,18 @@ def linesIn(view: Any) -> list[Line]:
     return lines
 
 
+def numberedLines(lines: list[Line]) -> list[Line]:
+    """Return the lines that get a number: all, or as many as leave their numbers apart."""
+    gap = np.linalg.norm(lines[-1].ends[0] - lines[0].ends[0]) / max(len(lines) - 1, 1)
+    return lines[:: math.ceil(_NUMBER_PIXELS / max(gap, 1))]
+
+
 class SliceLinesActors:
     """The lines and their numbers in one slice view."""
 
     def __init__(self) -> None:
         self._lines, self._numbers = vtk.vtkPolyDataMapper2D(), vtk.vtkLabeledDataMapper()
-        self._numbers.SetLabelModeToLabelIds()
+        self._numbers.SetLabelModeToLabelScalars()
         self._numbers.CoordinateSystemDisplay()
         style = self._numbers.GetLabelTextProperty()
         style.ItalicOff()
@@ -73,13 +82,16 @@ class SliceLinesActors:
             actor.SetVisibility(bool(lines))
         if not lines:
             return
-        drawn, starts = _atPoints([end for line in lines for end in line.ends]), _atPoints([ln.ends[0] for ln in lines])
+        drawn = _atPoints([end for line in lines for end in line.ends])
         drawn.SetLines(cells := vtk.vtkCellArray())
         for line in lines:
             cells.InsertNextCell(2, [2 * line.number, 2 * line.number + 1])
         colours = np.repeat([line.colour for line in lines], 2, axis=0).astype(np.uint8)
         drawn.GetPointData().SetScalars(numpy_support.numpy_to_vtk(colours, deep=True))
         self._lines.SetInputData(drawn)
+        numbered = numberedLines(lines)
+        starts, numbers = _atPoints([line.ends[0] for line in numbered]), [line.number for line in numbered]
+        starts.GetPointData().SetScalars(numpy_support.numpy_to_vtk(np.array(numbers, np.int32), deep=True))
         self._numbers.SetInputData(starts)
 
 

@@ -15,7 +15,7 @@ from PhaseFlowSlicerLib.Panel.Widgets import Selector
 _OPTIONAL_NUMBERS = ("rvEf", "frames", "heartRate", "edFrame", "esFrame", "covers", "height", "weight")
 _WORDS = ("pathology", "papillary")
 _RESTING_EF = 55
-"""Where the slider waits until there is a prediction."""
+"""Where the slider starts if there is no prediction yet."""
 
 
 class ChoiceWidgets:
@@ -97,6 +97,9 @@ class ChoiceWidgets:
         ui.phaseSelector.enabled = ui.rvEfSpinBox.enabled = not isPair
         # Beside a cine or a measured EF, the slider would be taken for that heart's own.
         ui.efLabel.visible = ui.efRow.visible = not isPair and (result.job == "synthesize" if result else frames == 1)
+        ui.efSlider.visible = (
+            result is not None or choices.ef is not None
+        )  # else it would pass for a prediction
         ui.edFrameSpinBox.enabled = ui.esFrameSpinBox.enabled = ui.coversSpinBox.enabled = frames > 1
         ui.seedSpinBox.enabled = choices.sample
 

@@ -1,7 +1,5 @@
 """What Segment Editor shows above its tools while contours are corrected: the volumes, and the way back."""
 
-from contextlib import suppress
-
 from PhaseFlowSlicerLib import Application
 from PhaseFlowSlicerLib.Panel import Widgets
 
@@ -16,9 +14,8 @@ class CorrectionBanner:
             Widgets.keepNarrow(label)
 
     def hide(self) -> None:
-        """Hide it. When Slicer quits, it has been destroyed with Segment Editor already."""
-        with suppress(ValueError, RuntimeError):
-            self._widget.visible = False
+        """Hide it."""
+        Application.hide(self._widget)
 
     def show(self, volumes: str, error: str, canUndo: bool) -> None:
         """Show it with the volumes, as rich text, and with any error, since the panel's own are out of sight."""

@@ -3,7 +3,6 @@
 import io
 from base64 import b64encode
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from html import escape
 from math import ceil
@@ -65,10 +64,9 @@ class Mosaic:
             self.close()
 
     def close(self) -> None:
-        """Close the window. When Slicer quits, it has been destroyed with the main window already."""
+        """Close the window."""
         self._shown = None
-        with suppress(ValueError, RuntimeError):
-            self.window.hide()
+        Application.hide(self.window)
 
     def _goTo(self, cell: Cell) -> None:
         self.close()

@@ -85,6 +85,7 @@ class Panel:
             button.connect("clicked()", action)
 
         self.refresher.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
+        Application.foldDataProbe()
         self.refresher.now()
 
     def enter(self) -> None:
@@ -253,15 +254,20 @@ class Panel:
             self.banner.show(volumes, self.ui.errorLabel.text, self.ui.undoButton.enabled)
         else:
             self.banner.hide()
-        # Opened by itself, Segment Editor takes a result's own segmentation, on which a drawing lasts for one frame.
+        # Opened by itself, Segment Editor takes any result's segmentation, on which a drawing lasts for one frame.
         self.refresher.watch("editor", Application.editorNode(), self.refresher.soon)
-        if result and self.logic.canRetune() and Application.editedSegmentation() is result.proxy("segmentation"):
+        if self.logic.canRetune() and _isEditingAProxy():
             Application.soon(self._takeOverEditor)
 
     def _takeOverEditor(self) -> None:
-        if (result := self.logic.result()) and Application.editedSegmentation() is result.proxy("segmentation"):
+        if _isEditingAProxy():
             self._withResult(self._beginCorrection)
 
     def _listStacks(self) -> None:
         if self.refresher.isAtRest() and self.widget.visible and not self.runner.busy and Commands.canListStacks():
             self.runner.start(Commands.listStacks(self.logic))
+
+
+def _isEditingAProxy() -> bool:
+    edited = Application.editedSegmentation()
+    return edited is not None and any(edited is result.proxy("segmentation") for result in Result.readable())

@@ -73,6 +73,8 @@ class SegmentEditor(QtWidgets.QWidget):
 
     def setSegmentationNode(self, node):
         self.logic.SetSegmentationNode(node)
+        if node is not None and (volume := self.logic.GetSourceVolumeNode()):  # the widget shows whichever it has
+            self._scene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode").SetBackgroundVolumeID(volume.GetID())
 
     def setSourceVolumeNode(self, node):
         self.logic.SetSourceVolumeNode(node)

@@ -7,6 +7,7 @@ signal is named by a signature that must exist.
 import inspect
 import types
 
+import shiboken6
 from PySide6 import QtCore, QtGui, QtWidgets
 
 from Testing.slicer_extension.harness import widgets
@@ -17,7 +18,8 @@ class Wrapped:
         object.__setattr__(self, "_target", target)
 
     def __getattr__(self, name):
-        target = self._target
+        if not shiboken6.isValid(target := self._target):
+            raise ValueError(f"Trying to use '{name}' of a destroyed object")
         name = "objectName" if name == "name" else name
         if target.metaObject().indexOfProperty(name) >= 0:
             value = target.property(name)
@@ -27,6 +29,8 @@ class Wrapped:
         return lambda *arguments: wrap(method(*map(unwrap, arguments)))
 
     def __setattr__(self, name, value):
+        if not shiboken6.isValid(self._target):
+            raise AttributeError(f"Trying to set property '{name}' on a destroyed object")
         meta = self._target.metaObject()
         if meta.indexOfProperty(name) < 0:
             raise AttributeError(

@@ -2,8 +2,8 @@
 
 import slicer
 import vtk
-from PySide6.QtCore import Property, QObject, QSize, Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import Property, QEvent, QObject, QSize, Signal
+from PySide6.QtWidgets import QApplication, QWidget
 
 from Testing.slicer_extension.harness.plot_view import PlotView
 from Testing.slicer_extension.harness.screens import VIEW_SIZE, offscreen, pixels
@@ -107,7 +107,7 @@ class LayoutManager(QObject):
 
     def __init__(self, scene, application_logic):
         super().__init__()
-        self._logic = slicer.vtkMRMLLayoutLogic()
+        self._logic, self._least_widths = slicer.vtkMRMLLayoutLogic(), []
         self._logic.SetMRMLScene(scene)
         application_logic.SetSliceLogics(vtk.vtkCollection())
         self._views = {name: SliceView(name, scene, application_logic) for name in ("Red", "Green", "Yellow")}
@@ -119,7 +119,16 @@ class LayoutManager(QObject):
     def _make_room(self, node, _event):
         """Three slice views abreast widen a window that is too narrow for their bars."""
         is_wide = node.GetViewArrangement() == node.SlicerLayoutConventionalPlotView
-        self._viewport.setMinimumWidth(3 * SliceView.minimumSizeHint.width() * is_wide)
+        self._least_widths = [self._viewport.minimumWidth(), 3 * SliceView.minimumSizeHint.width() * is_wide]
+        self._viewport.setMinimumWidth(max(self._least_widths))
+        QApplication.postEvent(self, QEvent(QEvent.LayoutRequest))
+
+    def event(self, event):
+        """The window may shrink again only after two rounds of layout requests."""
+        if event.type() == QEvent.LayoutRequest and self._least_widths:
+            self._viewport.setMinimumWidth(self._least_widths.pop(0))
+            QApplication.postEvent(self, QEvent(QEvent.LayoutRequest))
+        return super().event(event)
 
     def viewport(self):
         return self._viewport
