@@ -4,11 +4,13 @@ Run the same command again to resume where it stopped.
 """
 
 import argparse
-import math
+from functools import partial
 
-from PhaseFlowCore.cli.evaluate import add_scoring_flags, chosen_backbones, publish
+from PhaseFlowCore.cli.evaluate import above_zero, add_scoring_flags, chosen_backbones, publish
 from PhaseFlowCore.cli.flags import PRESETS, add_data_argument, user_path
 from PhaseFlowCore.errors import InputError
+
+_FIGURES = ("beat", "controls", "seeds")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--minutes",
-        type=_minutes,
+        type=partial(above_zero, float, "a number of minutes above 0, as 8 or 0.5"),
         metavar="M",
         help="training time for each entry, and for an appearance network (default: the preset's steps)",
     )
@@ -37,16 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="image_alone",
         help="what each entry is given of a patient (default: image_alone; the paper's is expert_mask_group_given)",
     )
-    add_scoring_flags(parser)
-
-
-def _minutes(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"give a number of minutes above 0, as 8 or 0.5, not {text!r}")
+    add_scoring_flags(parser, _FIGURES)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -88,6 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
             [entry for entry in entries if entry.name not in unfinished],
             split=arguments.split,
             protocol=arguments.protocol,
+            figures=arguments.figures or _FIGURES,
             device=device,
             backbones=chosen_backbones(arguments, device),
         )

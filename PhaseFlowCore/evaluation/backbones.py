@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.errors import missing_extra
+from PhaseFlowCore.model.device import in_batches
 
 REPOSITORIES = ("timm/vgg16.tv_in1k", "timm/inception_v3.tv_in1k")
 TORCH_HUB_FILES = ("checkpoints/alexnet-owt-7be5be79.pth", "checkpoints/weights-inception-2015-12-05-6726825d.pth")
@@ -20,7 +21,7 @@ NOT_ASKED = "They were not asked for; add --perceptual or --backbones."
 
 _Weights = dict[str, Tensor]
 _FILE = "model.safetensors"
-_BATCH, _REMEMBERED = 4, 64
+_BATCH, _REMEMBERED = 8, 64
 # The numbers of the convolutions in each stage whose output LPIPS compares.
 _STAGES = {"vgg": ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)), "alex": ((0,), (3,), (6,), (8,), (10,))}
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -44,6 +45,13 @@ class Backbones:
     """The (n, 2048) features that FID compares, of the images resized to 299 x 299."""
     description: str
     """A sentence that names the weights."""
+    frames: int | None = None
+    """How many evenly spaced frames of each slice's cine they are shown. None stands for all."""
+
+
+def described(backbones: Backbones | str) -> str:
+    """Return the weights behind LPIPS and FID, or why they were not computed."""
+    return f"LPIPS and FID: not computed. {backbones}" if isinstance(backbones, str) else backbones.description
 
 
 def load_backbones(folder: Path | None, device: str) -> Backbones | str:
@@ -96,10 +104,9 @@ def _downloaded() -> list[Path]:
     return [Path(hf_hub_download(name, _FILE)) for name in REPOSITORIES]
 
 
-@torch.no_grad()
 def _batched(network: Callable[..., Tensor], device: str, *images: np.ndarray) -> np.ndarray:
-    batches = (torch.tensor(one, dtype=torch.float32, device=device)[:, None].split(_BATCH) for one in images)
-    return torch.cat([network(*batch) for batch in zip(*batches, strict=True)]).cpu().numpy()
+    tensors = (torch.tensor(one, dtype=torch.float32, device=device)[:, None] for one in images)
+    return in_batches(network, _BATCH, *tensors, bfloat16=True).cpu().numpy()
 
 
 def _lpips(weights: _Weights, net: str, first: Tensor, second: Tensor) -> Tensor:
@@ -113,7 +120,7 @@ def _lpips(weights: _Weights, net: str, first: Tensor, second: Tensor) -> Tensor
             kernel, bias = (weights[f"features.{number}.{part}"] for part in ("weight", "bias"))
             stride, padding = (4, 2) if kernel.shape[-1] == 11 else (1, kernel.shape[-1] // 2)
             x = functional.conv2d(x, kernel, bias, stride, padding).relu_()
-        ours, theirs = functional.normalize(x, eps=1e-10).chunk(2)
+        ours, theirs = functional.normalize(x.float(), eps=1e-10).chunk(2)
         total += ((ours - theirs).square().mean((2, 3)) * weights[f"lin{stage}.model.1.weight"].flatten()).sum(1)
     return total
 
@@ -148,4 +155,4 @@ def _inception(weights: _Weights, is_original: bool, images: Tensor) -> Tensor:
         else:
             pooled = functional.avg_pool2d(x, 3, 1, 1, count_include_pad=not is_original)
         x = torch.cat([*parts, pooled if halves else layer(pooled, f"Mixed_{block}.branch_pool")], 1)
-    return x.mean((2, 3))
+    return x.float().mean((2, 3))

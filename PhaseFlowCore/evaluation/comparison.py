@@ -1,74 +1,121 @@
 """Run several methods on the same held-out patients, and summarise how they compare."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from PhaseFlowCore.cohorts.splits import count_seen
 from PhaseFlowCore.errors import NoHeartError
-from PhaseFlowCore.evaluation.backbones import Backbones
+from PhaseFlowCore.evaluation.backbones import Backbones, described
 from PhaseFlowCore.evaluation.perceptual import PerceptualTally
-from PhaseFlowCore.evaluation.plot_data import PlotData, predicted_plot_data, real_plot_data
-from PhaseFlowCore.evaluation.scoring import Scores, observed_sequences, score_images
-from PhaseFlowCore.evaluation.statistics import paired_tests, summarise_scores
+from PhaseFlowCore.evaluation.plot_data import predicted_plot_data, real_plot_data
+from PhaseFlowCore.evaluation.protocols import plain_baselines
+from PhaseFlowCore.evaluation.scoring import observed_sequences, score_images
+from PhaseFlowCore.evaluation.sheets import CaseScores, MethodScores, Sheet
+from PhaseFlowCore.evaluation.statistics import paired_tests
 from PhaseFlowCore.evaluation.subjects import Contestant, HeldOut, Subject
-from PhaseFlowCore.evaluation.timing import Timing
 from PhaseFlowCore.evaluation.trials.trial import TrialScores
 from PhaseFlowCore.methods.model import Model
+from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.training.cycles import observe_cycle
 from PhaseFlowCore.training.progress import tracked
+from PhaseFlowCore.training.recipes import stored_recipe
 from PhaseFlowCore.version import __version__
 from PhaseFlowCore.vocabulary import SYNTHETIC_NOTICE
 
+# It rises whenever a method's scores or arrays change, so that those on disk are computed again.
+_SCORING = 4
+_SEGMENTED_MARK = " (s)"
+
 
 @dataclass(frozen=True, eq=False)
-class CaseScores:
-    """How one method did on one patient."""
+class Comparison:
+    """Several methods' scores on one cohort."""
 
-    name: str
-    disease: str
-    scores: Scores
-    arrays: PlotData
+    part: HeldOut
+    model: Model
+    """It describes the real cycles."""
+    real: MethodScores
+    methods: dict[str, MethodScores]
+    """The models, and then the baselines. It leaves out those that apply to no patient."""
+    models: list[MethodScores]
+    """The first is the main one."""
+    trials: Sequence[Sheet]
+    backbones: Backbones | str
+    """Or why LPIPS and FID were not computed."""
+    summary: dict[str, Any]
+    """Its part of summary.json."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """Return what a reader of the scores must know first."""
+        texts = {
+            "seen_in_training": "Warning: the model was fitted to {} of these {} patients, so the scores flatter it.",
+            "partly_labelled": "{} of these {} patients are partly labelled, and are scored only on the structures "
+            "that were drawn at both ED and ES.",
+        }
+        count = len(self.part.patients)
+        return [text.format(self.summary[key], count) for key, text in texts.items() if self.summary[key]]
 
 
-@dataclass(eq=False)
-class MethodScores:
-    """How one method did on a cohort."""
-
-    name: str
-    title: str
-    segmented: bool = False
-    cases: list[CaseScores] = field(default_factory=list)
-    fid: float | None = None
-
-
-def score_patients(
+def compare(
     part: HeldOut,
-    methods: Sequence[Contestant],
     model: Model,
+    folder: Path,
+    contestants: Sequence[Contestant],
     backbones: Backbones | str,
-    score_size: int | None = None,
     trials: Sequence[TrialScores] = (),
-) -> tuple[MethodScores, list[MethodScores]]:
-    """Return what the real cycles show, as `model` segments them, and each method's scores.
+    **details: Any,
+) -> Comparison:
+    """Score the `contestants`, the plain baselines and the `trials`, and test each method against the first.
 
-    Each patient is also added to the `trials`. Text in place of `backbones` leaves out LPIPS and FID.
+    `model`, which lies in `folder`, segments the real cycles. Text in place of `backbones` says why there are no LPIPS
+    and FID. The `details` go into the summary.
     """
-    real = MethodScores("real", "Real")
-    results = [MethodScores(method.name, method.title, method.segmented) for method in methods]
-    tallies = [None if isinstance(backbones, str) else PerceptualTally(backbones) for _ in methods]
+    rows = [*contestants, *plain_baselines(part.others, model.method.priors)]
+    size, real = stored_recipe(folder).training.score_size, MethodScores("Real")
+    scored = {row.name: MethodScores(row.title + _SEGMENTED_MARK * row.segmented) for row in rows}
+    patients = [(patient.name, patient.disease, patient.group, patient.digest) for patient in part.patients]
+    scorer = isinstance(backbones, str) or backbones.description
+    basis = fingerprint_of(__version__, _SCORING, scorer, size, patients)
+    pending = [row for row in rows if not (row.file and scored[row.name].load(row.file, basis + row.key))]
+    tallies = {} if isinstance(backbones, str) else {row.name: PerceptualTally(backbones) for row in pending}
     for patient in tracked(part.patients, "evaluating", len(part.patients)):
         subject = Subject(patient, observe_cycle(patient, model.segmenter))
         arrays, scores = real_plot_data(subject.cycle, patient.group, model)
         real.cases.append(CaseScores(patient.name, patient.disease, scores, arrays))
-        for method, result, tally in zip(methods, results, tallies, strict=True):
-            if case := _score_case(method, subject, tally, score_size):
-                result.cases.append(case)
+        for row in pending:
+            if case := _score_case(row, subject, tallies.get(row.name), size):
+                scored[row.name].cases.append(case)
         for trial in trials:
             trial.add(subject)
-    for result, tally in zip(results, tallies, strict=True):
-        result.fid = tally.fid() if tally else None
-    return real, results
+    for row in pending:
+        if tallies and (fid := tallies[row.name].fid()) is not None:
+            scored[row.name].pooled["fid"] = fid
+        if row.file:
+            scored[row.name].save(row.file, basis + row.key)
+
+    methods = {name: method for name, method in scored.items() if method.cases}
+    sheets = [sheet for trial in trials if (sheet := trial.sheet()).methods]
+    summary = {
+        **_provenance(model, part.split),
+        "cohort": part.cohort,
+        "patients": len(part.patients),
+        "seen_in_training": count_seen(folder, part.patients),
+        "partly_labelled": sum(not patient.is_fully_labelled for patient in part.patients),
+        "score_size": size,
+        **details,
+        "perceptual": described(backbones) if isinstance(backbones, str) else "computed",
+        "backbones": None if isinstance(backbones, str) else backbones.description,
+        "labelled_by_segmenting": [row.name for row in rows if row.segmented and row.name in methods],
+        "methods": {name: method.estimates for name, method in methods.items()},
+        "real": real.estimates,
+        "tests": _tests(rows, methods),
+        "trials": {sheet.name: sheet.summary for sheet in sheets},
+    }
+    return Comparison(part, model, real, methods, [scored[row.name] for row in contestants], sheets, backbones, summary)
 
 
 def _score_case(
@@ -80,7 +127,7 @@ def _score_case(
         if (prediction := method.predict(subject)) is None:
             return None
     except NoHeartError:
-        return CaseScores(patient.name, patient.disease, {"refused": 1.0}, {})
+        return CaseScores(patient.name, patient.disease, {"refused": 1.0})
     arrays, of_field = predicted_plot_data(cycle, prediction)
     scores = {"refused": 0.0} | prediction.scores
     cine = prediction.cine if cycle.whole.any() else None
@@ -89,95 +136,34 @@ def _score_case(
     return CaseScores(patient.name, patient.disease, subject.drawn_only(scores | of_field), arrays)
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    """Several methods' scores on one cohort."""
-
-    part: HeldOut
-    split: str
-    seen: int
-    """How many of the patients the model was fitted to."""
-    model: Model
-    """It describes the real cycles."""
-    real: MethodScores
-    models: list[MethodScores]
-    """The first is the main one."""
-    baselines: list[MethodScores]
-    pairs: list[tuple[str, str]]
-    """Each method to be tested, and the one to test it against."""
-    backbones: Backbones | str
-    """Or why LPIPS and FID were not computed."""
-    details: dict[str, Any]
-    """More entries for the summary."""
-    trials: Sequence[TrialScores] = ()
-
-    @property
-    def methods(self) -> dict[str, MethodScores]:
-        """Return the models and the baselines that apply to any patient, by name."""
-        return {method.name: method for method in self.models + self.baselines if method.cases}
-
-    @property
-    def perceptual_note(self) -> str:
-        """Return the weights behind LPIPS and FID, or why they were not computed."""
-        if isinstance(self.backbones, str):
-            return f"LPIPS and FID: not computed. {self.backbones}"
-        return self.backbones.description
-
-    @property
-    def warnings(self) -> list[str]:
-        """Return what a reader of the scores must know first."""
-        summary, count = self.summary, len(self.part.patients)
-        texts = {
-            "seen_in_training": "Warning: the model was fitted to {} of these {} patients, so the scores flatter it.",
-            "partly_labelled": "{} of these {} patients are partly labelled, and are scored only on the structures "
-            "that were drawn at both ED and ES.",
-        }
-        return [text.format(summary[key], count) for key, text in texts.items() if summary[key]]
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """Return its part of summary.json."""
-        methods = self.methods
-        scores = {name: {case.name: case.scores for case in method.cases} for name, method in methods.items()}
-        estimates = {name: summarise_scores(cases.values()) for name, cases in scores.items()}
-        for name, method in methods.items():
-            if method.fid is not None:
-                estimates[name]["fid"] = {"value": method.fid, "interval": None, "patients": len(method.cases)}
-        return {
-            **_provenance(self.model, self.split),
-            "cohort": self.part.cohort,
-            "patients": len(self.part.patients),
-            "seen_in_training": self.seen,
-            "partly_labelled": sum(not patient.is_fully_labelled for patient in self.part.patients),
-            **self.details,
-            "perceptual": self.perceptual_note if isinstance(self.backbones, str) else "computed",
-            "backbones": None if isinstance(self.backbones, str) else self.backbones.description,
-            "labelled_by_segmenting": [name for name, method in methods.items() if method.segmented],
-            "methods": estimates,
-            "real": summarise_scores(case.scores for case in self.real.cases),
-            "tests": [
-                {"method": name, "against": other, "metrics": paired_tests(scores[name], scores[other])}
-                for name, other in self.pairs
-                if name in scores and other in scores
-            ],
-            "trials": {one.trial.name: one.summary for one in self.trials},
-        }
+def _tests(rows: Sequence[Contestant], methods: dict[str, MethodScores]) -> list[dict[str, Any]]:
+    scores = {name: {case.name: case.scores for case in method.cases} for name, method in methods.items()}
+    pairs = [(row.name, rows[0].name) for row in rows[1:]] + [(row.name, one) for row in rows for one in row.against]
+    return [
+        {"method": name, "against": other, "metrics": paired_tests(scores[name], scores[other])}
+        for name, other in dict.fromkeys(pairs)
+        if name in scores and other in scores
+    ]
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The comparisons of all cohorts, and the scores of any timed curves."""
+    """The comparisons of all cohorts, and the scores of each folder of timed curves."""
 
     model: Model
     split: str
     comparisons: Sequence[Comparison]
-    timings: Sequence[Timing] = ()
+    timings: Mapping[str, Sheet] = field(default_factory=dict)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """Return the content of summary.json. Nothing is pooled over cohorts, whose hearts and experts differ."""
         cohorts = {comparison.part.cohort: comparison.summary for comparison in self.comparisons}
-        timed = {"timed_curves": {timing.cohort: timing.summary for timing in self.timings}} if self.timings else {}
+        curves = {
+            name: {"curves": len(sheet.methods["synthesized"].cases), "methods": sheet.summary}
+            for name, sheet in self.timings.items()
+        }
+        timed = {"timed_curves": curves} if curves else {}
         if len(cohorts) == 1:
             return self.comparisons[0].summary | timed
         perceptual = {key: self.comparisons[0].summary[key] for key in ("perceptual", "backbones") if cohorts}

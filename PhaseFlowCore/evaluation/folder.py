@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from PhaseFlowCore.evaluation.comparison import Evaluation
 from PhaseFlowCore.evaluation.report.page import report_markdown, report_page
-from PhaseFlowCore.evaluation.scoring import Scores
+from PhaseFlowCore.evaluation.sheets import MethodScores
 from PhaseFlowCore.storage.files import cell, read_json, table_bytes, write_json
 from PhaseFlowCore.storage.folders import FileSet, FolderKind
 
@@ -63,35 +64,21 @@ def save_evaluation(folder: Path, evaluation: Evaluation) -> None:
 
 
 def _rows(evaluation: Evaluation) -> dict[str, list[dict[str, Any]]]:
-    return {_CASES: list(_case_rows(evaluation)), _TRIALS: list(_trial_rows(evaluation))}
-
-
-def _case_rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
+    cases, sheets = [], []
     for comparison in evaluation.comparisons:
         cohort = {"cohort": comparison.part.cohort} if len(evaluation.comparisons) > 1 else {}
-        cases = [(case, name) for name, method in comparison.methods.items() for case in method.cases]
-        for case, name in sorted(cases, key=lambda row: row[0].name):
-            yield _row(case.scores, **cohort, case=case.name, group=case.disease, method=name)
+        cases += sorted(_rows_of(comparison.methods, cohort, {}), key=itemgetter("case"))
+        sheets += [(comparison.part.cohort, sheet) for sheet in comparison.trials]
+    sheets += evaluation.timings.items()
+    trials = [row for name, one in sheets for row in _rows_of(one.methods, {"cohort": name}, {"trial": one.name})]
+    return {_CASES: cases, _TRIALS: trials}
 
 
-def _trial_rows(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
-    parts = [
-        (
-            comparison.part.cohort,
-            {one.name: one.disease for one in comparison.part.patients},
-            one.trial.name,
-            one.scores,
-        )
-        for comparison in evaluation.comparisons
-        for one in comparison.trials
-    ]
-    parts += [(timing.cohort, {}, "timing", timing.scores) for timing in evaluation.timings]
-    for cohort, groups, trial, methods in parts:
-        for method, cases in methods.items():
-            for case, scores in cases.items():
-                yield _row(scores, cohort=cohort, case=case, group=groups.get(case, ""), trial=trial, method=method)
-
-
-def _row(scores: Scores, **names: str) -> dict[str, Any]:
-    values = {metric: None if math.isnan(value) else float(value) for metric, value in scores.items()}
-    return {column: cell(value) for column, value in {**names, **values}.items()}
+def _rows_of(
+    methods: dict[str, MethodScores], cohort: dict[str, str], trial: dict[str, str]
+) -> Iterator[dict[str, Any]]:
+    for name, method in methods.items():
+        for case in method.cases:
+            scores = {metric: None if math.isnan(value) else float(value) for metric, value in case.scores.items()}
+            row = {**cohort, "case": case.name, "group": case.disease, **trial, "method": name, **scores}
+            yield {column: cell(value) for column, value in row.items()}

@@ -72,16 +72,23 @@ class PerceptualTally:
     backbones: Backbones
     made: list[np.ndarray] = field(default_factory=list)
     real: list[np.ndarray] = field(default_factory=list)
+    distances: list[np.ndarray] = field(default_factory=list)
 
     def add(self, made: np.ndarray, real: np.ndarray) -> np.ndarray:
         """Add a patient's (n, rows, columns) images in [0, 1], and return their (n,) LPIPS."""
         self.made.append(self.backbones.features(made))
         self.real.append(self.backbones.features(real))
-        return self.backbones.distances(made, real)
+        self.distances.append(self.backbones.distances(made, real))
+        return self.distances[-1]
 
     def add_frames(self, sequences: list[SequencePair]) -> float:
         """Add whole frames at the paper's size, and return the mean LPIPS of a slice."""
-        return float(np.mean([self.add(*(resized(one, _FRAME_PIXELS) for one in pair)).mean() for pair in sequences]))
+
+        def seen(frames: np.ndarray) -> np.ndarray:
+            count = min(len(frames), self.backbones.frames or len(frames))
+            return resized(frames[((np.arange(count) + 0.5) * len(frames) / count).astype(int)], _FRAME_PIXELS)
+
+        return float(np.mean([self.add(*map(seen, pair)).mean() for pair in sequences]))
 
     def fid(self) -> float | None:
         """Return the Fréchet distance between all that was added, or None with fewer than two images."""
@@ -94,8 +101,9 @@ class PerceptualTally:
         return float(np.sum((made.mean(0) - real.mean(0)) ** 2) + traces)
 
     def pooled(self) -> Scores:
-        """Return the FID, and with several patients the KID and the probe's accuracy."""
-        scores = {} if (fid := self.fid()) is None else {"fid": fid}
+        """Return the mean LPIPS and the FID, and with several patients the KID and the probe's accuracy."""
+        scores = {"lpips": float(np.mean([one.mean() for one in self.distances]))}
+        scores |= {} if (fid := self.fid()) is None else {"fid": fid}
         if len(self.real) < 2:
             return scores
         features = np.concatenate(self.made + self.real).astype(float)
@@ -123,6 +131,7 @@ def score_crops(patients: Sequence[Crops], backbones: Backbones | None = None) -
     scores = {"streaks": float(np.nanmean([streaks(crops) for crops in patients]))}
     if backbones:
         tally = PerceptualTally(backbones)
-        scores["lpips"] = float(np.mean([tally.add(crops.made, crops.real).mean() for crops in patients]))
+        for crops in patients:
+            tally.add(crops.made, crops.real)
         scores |= tally.pooled()
     return scores

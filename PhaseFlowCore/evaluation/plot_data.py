@@ -96,25 +96,28 @@ def _strip_place(cycle: Cycle) -> tuple[int, np.ndarray, Grid]:
     return int(index), frames, anatomy.pose.view(_STRIP_MM / _STRIP_PIXELS, _STRIP_PIXELS)
 
 
-def _strip(cycle: Cycle, cine: np.ndarray) -> np.ndarray:
-    """Return (frames, rows, columns) images, with the real ED's window as [0, 1]."""
-    index, frames, view = _strip_place(cycle)
-    planes = np.concatenate([cycle.images[index, :1], cine[index, frames]], dtype=np.float32)
-    ed, *shown = resample(torch.from_numpy(planes)[:, None], cycle.layout.grid, view)[:, 0].numpy()
+def _shown(cycle: Cycle, slices: int | np.ndarray, images: np.ndarray, view: Grid) -> np.ndarray:
+    """Return (n, rows, columns) images on a view, with the window of the real ED's `slices` there as [0, 1]."""
+    ed, shown = (
+        resample(torch.from_numpy(planes.astype(np.float32))[:, None], cycle.layout.grid, view)[:, 0].numpy()
+        for planes in (cycle.images[np.atleast_1d(slices), 0], images)
+    )
     low, high = np.percentile(ed, (1, 99.5))
-    return ((np.array(shown) - low) / max(high - low, 1e-9)).clip(0, 1).astype(np.float16)
+    return ((shown - low) / max(high - low, 1e-9)).clip(0, 1).astype(np.float16)
+
+
+def _strip(cycle: Cycle, cine: np.ndarray) -> np.ndarray:
+    index, frames, view = _strip_place(cycle)
+    return _shown(cycle, index, cine[index, frames], view)
 
 
 def _stack(cycle: Cycle, images: np.ndarray) -> np.ndarray:
-    """Return the slices that hold the heart, from base to apex, as uint8 in the real ED's window."""
+    """Return the slices that hold the heart, from base to apex."""
     anatomy = cycle.anatomy
     held = np.flatnonzero(anatomy.labels.any((1, 2)))
     slices = np.unique(np.linspace(held[0], held[-1], _MOST_SLICES).round().astype(int))[:: anatomy.apex_direction]
-    planes = torch.from_numpy(np.stack([cycle.images[slices, 0], images[slices]], 1, dtype=np.float32))
     view = anatomy.pose.view(_STACK_RADII * anatomy.pose.radius_mm / _STACK_PIXELS, _STACK_PIXELS)
-    ed, shown = resample(planes, cycle.layout.grid, view).numpy().swapaxes(0, 1)
-    low, high = np.percentile(ed, (1, 99.5))
-    return np.rint(255 * ((shown - low) / max(high - low, 1e-9)).clip(0, 1)).astype(np.uint8)
+    return _shown(cycle, slices, images[slices], view)
 
 
 def _magnitudes(cycle: Cycle, displacement: DisplacementSequence) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The ways of predicting a beat from a patient's ED: a model under each protocol, and the plain baselines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,9 +21,6 @@ from PhaseFlowCore.vocabulary import GROUPS, LV, MYOCARDIUM, RV
 
 SEEDS = 12
 ASKED_EFS = {"ef": (30.0, 65.0), "rv_ef": (30.0, 60.0)}
-
-Probe = Callable[[Runner, Subject, str], Scores]
-"""It gives more scores, from more runs on the same inputs and with the same pathology."""
 
 
 def _ef_options(runner: Runner) -> dict[str, int]:
@@ -73,7 +70,8 @@ def score_seeds(runner: Runner, subject: Subject, pathology: str) -> Scores:
     return score_ensemble(truth, fractions(None), np.array([fractions(seed) for seed in range(SEEDS)]))
 
 
-PROBES: dict[str, Probe] = {"controls": score_controls, "seeds": score_seeds}
+PROBES = {"controls": score_controls, "seeds": score_seeds}
+"""Each gives more scores, from more runs on the same inputs and with the same pathology."""
 
 
 @dataclass(frozen=True)
@@ -88,12 +86,13 @@ class Protocol:
         self,
         engine: Engine,
         subject: Subject,
-        probes: Sequence[Probe] = (),
+        probes: Collection[str] = (),
         relabel: Callable[[Runner, Result], np.ndarray] | None = None,
     ) -> Prediction | None:
         """Synthesize and score the subject's beat, unless the patient lacks the group or the whole mask to give.
 
-        `relabel` returns (x, y, z, t) labels to score in place of the result's own. Its field is then not scored.
+        `probes` names some of PROBES. `relabel` returns (x, y, z, t) labels to score in place of the result's own,
+        whose field is then not scored.
         """
         patient, cycle = subject.patient, subject.cycle
         pathology = patient.group if self.true_group else "auto"
@@ -109,7 +108,7 @@ class Protocol:
         if summary["ef_interval"]:
             low, high = summary["ef_interval"]
             scores |= {"interval_covers": float(low <= scores["true_ef"] <= high), "interval_width": high - low}
-        for probe in probes:
+        for probe in (probe for name, probe in PROBES.items() if name in probes):
             scores |= probe(runner, subject, pathology)
         lv_pixels = np.count_nonzero(labels[cycle.whole] == LV, axis=(0, 2, 3))
         field = None if relabel else result.displacement

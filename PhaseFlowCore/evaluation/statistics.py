@@ -1,6 +1,7 @@
 """From patients' scores to a cohort's estimates, with bootstrap intervals and paired tests."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,9 @@ def of_segments(name: str) -> tuple[str, ...]:
     return tuple(f"{name}_{number}" for number in range(1, 1 + len(SEGMENT_NAMES)))
 
 
-def _ratio(first: float, second: float) -> float:
+def _ratio_of(average: Callable[..., np.ndarray], scores: np.ndarray) -> float:
+    first, second = average(scores, 0)
     return first / second if second else np.nan
-
-
-def _ratio_of_means(scores: np.ndarray) -> float:
-    return _ratio(*scores.mean(0))
-
-
-def _ratio_of_medians(scores: np.ndarray) -> float:
-    return _ratio(*np.median(scores, 0))
 
 
 def _correlation(scores: np.ndarray) -> float:
@@ -51,13 +45,18 @@ def _auc(scores: np.ndarray) -> float:
 
 # These are no means over patients. Each is a statistic of (patients, metrics) scores, with NaN where one is lacking.
 _POOLED: dict[str, tuple[Callable[[np.ndarray], float], tuple[str, ...]]] = {
-    "seeds_crps_ratio": (_ratio_of_means, ("seeds_crps", "sector_error")),
-    "seeds_plain_crps_ratio": (_ratio_of_means, ("seeds_plain_crps", "sector_error")),
-    "filling_ratio_over_true": (_ratio_of_medians, ("filling_ratio", "true_filling_ratio")),
+    "seeds_crps_ratio": (partial(_ratio_of, np.mean), ("seeds_crps", "sector_error")),
+    "seeds_plain_crps_ratio": (partial(_ratio_of, np.mean), ("seeds_plain_crps", "sector_error")),
+    "filling_ratio_over_true": (partial(_ratio_of, np.median), ("filling_ratio", "true_filling_ratio")),
     "thickening_correlation": (_correlation, (*of_segments("thickening"), *of_segments("true_thickening"))),
-    "akinetic_marked": (_ratio_of_means, ("akinetic_segments_marked", "akinetic_segments")),
+    "akinetic_marked": (partial(_ratio_of, np.mean), ("akinetic_segments_marked", "akinetic_segments")),
     "infarct_auc": (_auc, ("marked_in_infarcted", "marked_in_normal")),
 }
+
+
+def exact(value: float, patients: int = 1) -> Estimate:
+    """Return an estimate that has no interval."""
+    return {"value": float(value), "interval": None, "patients": patients}
 
 
 def bootstrap(values: np.ndarray, statistic: Callable[..., np.ndarray] = np.mean) -> Estimate:
@@ -77,7 +76,7 @@ def summarise_scores(patients: Iterable[Mapping[str, float]]) -> dict[str, Estim
             if metric in _ALSO_BY_MEDIAN:
                 estimates[f"{metric}_median"] = bootstrap(values, np.median)
             if metric in _ALSO_BY_WORST:
-                estimates[f"{metric}_worst"] = {"value": float(values.max()), "interval": None, "patients": len(values)}
+                estimates[f"{metric}_worst"] = exact(values.max(), len(values))
     for name, (statistic, metrics) in _POOLED.items():
         table = np.reshape([scores.get(metric, np.nan) for scores in cases for metric in metrics], (-1, len(metrics)))
         table = table[np.isfinite(table).any(1)]

@@ -2,9 +2,10 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,11 @@ class Contestant:
     """It returns None where the method does not apply to the patient, and may raise NoHeartError."""
     segmented: bool = False
     """Its labels come from segmenting its frames, and not from warping a mask."""
+    against: Sequence[str] = ()
+    """The rows that it is tested against, besides the first."""
+    file: Path | None = None
+    """Where its scores are saved, to be reused for as long as its `key`, the patients and the scoring stay the same."""
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,7 @@ class HeldOut:
     """The patients of one cohort who are scored."""
 
     cohort: str
+    split: str
     has_groups: bool
     """The cohort's names for diseases are those of the model's groups."""
     patients: list[Patient]
@@ -129,7 +136,7 @@ def held_out(data: Data, split: str, model: Model) -> list[HeldOut]:
         cohort = cohort if model.groups.all_five else cohort.without_groups()
         if patients := cohort.patients(*scored):
             others = cohort.patients(*(name for name in DEVELOPMENT if name not in scored))
-            parts.append(HeldOut(cohort.name, cohort.has_groups, patients, others))
+            parts.append(HeldOut(cohort.name, split, cohort.has_groups, patients, others))
         else:
             warn(f"leaving out {cohort.name}, which has no patient in its {split} split")
     return parts

@@ -1,15 +1,14 @@
 """Score the shape of the LV's curve against timed curves that have no images, with the heart rate given."""
 
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from PhaseFlowCore.cohorts.curves import TimedCurve
 from PhaseFlowCore.errors import NoHeartError
 from PhaseFlowCore.evaluation.scoring import Scores, curve_metrics
-from PhaseFlowCore.evaluation.statistics import summarise_scores
+from PhaseFlowCore.evaluation.sheets import CaseScores, MethodScores, Sheet
 from PhaseFlowCore.evaluation.subjects import Runner
 from PhaseFlowCore.imaging.phantom import make_phantom
 from PhaseFlowCore.methods.pooled import USUAL_EF
@@ -19,32 +18,17 @@ from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.training.progress import tracked
 
-RATE_STEP = 2
-"""Rates are rounded to this many beats a minute, so that one synthesis serves several curves."""
-TIMING_TITLES = {
+# Rates are rounded to this many beats a minute, so that one synthesis serves several curves.
+_RATE_STEP = 2
+_TITLES = {
     "synthesized": "Counted on a synthesis, rate given",
     "synthesized_untimed": "The same, with no rate",
     "rhythm": "The prior's own curve, rate given",
 }
+_METRICS = ("curve_correlation", "filling_ratio_median", "true_filling_ratio_median", "filling_ratio_over_true")
 
 
-@dataclass(frozen=True, eq=False)
-class Timing:
-    """The scores of one folder of timed curves."""
-
-    cohort: str
-    split: str
-    scores: dict[str, dict[str, Scores]]
-    """By method, and then by curve."""
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """Return its part of summary.json."""
-        methods = {method: summarise_scores(curves.values()) for method, curves in self.scores.items()}
-        return {"curves": len(self.scores["synthesized"]), "methods": methods}
-
-
-def score_timing(engine: Engine, cohort: str, split: str, curves: list[TimedCurve]) -> Timing:
+def score_timing(engine: Engine, cohort: str, split: str, curves: list[TimedCurve]) -> Sheet:
     """Compare each curve with that of the phantom, synthesized at the curve's heart rate."""
     phantom, priors = make_phantom(), engine.model.method.priors
     runner = Runner(engine, Inputs(phantom.stack))
@@ -58,16 +42,21 @@ def score_timing(engine: Engine, cohort: str, split: str, curves: list[TimedCurv
     def synthesized(count: int, rate: int | None) -> np.ndarray:
         return runner.run("synthesize", frames=count, heart_rate=rate, appearance="warp").curves.lv
 
-    scores: dict[str, dict[str, Scores]] = {}
+    methods = {name: MethodScores(title) for name, title in _TITLES.items()}
     for curve in tracked(curves, "evaluating the timing", len(curves)):
-        count, rate = len(curve.volumes), RATE_STEP * round(curve.heart_rate / RATE_STEP)
+        count, rate = len(curve.volumes), _RATE_STEP * round(curve.heart_rate / _RATE_STEP)
         template = priors.plan(measures, Options(heart_rate=curve.heart_rate, ef=USUAL_EF)).template
         planned = 100 - USUAL_EF * contraction(phase_at(template, np.arange(count) / count))
-        for method, sizes in zip(
-            TIMING_TITLES, (synthesized(count, rate), synthesized(count, None), planned), strict=True
-        ):
-            scores.setdefault(method, {})[curve.name] = score_shape(sizes, curve.volumes)
-    return Timing(cohort, split, scores)
+        shapes = synthesized(count, rate), synthesized(count, None), planned
+        for method, sizes in zip(methods.values(), shapes, strict=True):
+            method.cases.append(CaseScores(curve.name, "", score_shape(sizes, curve.volumes)))
+    note = (
+        f"Against {len(curves)} model-labelled LV curves (split: {split}). The synthesis is of the phantom, at the "
+        f"curve's heart rate to the nearest {_RATE_STEP} beats a minute. Peak filling over peak ejection is a median."
+    )
+    if split != "test":
+        note += " Warning: a model that was trained with these curves has learned its timing from train and val."
+    return Sheet("timing", f"Timed curves: {cohort}", note, _METRICS, methods)
 
 
 def score_shape(volumes: np.ndarray, real: np.ndarray) -> Scores:

@@ -18,7 +18,7 @@ from PhaseFlowCore.cohorts.data import read_cohort
 from PhaseFlowCore.evaluation.backbones import load_backbones
 from PhaseFlowCore.evaluation.protocols import true_efs
 from PhaseFlowCore.evaluation.report.cells import Cell, Table
-from PhaseFlowCore.evaluation.report.tables import trial_table
+from PhaseFlowCore.evaluation.report.tables import sheet_table
 from PhaseFlowCore.evaluation.subjects import Runner, Subject
 from PhaseFlowCore.evaluation.trials.appearance import APPEARANCE
 from PhaseFlowCore.evaluation.trials.measurements import FRAMES, remeasured
@@ -239,7 +239,7 @@ def main(words=None):
     parser.add_argument("--pictures", type=Path, metavar="DIR", help="write shuffled pictures here, and key.csv")
     parser.add_argument("--device", default="auto")
     arguments, random = parser.parse_args(words), np.random.default_rng()
-    engine, backbones = Engine(arguments.model, arguments.device), "LPIPS and FID were not asked for."
+    engine, backbones = Engine(arguments.model, arguments.device), "They were not asked for."
     if "table" in arguments.parts and not arguments.no_perceptual:
         backbones = load_backbones(arguments.backbones, engine.device)
     if arguments.cache and not isinstance(backbones, str):
@@ -258,8 +258,7 @@ def main(words=None):
                 rows.append(part(engine, subject))
             if arguments.pictures:
                 pictures += [(*sample, patient.name) for sample in samples(engine, subject, random)]
-    note = backbones if isinstance(backbones, str) else backbones.description
-    tables = [trial_table(trial, note)] if trial.scores else []
+    tables = [sheet_table(trial.sheet())] if "table" in arguments.parts else []
     for table in tables + [table_of(part, rows) for part, rows in scores.items()]:
         print(f"\n{table.title} ({arguments.split})", table.text(), table.note, sep="\n")
     if arguments.pictures:

@@ -14,7 +14,6 @@ from PhaseFlowCore import InputError, read_stack
 from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.cohorts.data import read_data
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT, SPLITS
-from PhaseFlowCore.evaluation.spoiling import spoil
 from PhaseFlowCore.options import Options
 from PhaseFlowCore.pipeline.analysis import segment
 from PhaseFlowCore.pipeline.engine import Engine
@@ -25,6 +24,7 @@ from PhaseFlowCore.quality.heart import HeartCrop, phase_features
 from PhaseFlowCore.quality.slices import base_features, open_ends
 from PhaseFlowCore.vocabulary import LV, quietly
 from Testing.quality.spoilers import OF_CONTRAST, OF_REAL_HEARTS, OF_SCALE, OF_SLICES
+from Testing.quality.spoiling import spoil
 
 FOLDS, RIDGE = 5, 0.3
 # A heart that has emptied less than this cannot be told from one at ED, and would only blur the fit.

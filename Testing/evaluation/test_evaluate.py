@@ -15,19 +15,19 @@ from PIL import Image
 
 from PhaseFlowCore.cli import evaluate as command
 from PhaseFlowCore.cli.main import main
-from PhaseFlowCore.cohorts.data import read_cohort
+from PhaseFlowCore.cohorts.data import read_cohort, read_data
 from PhaseFlowCore.cohorts.splits import SEEN_FILE, seen_patients_bytes
 from PhaseFlowCore.errors import NoHeartError
-from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation, score_patients
+from PhaseFlowCore.evaluation.comparison import Evaluation, compare
 from PhaseFlowCore.evaluation.evaluate import FIGURES, evaluate
 from PhaseFlowCore.evaluation.folder import EVALUATION_FILES, check_evaluation_folder, read_evaluation, save_evaluation
-from PhaseFlowCore.evaluation.protocols import PROTOCOLS, plain_baselines
+from PhaseFlowCore.evaluation.protocols import PROTOCOLS
 from PhaseFlowCore.evaluation.report import page as page_module
 from PhaseFlowCore.evaluation.report.images import worst_cases
 from PhaseFlowCore.evaluation.report.page import report_page
-from PhaseFlowCore.evaluation.report.tables import headline_table, timing_table
-from PhaseFlowCore.evaluation.subjects import Contestant, HeldOut
-from PhaseFlowCore.evaluation.timing import Timing
+from PhaseFlowCore.evaluation.report.tables import headline_table
+from PhaseFlowCore.evaluation.subjects import Contestant, HeldOut, held_out_curves
+from PhaseFlowCore.evaluation.timing import score_timing
 from PhaseFlowCore.methods.folder import SHIPPED_MODEL
 from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.pipeline.engine import Engine
@@ -179,7 +179,10 @@ def test_the_command_offers_every_group_of_figures_and_no_other(cohort, tmp_path
 
 
 def test_users_text_stays_text(mnms, tmp_path, no_pictures):
-    titled = replace(mnms, models=[replace(mnms.models[0], title="<b>a|b</b>"), *mnms.models[1:]])
+    titled = replace(
+        mnms, methods=dict(mnms.methods), models=[replace(mnms.models[0], title="<b>a|b</b>"), *mnms.models[1:]]
+    )
+    titled.methods["image_alone"] = titled.models[0]
     named = replace(titled, part=replace(mnms.part, cohort="=<I>"))
     save_evaluation(tmp_path, Evaluation(mnms.model, "test", [titled, named]))
     page, row = (tmp_path / "report.html").read_text(encoding="utf-8"), read_cases(tmp_path)["A1B2", "image_alone"]
@@ -192,12 +195,8 @@ def test_a_refused_heart_is_counted_and_a_report_is_still_made(engine, cohort):
     def refuse(subject):
         raise NoHeartError("No heart.")
 
-    part = HeldOut("phantoms", True, read_cohort(cohort, 0).patients("test")[1:], [])
-    methods = [Contestant("blind", "Blind", refuse), *plain_baselines([], engine.model.method.priors)]
-    real, scored = score_patients(part, methods, engine.model, "None.")
-    comparison = Comparison(
-        part, "test", 0, engine.model, real, scored[:1], scored[1:], [("ed_repeated", "blind")], "None.", {}
-    )
+    part = HeldOut("phantoms", "test", True, read_cohort(cohort, 0).patients("test")[1:], [])
+    comparison = compare(part, engine.model, SHIPPED_MODEL, [Contestant("blind", "Blind", refuse)], "None.")
     assert comparison.summary["methods"]["blind"] == {"refused": {"value": 1, "interval": [1, 1], "patients": 1}}
     page = report_page(Evaluation(engine.model, "test", [comparison]))
     assert not pictures(page) and "<td>patient007</td>" in page
@@ -211,7 +210,7 @@ def test_each_cohort_is_reported_apart_and_only_on_what_was_drawn(tmp_path, caps
         main(["evaluate", str(whole), str(partial), "-o", str(tmp_path / "out"), "--figures", "protocols,measure"]) == 0
     )
     printed, cohorts = capsys.readouterr(), summary_of(tmp_path / "out")["cohorts"]
-    assert "Cohort partial" in printed.out and "1 of these 1 patients are partly labelled" in printed.out
+    assert "Headlines: partial" in printed.out and "1 of these 1 patients are partly labelled" in printed.out
     assert list(cohorts["whole"]["methods"]) == ["image_alone", "expert_mask", "ed_repeated"]
     methods = cohorts["partial"]["methods"]
     assert list(methods) == ["image_alone", *BASELINES]
@@ -320,8 +319,8 @@ def test_the_held_out_curves_are_scored_with_their_rates(curves, tmp_path):
     check_evaluation_folder(out)
 
 
-def test_beside_a_cohort_timed_curves_leave_its_keys_where_they_were(mnms):
-    timing = Timing("curves", "train", {"synthesized": {"one": {"curve_correlation": 0.9}}})
-    summary = Evaluation(mnms.model, "train", [mnms], [timing]).summary
+def test_beside_a_cohort_timed_curves_leave_its_keys_where_they_were(engine, curves, mnms):
+    timing = score_timing(engine, "curves", "train", held_out_curves(read_data([curves], 0), "train")["curves"])
+    summary = Evaluation(mnms.model, "train", [mnms], {"curves": timing}).summary
     assert "image_alone" in summary["methods"] and summary["timed_curves"]["curves"]["curves"] == 1
-    assert "has learned its timing from train and val" in timing_table(timing).note
+    assert "has learned its timing from train and val" in timing.note

@@ -10,7 +10,8 @@ from huggingface_hub import constants, hf_hub_download
 from safetensors.torch import load_file
 from scipy import linalg, ndimage
 
-from PhaseFlowCore.cli.main import main
+from PhaseFlowCore.cli.evaluate import chosen_backbones
+from PhaseFlowCore.cli.main import build_parser, main
 from PhaseFlowCore.evaluation.backbones import REPOSITORIES, TORCH_HUB_FILES, load_backbones
 from PhaseFlowCore.evaluation.perceptual import Crops, PerceptualTally, es_crops, score_crops, streaks
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
@@ -51,6 +52,16 @@ def test_the_real_es_alone_sets_the_crop_and_its_window():
 def test_lpips_of_frames_is_a_mean_over_slices():
     near, far = (np.full((2, 9, 9), 0.2), np.zeros((2, 9, 9))), (np.ones((5, 9, 9)), np.full((5, 9, 9), 0.4))
     assert PerceptualTally(plain_backbones()).add_frames([near, far]) == pytest.approx((0.2 + 0.6) / 2)
+
+
+def test_only_so_many_evenly_spaced_frames_are_seen_as_were_asked_for(monkeypatch):
+    monkeypatch.setattr("PhaseFlowCore.evaluation.backbones.load_backbones", lambda *_: plain_backbones())
+    arguments = build_parser().parse_args(["evaluate", "a", "-o", "b", "--perceptual-frames", "3"])
+    backbones = chosen_backbones(arguments, "cpu")
+    frames, tally = np.arange(9)[:, None, None] * np.ones((9, 9)), PerceptualTally(backbones)
+    tally.add_frames([(frames, frames), (frames[:2], frames[:2])])
+    assert [features[:, 0].round().tolist() for features in tally.real] == [[1, 4, 7], [0, 1]]
+    assert "at most 3 evenly spaced frames" in backbones.description
 
 
 def tally_of(made, real):
@@ -96,13 +107,23 @@ def pretrained():
     return backbones
 
 
-def test_the_pretrained_networks_give_the_values_of_torchmetrics_and_torchvision(pretrained):
+@pytest.fixture
+def float32(monkeypatch):
+    monkeypatch.setattr("PhaseFlowCore.model.device.cpu_has_bfloat16", lambda: False)
+
+
+def test_the_pretrained_networks_give_the_values_of_torchmetrics_and_torchvision(pretrained, float32):
     """Those two computed these values from the same weights."""
     assert pretrained.distances(PICTURES, PICTURES**2) == pytest.approx([0.1194, 0.0460], abs=2e-4)
     features = pretrained.features(PICTURES)
     assert features.shape == (2, 2048) and features.mean(1) == pytest.approx([0.24782, 0.25827], abs=1e-4)
     assert features[0, :3] == pytest.approx([0.29467, 0.00115, 0.07228], abs=1e-3)
     assert all(name in pretrained.description for name in REPOSITORIES)
+
+
+def test_in_the_precision_that_this_cpu_prefers_they_stay_close(pretrained):
+    assert pretrained.distances(PICTURES, PICTURES**2) == pytest.approx([0.1194, 0.0460], abs=3e-3)
+    assert pretrained.features(PICTURES[:1]).mean() == pytest.approx(0.24782, rel=0.03)
 
 
 def test_more_blur_costs_more_lpips(pretrained):
@@ -132,7 +153,7 @@ def test_a_folder_serves_without_a_network(pretrained, files, offline, tmp_path)
     assert copied.distances(PICTURES, PICTURES**2) == pytest.approx(pretrained.distances(PICTURES, PICTURES**2))
 
 
-def test_torchs_hub_folder_serves_too_and_a_damaged_file_is_reported(files, offline, tmp_path):
+def test_torchs_hub_folder_serves_too_and_a_damaged_file_is_reported(files, offline, float32, tmp_path):
     (tmp_path / "checkpoints").mkdir()
     for name in TORCH_HUB_FILES:
         assert name in load_backbones(tmp_path, "cpu")

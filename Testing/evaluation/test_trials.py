@@ -16,7 +16,7 @@ from PhaseFlowCore.evaluation.evaluate import TRIALS
 from PhaseFlowCore.evaluation.protocols import PROBES
 from PhaseFlowCore.evaluation.scoring import psnr
 from PhaseFlowCore.evaluation.subjects import Runner, Subject
-from PhaseFlowCore.evaluation.trials.cines import CLEAN, EVERY_FOURTH, SHIFT
+from PhaseFlowCore.evaluation.trials.cines import CLEAN, GAPS, SHIFT
 from PhaseFlowCore.evaluation.trials.morphs import SUPPLE, cross_fade, demons_morph, filled, register
 from PhaseFlowCore.evaluation.trials.stacks import es_field, score_propagated
 from PhaseFlowCore.evaluation.trials.trial import TrialScores, recording_of
@@ -109,7 +109,7 @@ def test_every_trial_reaches_the_summary_the_rows_and_the_page(scored, values):
     with (scored / "trials.csv").open(encoding="utf-8-sig", newline="") as text:
         rows = {(row["trial"], row["method"]): row for row in csv.DictReader(text)}
     for trial in (trial for group in TRIALS.values() for trial in group):
-        assert list(values[trial.name]) == list(trial.methods) and f"<h2>{trial.title}</h2>" in page
+        assert list(values[trial.name]) == [*{"phaseflow": ""} | trial.methods] and f"<h2>{trial.title}</h2>" in page
         assert set(trial.metrics) - set(values[trial.name]["phaseflow"]) <= NEED_OTHER_PATIENTS
         assert values[trial.name]["phaseflow"]["refused"] == 0
     assert float(rows["two_slices", "demons"]["psnr_db"]) == pytest.approx(
@@ -235,8 +235,9 @@ def test_a_patient_who_is_refused_is_counted(recording, monkeypatch):
         raise InputError("No.")
 
     answering(monkeypatch, recording, refuse)
-    (trial := TrialScores(EVERY_FOURTH, recording.engine)).add(recording.subject)
-    assert trial.scores == {"phaseflow": {"patient001": {"refused": 1}}}
+    (trial := TrialScores(GAPS[0], recording.engine)).add(recording.subject)
+    [(name, method)] = trial.sheet().methods.items()
+    assert [(name, case.name, case.scores) for case in method.cases] == [("phaseflow", "patient001", {"refused": 1})]
 
 
 def moved(fraction):

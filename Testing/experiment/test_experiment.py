@@ -11,7 +11,8 @@ import yaml
 
 from PhaseFlowCore.cli.main import main
 from PhaseFlowCore.cohorts.patient import Patient
-from PhaseFlowCore.experiment import compare, train
+from PhaseFlowCore.evaluation.protocols import Protocol
+from PhaseFlowCore.experiment import train
 from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training import loop
@@ -56,7 +57,6 @@ def no_pictures_and_few_probes():
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr("PhaseFlowCore.evaluation.report.page._pictures", lambda _: [])
         patched.setattr("PhaseFlowCore.evaluation.protocols.SEEDS", 2)
-        patched.setattr(compare, "PROBES", {"seeds": compare.PROBES["seeds"]})
         yield
 
 
@@ -74,7 +74,7 @@ def run(cohorts, tmp_path_factory):
     def run(folder, *flags, entries=ENTRIES, data=cohorts, model=LENDER, settings=TINY):
         (listed := folder.with_suffix(".yaml")).write_text(settings + yaml.safe_dump({"entries": entries}))
         words = [*data, "-o", folder, "--config", listed, "--cache", cache, *(["--model", model] if model else [])]
-        return main(["experiment", *map(str, [*words, "--device", "cpu", *flags])])
+        return main(["experiment", *map(str, [*words, "--device", "cpu", "--figures", "seeds", *flags])])
 
     return run
 
@@ -114,6 +114,7 @@ def test_every_entry_is_scored_with_one_budget_and_tested_against_its_base(whole
     assert {effort["steps"] for effort in summary["entries"].values()} == {4}
     assert all({"ef_error", "volume_mae", "ssim"} <= set(summary["methods"][name]) for name in NAMES)
     assert [name for name in NAMES if "seeds_sd" in summary["methods"][name]] == NAMES[:4]
+    assert "asked_ef_miss" not in summary["methods"]["ours"], "that group was not asked for"
     pairs = {(test["method"], test["against"]) for test in summary["tests"]}
     assert pairs >= {(name, "ours") for name in NAMES[1:]} | {("cvae", "decoded"), ("mean_ef", "ours")}
     assert "4 steps" in (whole / "tables.md").read_text()
@@ -220,15 +221,16 @@ def test_an_interrupted_appearance_resumes_and_no_motion_is_trained_again(run, w
 
 
 def test_an_entry_is_scored_again_only_when_something_changed(run, cohorts, copy, tmp_path, monkeypatch, capsys):
-    def spy(part, methods, *rest):
-        scored.append("decoded" in [method.name for method in methods])
-        return score_patients(part, methods, *rest)
+    def spy(*given, **more):
+        scored[-1] = True
+        return predict(*given, **more)
 
     def again(*flags):
+        scored.append(False)
         return run(copy, "--stage", "evaluate", "--only", "decoded", *flags, data=data)
 
-    score_patients, scored, entry = compare.score_patients, [], copy / "entries/decoded"
-    monkeypatch.setattr(compare, "score_patients", spy)
+    predict, scored, entry = Protocol.predict, [], copy / "entries/decoded"
+    monkeypatch.setattr(Protocol, "predict", spy)
     data = [shutil.copytree(cohort, tmp_path / cohort.name) for cohort in cohorts]
     again()
     (data[0] / "patient003" / "patient003_4d.nii.gz").unlink()
@@ -240,7 +242,7 @@ def test_an_entry_is_scored_again_only_when_something_changed(run, cohorts, copy
     assert again() == 2 and "prior.json is missing, damaged" in capsys.readouterr().err
     (entry / "config.yaml").write_text(re.sub(r".*prior\.json.*", "", (entry / "config.yaml").read_text()))
     again()
-    assert scored == [False, True, True, True]
+    assert scored == [False, True, True, False, True]
 
 
 def test_begun_work_is_never_mixed_with_other_settings_or_patients(run, cohorts, copy, tmp_path, capsys):
@@ -307,7 +309,7 @@ def test_an_earlier_releases_experiment_keeps_its_entries_and_trains_the_rest(re
         known = {f"data/patient00{n}": line.split()[0] for n, line in enumerate(cohort["train"], 1)}
         digest = Patient.digest.func
         monkeypatch.setattr(Patient, "digest", property(lambda one: known.get(one.folder.as_posix()) or digest(one)))
-    words = ["-o", "experiment", "--config", "list.yaml", "--model", "model", "--device", "cpu"]
+    words = ["-o", "experiment", "--config", "list.yaml", "--model", "model", "--device", "cpu", "--figures", "seeds"]
     assert main(["experiment", "changed", *words]) == 2 and "other patients" in capsys.readouterr().err
     assert main(["experiment", "data", *words]) == 0
     printed, new = capsys.readouterr().out, summary_of(folder)

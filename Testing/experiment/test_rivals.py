@@ -17,7 +17,7 @@ from PhaseFlowCore.experiment.rivals.painting import PaintingMethod, blended_lab
 from PhaseFlowCore.geometry.grids import resample
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.methods.paper.conditions import motion_view, motion_windows
-from PhaseFlowCore.methods.paper.networks import condition_count, make_vae
+from PhaseFlowCore.methods.paper.networks import Vae, condition_count
 from PhaseFlowCore.metrics.phase import contraction, linear_phase
 from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.training.muon import Muon
@@ -65,7 +65,7 @@ def darkening_batch(design, count=4):
 
 def objective_of(design):
     network = make_network(design)
-    return network, make_objective(design, network, make_vae(design.recipe.model).requires_grad_(False))
+    return network, make_objective(design, network, Vae(design.recipe.model.vae).requires_grad_(False))
 
 
 def test_every_entry_of_the_papers_list_has_a_gradient_in_mixed_precision(designs):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore import Cine, InputError, read_stack
-from PhaseFlowCore.evaluation.spoiling import spoil
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.pipeline.engine import Cache
 from PhaseFlowCore.study.labels import dice
 from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
 from Testing.quality.jobs import analysis_of, result_of
+from Testing.quality.spoiling import spoil
 from Testing.quality.studies import free_running_frames
 
 FRAMES = 12

@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS, SPOILERS, spoil
+from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS
 from PhaseFlowCore.imaging.phantom import make_phantom_cine
 from PhaseFlowCore.quality.repairs import image_notices, inspect_cine, repaired
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, RV
+from Testing.quality.spoiling import SPOILERS, spoil
 from Testing.quality.studies import free_running_frames, labelled_study
 
 FRAMES, ES = 20, 8

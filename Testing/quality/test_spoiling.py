@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from PhaseFlowCore.evaluation.spoiling import SHIFT_MM, SPOILERS, spoil
+from PhaseFlowCore.evaluation.spoiling import SHIFT_MM
+from Testing.quality.spoiling import SPOILERS, spoil
 
 TABLE = np.random.default_rng(0).integers(0, 256, (4, 10, 40, 48), np.uint8)
 

@@ -14,7 +14,7 @@ from PhaseFlowCore import synthesize
 from PhaseFlowCore.cohorts.data import Data, read_data
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.methods.paper.conditions import edge_fade
-from PhaseFlowCore.methods.paper.networks import LatentFlowModel, make_vae
+from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae
 from PhaseFlowCore.metrics.phase import closed_phase, contraction
 from PhaseFlowCore.networks.blocks import TimeConv3d
 from PhaseFlowCore.options import Options
@@ -114,7 +114,7 @@ def test_the_field_does_not_fade_at_the_edge():
 @pytest.mark.parametrize(("recipe", "wraps"), [(PAPER, False), (COMPACT, True)])
 def test_time_convolutions_do_not_wrap_around(run, recipe, wraps):
     config = run.recipe.model
-    vae = make_vae(replace(config, vae=replace(config.vae, cyclic_time=recipe.model.vae.cyclic_time)))
+    vae = Vae(replace(config.vae, cyclic_time=recipe.model.vae.cyclic_time))
     flow = LatentFlowModel(replace(config, flow=replace(config.flow, cyclic_time=recipe.model.flow.cyclic_time)))
     for network in (vae, flow):
         for layer in (layers := [layer for layer in network.modules() if isinstance(layer, TimeConv3d)]):

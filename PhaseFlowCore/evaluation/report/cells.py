@@ -107,21 +107,27 @@ COLUMNS = {
     "septum_motion_kept": Column("Septal motion kept, %", 0, 100),
     "lateral_marked": Column("Lateral segments marked, %", 0, 100),
     "others_marked": Column("Others marked, %", 0, 100),
+    "steps": Column("Steps", 0),
+    "parameters": Column("Parameters", 0),
 }
 
 
-def estimate_cell(estimate: Estimate | None, metric: str, *, of: int = 0) -> Cell:
-    """Format an estimate. It says how many patients it rests on, where they are fewer than the row is `of`."""
-    if estimate is None:
-        return Cell("-")
-    column = COLUMNS[metric]
-    value, *bounds = (
-        f"{column.scale * v:z.{column.decimals}f}" for v in (estimate["value"], *(estimate["interval"] or ()))
-    )
-    details = [" to ".join(bounds)] * (len(set(bounds)) > 1) + [f"n = {estimate['patients']}"] * (
-        estimate["patients"] < of
-    )
-    return Cell(value, ", ".join(details))
+def cells_of(estimates: dict[str, Estimate]) -> dict[str, Cell]:
+    """Format one row's estimates. Each says how many patients it rests on, where they are fewer than the row's."""
+    cells, count = {}, most_patients(estimates)
+    for metric, one in ((metric, one) for metric, one in estimates.items() if metric in COLUMNS):
+        _, decimals, scale = COLUMNS[metric]
+        value, *bounds = (f"{scale * number:z.{decimals}f}" for number in (one["value"], *(one["interval"] or ())))
+        details = [" to ".join(bounds)] * (len(set(bounds)) > 1) + [f"n = {one['patients']}"] * (
+            one["patients"] < count
+        )
+        cells[metric] = Cell(value, ", ".join(details))
+    return cells
+
+
+def most_patients(estimates: dict[str, Estimate]) -> int:
+    """Return how many patients a row of estimates rests on."""
+    return max((estimate["patients"] for estimate in estimates.values()), default=0)
 
 
 @dataclass(frozen=True)
@@ -132,7 +138,6 @@ class Table:
     note: str
     header: list[str]
     rows: list[list[Cell]]
-    sortable: bool = False
 
     def markdown(self) -> str:
         """Return the table as Markdown."""

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import norm
 
-from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison
+from PhaseFlowCore.evaluation.comparison import Comparison
 from PhaseFlowCore.evaluation.plot_data import JACOBIAN_EDGES, LATENT_EDGES
-from PhaseFlowCore.evaluation.report.tables import by_group, method_label
+from PhaseFlowCore.evaluation.report.tables import by_group
+from PhaseFlowCore.evaluation.sheets import CaseScores
 from PhaseFlowCore.methods.groups import TEMPLATE_FRAMES
 from PhaseFlowCore.metrics.phase import TURN
 from PhaseFlowCore.vocabulary import GROUPS
@@ -89,9 +90,7 @@ def volume_curves(comparison: Comparison) -> Figure | None:
         for index, method in enumerate(comparison.models):
             if len(curves := _stacked(by_group(method.cases).get(group, []), "curve")):
                 width, order = (1.1, 2) if index else (2.4, 3)
-                panel.plot(
-                    _TIMES, curves.mean(0), color=colour(index), lw=width, zorder=order, label=method_label(method)
-                )
+                panel.plot(_TIMES, curves.mean(0), color=colour(index), lw=width, zorder=order, label=method.title)
         panel.set_title(f"{group} (n = {len(cases)})")
     return annotated(figure, "Fraction of the cycle", "LV volume over the real ED volume")
 
@@ -126,7 +125,7 @@ def bland_altman(comparison: Comparison) -> Figure | None:
         bias, reach = errors.mean(), 1.96 * errors.std(ddof=min(1, len(errors) - 1))
         for level, style in ((bias, "-"), (bias - reach, "--"), (bias + reach, "--")):
             panel.axhline(level, color="0.3", linestyle=style, linewidth=0.8)
-        panel.set_title(f"{method_label(method)}\nbias {bias:+.1f}, limits {bias - reach:+.0f} to {bias + reach:+.0f}")
+        panel.set_title(f"{method.title}\nbias {bias:+.1f}, limits {bias - reach:+.0f} to {bias + reach:+.0f}")
     return annotated(figure, "Mean of predicted and true EF, %", "Predicted minus true EF")
 
 

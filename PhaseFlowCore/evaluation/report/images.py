@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison, MethodScores
+from PhaseFlowCore.evaluation.comparison import Comparison
 from PhaseFlowCore.evaluation.plot_data import STRIP_ES
 from PhaseFlowCore.evaluation.report.charts import WIDTH_INCHES, having, panels
-from PhaseFlowCore.evaluation.report.tables import by_group, method_label
+from PhaseFlowCore.evaluation.report.tables import by_group
+from PhaseFlowCore.evaluation.sheets import CaseScores, MethodScores
 from PhaseFlowCore.vocabulary import SYNTHETIC_MARK
 
 _MOST_PATIENTS = 6
@@ -60,8 +61,7 @@ def strips(comparison: Comparison) -> Figure | None:
         panel.set_title(f"{case.disease}: EF {case.scores['ef']:.0f}, true {case.scores['true_ef']:.0f}")
     if has_field:
         figure.colorbar(shown, ax=axes, label="Displacement, mm", shrink=0.4, aspect=30, pad=0.02, extend="max")
-    _add_mark(figure)
-    return figure
+    return _marked(figure)
 
 
 def systoles(comparison: Comparison) -> Figure | None:
@@ -75,12 +75,11 @@ def systoles(comparison: Comparison) -> Figure | None:
         shown = [blank if (strip := _strip_of(method, case.name)) is None else strip for method in methods]
         tiles.append([shown[0][0], *(strip[STRIP_ES] for strip in shown)])
     figure, (panel,) = panels(1, height=1.6 + min(1.5, 10 / len(tiles[0])) * len(cases))
-    titles = [textwrap.fill(method_label(method), 20) for method in methods[1:]]
+    titles = [textwrap.fill(method.title, 20) for method in methods[1:]]
     _show_tiles(panel, tiles, [case.disease for case in cases], ["Real ED", "Real ES", *titles])
     for text in panel.get_xticklabels():
         text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
-    _add_mark(figure)
-    return figure
+    return _marked(figure)
 
 
 def _es_dice(case: CaseScores) -> float:
@@ -112,19 +111,16 @@ def _stacks(comparison: Comparison, cases: list[CaseScores]) -> Figure | None:
     figure = Figure((WIDTH_INCHES, sum(heights) + _TITLE_INCHES * (1 + len(cases))), layout="constrained")
     axes = figure.subplots(len(cases), squeeze=False, height_ratios=heights)[:, 0]
     for panel, case in zip(axes, cases, strict=True):
-        stacks, scores = (
-            (real[case.name]["ed_stack"], real[case.name]["es_stack"], case.arrays["es_stack"]),
-            case.scores,
-        )
+        stacks = real[case.name]["ed_stack"], real[case.name]["es_stack"], case.arrays["es_stack"]
         places = [{len(stacks[0]) - 1: "Apex", 0: "Base"}.get(index, "") for index in range(len(stacks[0]))]
-        _show_tiles(panel, [list(stack / 255) for stack in stacks], ["Real ED", "Real ES", "Synthetic"], places)
+        _show_tiles(panel, list(map(list, stacks)), ["Real ED", "Real ES", "Synthetic"], places)
         panel.set_title(
-            f"{case.name} ({case.disease}): EF {scores['ef']:.0f}, true {scores['true_ef']:.0f}; "
+            f"{case.name} ({case.disease}): EF {case.scores['ef']:.0f}, true {case.scores['true_ef']:.0f}; "
             f"mean ES Dice {_es_dice(case):.2f}"
         )
-    _add_mark(figure)
-    return figure
+    return _marked(figure)
 
 
-def _add_mark(figure: Figure) -> None:
+def _marked(figure: Figure) -> Figure:
     figure.suptitle(SYNTHETIC_MARK, color="#b45309", fontweight="bold")
+    return figure

@@ -1,29 +1,28 @@
 """The tables of an evaluation."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from PhaseFlowCore.cohorts.splits import in_usual_order
-from PhaseFlowCore.evaluation.comparison import CaseScores, Comparison, MethodScores
+from PhaseFlowCore.evaluation.backbones import described
+from PhaseFlowCore.evaluation.comparison import Comparison, Evaluation
 from PhaseFlowCore.evaluation.protocols import ASKED_EFS, SEEDS
-from PhaseFlowCore.evaluation.report.cells import COLUMNS, Cell, Table, estimate_cell
-from PhaseFlowCore.evaluation.statistics import TESTED, summarise_scores
-from PhaseFlowCore.evaluation.timing import RATE_STEP, TIMING_TITLES, Timing
-from PhaseFlowCore.evaluation.trials.trial import TrialScores
+from PhaseFlowCore.evaluation.report.cells import COLUMNS, Cell, Table, cells_of, most_patients
+from PhaseFlowCore.evaluation.sheets import CaseScores, MethodScores, Sheet
+from PhaseFlowCore.evaluation.statistics import TESTED, Estimate, exact, summarise_scores
 
-_NOT_COMPUTED = "not computed"
+_Row = tuple[list[Cell], dict[str, Cell]]
+"""The cells that name it, and its cells by metric."""
 _SIGNIFICANT = 0.05
-_MOST_COLUMNS = 9
-_SEGMENTED_MARK = " (s)"
+_MOST_COLUMNS = 11
 _SEGMENTED_NOTE = " (s): the labels come from segmenting the method's frames, and not from warping a mask."
+_PHASE_NOTE = "From each patient's own phase, in percent of the cycle."
+_MEAN_NOTE = "Means over patients. A field with a still border has a mean of 1."
 _PATIENT_METRICS = (
     *("true_ef", "ef", "ef_error", "rv_ef_error", "ed_dice_lv", "es_dice_rv", "es_dice_myocardium", "es_dice_lv"),
     *("es_gain_db", "es_detail", "curve_correlation", "seeds_span"),
 )
-_TIMING_METRICS = ("curve_correlation", "filling_ratio_median", "true_filling_ratio_median", "filling_ratio_over_true")
 _HEADLINES = ("ef_error", "volume_mae", "curve_correlation", "curve_r2_median", "es_dice_lv", "psnr_db", "ssim")
 _SECTIONS = {
     "Volumes": (
@@ -65,141 +64,113 @@ _SECTIONS = {
 }
 
 
-def method_label(method: MethodScores) -> str:
-    """Return a method's title, marked if its labels come from segmenting its frames."""
-    return method.title + _SEGMENTED_MARK * method.segmented
-
-
 def by_group(cases: Sequence[CaseScores]) -> dict[str, list[CaseScores]]:
     """Return the cases of each disease, in the usual order."""
     groups = in_usual_order({case.disease for case in cases})
     return {group: [case for case in cases if case.disease == group] for group in groups}
 
 
+def _table(title: str, note: str, names: list[str], rows: Sequence[_Row], metrics: Sequence[str]) -> Table:
+    """Leave out the rows that have none of the `metrics`, and the metrics that no row has."""
+    metrics = [metric for metric in metrics if any(metric in cells for _, cells in rows)]
+    lines = [[*first, *(cells.get(m, Cell("-")) for m in metrics)] for first, cells in rows if cells.keys() & metrics]
+    return Table(title, note, [*names, *(COLUMNS[metric].title for metric in metrics)], lines)
+
+
+def _counted(name: str, estimates: dict[str, Estimate]) -> _Row:
+    return [Cell(name), Cell(str(most_patients(estimates)))], cells_of(estimates)
+
+
+def overview(evaluation: Evaluation) -> list[Table]:
+    """Return the headlines of every cohort, and the table of each folder of timed curves."""
+    return [*map(headline_table, evaluation.comparisons), *map(sheet_table, evaluation.timings.values())]
+
+
 def headline_table(comparison: Comparison) -> Table:
-    """Return the main scores of every method, with each entry's effort in an experiment."""
-    summary, efforts = comparison.summary, comparison.summary.get("entries", {})
-    note = f"Means over {summary['patients']} patients (split: {summary['split']}). {summary.get('conditions', '')}"
-    table = _method_table(comparison, "Headlines", " ".join([*comparison.warnings, note]).strip(), _HEADLINES)
-    rows = [[Cell(cell.text) for cell in row] for row in table.rows]
-    if efforts:
-        for row, name in zip(rows, comparison.methods, strict=True):
-            row += [Cell(f"{efforts[name][key]:,}" if name in efforts else "-") for key in ("steps", "parameters")]
-    return Table(table.title, table.note, table.header + ["Steps", "Parameters"] * bool(efforts), rows)
-
-
-def score_tables(comparison: Comparison) -> list[Table]:
-    """Return the headlines, each section that has scores, and the paired tests."""
-    sections = [_method_table(comparison, title, *section) for title, section in _SECTIONS.items()]
-    return [table for table in (headline_table(comparison), *sections, _test_table(comparison)) if table.rows]
-
-
-def group_table(title: str, note: str, cases: Sequence[CaseScores], metrics: Sequence[str]) -> Table:
-    """Return these metrics for all cases, and for each disease."""
-    rows = []
-    for group, members in [("All", cases), *by_group(cases).items()]:
-        scored = [case.scores for case in members if np.isfinite([case.scores.get(m, np.nan) for m in metrics]).any()]
-        estimates = summarise_scores({m: scores[m] for m in metrics if m in scores} for scores in scored)
-        rows.append([Cell(group), Cell(str(len(scored))), *(estimate_cell(estimates.get(m), m) for m in metrics)])
-    return Table(title, note, ["Group", "Patients", *(COLUMNS[metric].title for metric in metrics)], rows)
-
-
-def _method_table(comparison: Comparison, title: str, note: str, metrics: Sequence[str]) -> Table:
-    missing = ("lpips", "fid") if isinstance(comparison.backbones, str) else ()
-    if comparison.summary["partly_labelled"]:
-        metrics = [m for m in metrics if any(m in one for one in comparison.summary["methods"].values())]
-    rows = []
+    """Return the main scores of every method without their intervals, and each entry's effort in an experiment."""
+    summary, rows = comparison.summary, []
     for name, method in comparison.methods.items():
-        estimates = comparison.summary["methods"][name]
-        cells = (
-            Cell(_NOT_COMPUTED) if m in missing and "ssim" in estimates else estimate_cell(estimates.get(m), m)
-            for m in metrics
-        )
-        if title == "Headlines" or not estimates.keys().isdisjoint(metrics):
-            rows.append([Cell(method_label(method)), *cells])
-    if "psnr_db" in metrics and (size := comparison.details.get("score_size")):
+        cells = {metric: Cell(cell.text) for metric, cell in cells_of(method.estimates).items()}
+        effort = {key: Cell(f"{value:,}") for key, value in summary.get("entries", {}).get(name, {}).items()}
+        rows.append(([Cell(method.title)], {"ef_error": Cell("-")} | cells | effort))
+    note = f"Means over {summary['patients']} patients (split: {summary['split']}). {summary.get('conditions', '')}"
+    note = _annotated(comparison, " ".join([*comparison.warnings, note]).strip(), _HEADLINES)
+    return _table(f"Headlines: {comparison.part.cohort}", note, ["Method"], rows, (*_HEADLINES, "steps", "parameters"))
+
+
+def cohort_tables(comparison: Comparison) -> list[Table]:
+    """Return those of a cohort's further tables that have any scores."""
+    missing = dict.fromkeys(("lpips", "fid") if isinstance(comparison.backbones, str) else (), Cell("not computed"))
+    rows = [
+        ([Cell(method.title)], cells_of(method.estimates) | (missing if "ssim" in method.estimates else {}))
+        for method in comparison.methods.values()
+    ]
+    main = comparison.models[0]
+    tables = [
+        *(_table(title, _annotated(comparison, *one), ["Method"], rows, one[1]) for title, one in _SECTIONS.items()),
+        _test_table(comparison),
+        *map(sheet_table, comparison.trials),
+        _group_table("Errors", "", main, "ef_error", "ef_bias", "volume_mae", "curve_correlation"),
+        _group_table("Phase RMSE", _PHASE_NOTE, comparison.real, "template_phase_rmse", "linear_phase_rmse"),
+        _group_table(
+            "Jacobians", _MEAN_NOTE, main, "jacobian_mean", "jacobian_sd", "jacobian_least", "folded_fraction"
+        ),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _annotated(comparison: Comparison, note: str, metrics: Sequence[str]) -> str:
+    if "psnr_db" in metrics and (size := comparison.summary["score_size"]):
         note += f" Images are compared with the whole field resized to {size} x {size}."
     if "fid" in metrics:
-        note += f" {comparison.perceptual_note}"
-    note += _SEGMENTED_NOTE * bool(comparison.summary["labelled_by_segmenting"])
-    return Table(title, note, ["Method", *(COLUMNS[metric].title for metric in metrics)], rows)
+        note += f" {described(comparison.backbones)}"
+    return note + _SEGMENTED_NOTE * bool(comparison.summary["labelled_by_segmenting"])
+
+
+def _group_table(title: str, note: str, method: MethodScores, *metrics: str) -> Table:
+    rows = [
+        _counted(group, summarise_scores({m: case.scores.get(m, np.nan) for m in metrics} for case in cases))
+        for group, cases in [("All", method.cases), *by_group(method.cases).items()]
+    ]
+    return _table(f"{title} by group", f"{method.title}. {note}".strip(), ["Group", "Patients"], rows, metrics)
 
 
 def _test_table(comparison: Comparison) -> Table:
-    methods, tests = comparison.methods, comparison.summary["tests"]
-    metrics = [metric for metric in TESTED if any(metric in test["metrics"] for test in tests)]
+    def difference(metric: str, test: Estimate) -> Cell:
+        p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
+        return Cell(f"{test['value']:+z.{COLUMNS[metric].decimals}f}", p, test["p"] < _SIGNIFICANT)
+
     rows = [
-        [
-            Cell(method_label(methods[test["method"]]), f"minus {methods[test['against']].title}"),
-            *(_difference(test["metrics"].get(metric), metric) for metric in metrics),
-        ]
-        for test in tests
+        (
+            [Cell(comparison.methods[test["method"]].title, f"minus {comparison.methods[test['against']].title}")],
+            {metric: difference(metric, one) for metric, one in test["metrics"].items()},
+        )
+        for test in comparison.summary["tests"]
     ]
     note = (
         "The mean difference between two methods on the same patients, and the p value of the two-sided Wilcoxon "
         f"signed-rank test. Bold is p below {_SIGNIFICANT}, with no correction for the number of tests. The tests "
         "allow for the choice of patients, and not for the luck of a training run."
     )
-    return Table("Paired tests", note, ["Method", *(COLUMNS[metric].title for metric in metrics)], rows)
-
-
-def _difference(test: dict[str, Any] | None, metric: str) -> Cell:
-    if test is None:
-        return Cell("-")
-    p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
-    return Cell(f"{test['value']:+z.{COLUMNS[metric].decimals}f}", p, test["p"] < _SIGNIFICANT)
+    return _table("Paired tests", note, ["Method"], rows, TESTED)
 
 
 def patient_table(comparison: Comparison) -> Table:
     """Return the main method's scores of each patient."""
     main, rows = comparison.models[0], []
-    metrics = [m for m in _PATIENT_METRICS if any(math.isfinite(case.scores.get(m, math.nan)) for case in main.cases)]
     for case in main.cases:
-        estimates = {
-            m: {"value": v, "interval": None, "patients": 1} for m, v in case.scores.items() if math.isfinite(v)
-        }
-        rows.append([Cell(case.name), Cell(case.disease), *(estimate_cell(estimates.get(m), m) for m in metrics)])
-    header = ["Patient", "Group", *(COLUMNS[metric].title for metric in metrics)]
-    return Table("Patients", f"{main.title}. Click a heading to sort by it.", header, rows, sortable=True)
+        cells = cells_of({metric: exact(value) for metric, value in case.scores.items() if np.isfinite(value)})
+        rows.append(([Cell(case.name), Cell(case.disease)], {"ef": Cell("-")} | cells))
+    note = f"{main.title}. Click a heading to sort by it."
+    return _table("Patients", note, ["Patient", "Group"], rows, _PATIENT_METRICS)
 
 
-def trial_tables(comparison: Comparison) -> list[Table]:
-    """Return a table for each trial."""
-    return [trial_table(one, comparison.perceptual_note) for one in comparison.trials]
-
-
-def trial_table(scores: TrialScores, perceptual_note: str) -> Table:
-    """Return one trial's table. The note on LPIPS and FID is added where it has them."""
-    trial = scores.trial
-    note = f"{trial.note} {perceptual_note}" if trial.crops else trial.note
-    return _estimates_table(trial.title, note, trial.methods, scores.summary, trial.metrics)
-
-
-def timing_table(timing: Timing) -> Table:
-    """Return the scores of one folder of timed curves."""
-    note = (
-        f"Against {timing.summary['curves']} model-labelled LV curves (split: {timing.split}). The synthesis is of the "
-        f"phantom, at the curve's heart rate to the nearest {RATE_STEP} beats a minute. Peak filling over peak "
-        "ejection is a median."
-    )
-    if timing.split != "test":
-        note += " Warning: a model that was trained with these curves has learned its timing from train and val."
-    return _estimates_table(
-        f"Timed curves: {timing.cohort}", note, TIMING_TITLES, timing.summary["methods"], _TIMING_METRICS
-    )
-
-
-def _estimates_table(
-    title: str, note: str, titles: dict[str, str], methods: dict[str, Any], metrics: Sequence[str]
-) -> Table:
-    """Leave out the metrics that no method has. One method's many metrics are listed downwards."""
-    metrics, rows = [metric for metric in metrics if any(metric in estimates for estimates in methods.values())], []
-    for name, estimates in methods.items():
-        count = max((estimate["patients"] for estimate in estimates.values()), default=0)
-        cells = (estimate_cell(estimates.get(metric), metric, of=count) for metric in metrics)
-        rows.append([Cell(titles[name]), Cell(str(count)), *cells])
-    header = ["Method", "Patients", *(COLUMNS[metric].title for metric in metrics)]
-    if len(rows) == 1 and len(metrics) > _MOST_COLUMNS:
-        lines = [[Cell(name), cell] for name, cell in zip(header[1:], rows[0][1:], strict=True)]
-        return Table(title, note, ["Score", rows[0][0].text], lines)
-    return Table(title, note, header, rows)
+def sheet_table(sheet: Sheet) -> Table:
+    """Return the table of a trial or of timed curves. One method's many metrics are listed downwards."""
+    rows = [_counted(method.title, method.estimates) for method in sheet.methods.values()]
+    table = _table(sheet.title, sheet.note, ["Method", "Patients"], rows, sheet.metrics)
+    if len(table.rows) != 1 or len(table.header) <= _MOST_COLUMNS:
+        return table
+    (_, *titles), (method, *cells) = table.header, table.rows[0]
+    lines = [[Cell(title), cell] for title, cell in zip(titles, cells, strict=True)]
+    return Table(sheet.title, sheet.note, ["Score", method.text], lines)

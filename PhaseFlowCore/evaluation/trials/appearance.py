@@ -55,11 +55,11 @@ APPEARANCE = Trial(
     f"ones. The probe is a ridge classifier on FID's features, in {FOLDS} folds by patient; 50% is chance. The EF "
     "that measure finds in the cine is against that of the cine's own labels. A model that does not generate warps in "
     "both rows.",
-    {OURS: "Generated", "warp": "Pure warp"},
     (
         *("streaks", "lpips", "lpips_ratio", "fid", "fid_ratio", "kid", "probe_accuracy", "es_gain_db", "es_detail"),
-        *("remeasured_ef_error", "remeasured_ef_bias", "refused"),
+        *("remeasured_ef_error", "remeasured_ef_bias"),
     ),
     _appearance,
+    {OURS: "Generated", "warp": "Pure warp"},
     _crops,
 )

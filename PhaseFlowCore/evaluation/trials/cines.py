@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS, SHIFT_MM, spoil
+from PhaseFlowCore.evaluation.spoiling import ARRHYTHMIAS, SHIFT_MM, Spoiler, shifted
 from PhaseFlowCore.evaluation.subjects import Subject
 from PhaseFlowCore.evaluation.trials.morphs import MORPH_TITLES, MORPHS, filled, register, warped
 from PhaseFlowCore.evaluation.trials.trial import OURS, Recording, Rows, Trial, recording_of
@@ -28,9 +28,23 @@ def image_rows(recording: Recording, tables: dict[str, np.ndarray], hidden: np.n
     return {name: row | {"gain_db": row["psnr_db"] - rows["cross_fade"]["psnr_db"]} for name, row in rows.items()}
 
 
-def _lost_in_time(hide: Callable[[Recording, np.ndarray], np.ndarray], engine: Engine, subject: Subject) -> Rows:
-    if (recording := recording_of(engine, subject)) is None:
-        return {}
+def _trial(
+    name: str,
+    title: str,
+    note: str,
+    metrics: tuple[str, ...],
+    run: Callable[[Recording], Rows],
+    methods: dict[str, str],
+) -> Trial:
+    """Return a trial that is run on those patients who have a recording."""
+
+    def on_recording(engine: Engine, subject: Subject) -> Rows:
+        return run(recording) if (recording := recording_of(engine, subject)) else {}
+
+    return Trial(name, title, note, metrics, on_recording, methods)
+
+
+def _lost_in_time(hide: Callable[[Recording, np.ndarray], np.ndarray], recording: Recording) -> Rows:
     frames = np.indices(recording.acquired.shape)[1]
     hidden = hide(recording, frames) & (frames > 0)
     return _completed(recording, hidden, morphed_in_time(recording, ~hidden))
@@ -45,9 +59,7 @@ def _completed(recording: Recording, hidden: np.ndarray, plain: dict[str, np.nda
     return rows | {OURS: rows[OURS] | recording.ef_error(result)}
 
 
-def _lost_slice(engine: Engine, subject: Subject) -> Rows:
-    if (recording := recording_of(engine, subject)) is None or not recording.two_slices:
-        return {}
+def _lost_slice(recording: Recording) -> Rows:
     whole = np.asarray(recording.acquired.all(1))
     if not (inner := [i for i in recording.two_slices if 0 < i < len(whole) - 1 and whole[[i - 1, i + 1]].all()]):
         return {}
@@ -60,8 +72,8 @@ def _lost_slice(engine: Engine, subject: Subject) -> Rows:
     return _completed(recording, hidden, tables)
 
 
-def _two_slices(engine: Engine, subject: Subject) -> Rows:
-    if (recording := recording_of(engine, subject)) is None or not (slices := recording.two_slices):
+def _two_slices(recording: Recording) -> Rows:
+    if not (slices := recording.two_slices):
         return {}
     hidden, images = np.zeros_like(recording.acquired), recording.images
     hidden[slices, 1:] = True
@@ -77,13 +89,13 @@ def _two_slices(engine: Engine, subject: Subject) -> Rows:
 
 
 _SCORED = "PSNR and fine detail are of the hidden images, around the heart. The EF error is against the whole cine's."
-_GAP_METRICS = ("psnr_db", "gain_db", "detail", "ef_error", "refused")
+_GAP_METRICS = ("psnr_db", "gain_db", "detail", "ef_error")
 
 
 def _gap_trial(name: str, title: str, hide: Callable[[Recording, np.ndarray], np.ndarray]) -> Trial:
     """`hide` chooses images by the (slices, t) numbers of their frames. ED is never hidden."""
     note = f"By complete, on the recorded part of each cine. A cross-fade is linear interpolation in time. {_SCORED}"
-    return Trial(name, title, note, {OURS: "PhaseFlow"} | MORPH_TITLES, _GAP_METRICS, partial(_lost_in_time, hide))
+    return _trial(name, title, note, _GAP_METRICS, partial(_lost_in_time, hide), MORPH_TITLES)
 
 
 def _around_es(recording: Recording, frames: np.ndarray) -> np.ndarray:
@@ -91,79 +103,74 @@ def _around_es(recording: Recording, frames: np.ndarray) -> np.ndarray:
     return np.abs(frames - recording.subject.cycle.es) <= (2 if frames.shape[1] >= 7 else 1)
 
 
-EVERY_FOURTH = _gap_trial("every_fourth", "Every fourth frame given", lambda _, frames: frames % 4 > 0)
-AROUND_ES = _gap_trial("around_es", "Five frames lost around ES", _around_es)
-LAST_QUARTER = _gap_trial(
-    "last_quarter", "The last quarter of the cycle lost", lambda _, frames: frames >= 0.75 * frames.shape[1]
-)
-SCATTERED = _gap_trial(
-    "scattered", "A fifth of the images lost at random", lambda one, frames: one.random().random(frames.shape) < 0.2
-)
-LOST_SLICE = Trial(
-    "lost_slice",
-    "One slice lost",
-    f"By complete. The plain methods interpolate between the slices on either side. {_SCORED}",
-    {OURS: "PhaseFlow"} | MORPH_TITLES,
-    _GAP_METRICS,
-    _lost_slice,
-)
-TWO_SLICES = Trial(
-    "two_slices",
-    "Two slices with ED only",
-    f"By complete. With one frame, a cross-fade leaves a slice still, and demons moves it as the nearest whole slice "
-    f"moves. {_SCORED}",
-    {OURS: "PhaseFlow", "cross_fade": "Cross-fade: left still", "demons": "Demons, from the nearest slice"},
-    _GAP_METRICS,
-    _two_slices,
+GAPS = (
+    _gap_trial("every_fourth", "Every fourth frame given", lambda _, frames: frames % 4 > 0),
+    _gap_trial("around_es", "Five frames lost around ES", _around_es),
+    _gap_trial("last_quarter", "The last quarter of the cycle lost", lambda _, t: t >= 0.75 * t.shape[1]),
+    _gap_trial("scattered", "A fifth of the images lost at random", lambda one, t: one.random().random(t.shape) < 0.2),
+    _trial(
+        "two_slices",
+        "Two slices with ED only",
+        "By complete. With one frame, a cross-fade leaves a slice still, and demons moves it as the nearest whole "
+        f"slice moves. {_SCORED}",
+        _GAP_METRICS,
+        _two_slices,
+        {"cross_fade": "Cross-fade: left still", "demons": "Demons, from the nearest slice"},
+    ),
+    _trial(
+        "lost_slice",
+        "One slice lost",
+        f"By complete. The plain methods interpolate between the slices on either side. {_SCORED}",
+        _GAP_METRICS,
+        _lost_slice,
+        MORPH_TITLES,
+    ),
 )
 
 
-def _spoiled(kinds: list[str], engine: Engine, subject: Subject) -> Rows:
-    """Spoil each of two slices by one of `kinds`, and let the engine find and repair them."""
-    if (recording := recording_of(engine, subject)) is None or not (slices := recording.two_slices):
+def _spoiled(spoilers: dict[str, Spoiler], recording: Recording) -> Rows:
+    """Spoil each of two slices by one of the `spoilers`, and let the engine find and repair them."""
+    if not (slices := recording.two_slices):
         return {}
-    random, images, changed = recording.random(), recording.images, {}
+    random, images, kinds = recording.random(), recording.images.copy(), list(spoilers)
     chosen = dict(zip(slices, random.choice(kinds, 2, replace=len(kinds) < 2).tolist(), strict=True))
     for index, kind in chosen.items():
-        spoiled = spoil(images, kind, [index], recording.grid.spacing[::-1].tolist(), seed=int(random.integers(2**32)))
-        images, changed[index] = spoiled.images, spoiled.changed[index]
+        own = np.random.default_rng([int(random.integers(2**32)), index])
+        images[index] = spoilers[kind](images[index], recording.grid.spacing[::-1], own)
+    changed = (images != recording.images).any((2, 3))
     result = recording.runner(images).run("complete", repair=True)
     doubted, altered = recording.doubted(result), recording.altered(result)
     good = recording.acquired & ~np.isin(np.arange(len(images)), slices)[:, None]
     ours = recording.ef_error(result) | {"good_discarded": float(altered[good].mean())}
-    if found := {index: float(doubted[index, cells].any()) for index, cells in changed.items() if cells.any()}:
+    if found := {index: float(doubted[index, changed[index]].any()) for index in slices if changed[index].any()}:
         ours["found"] = float(np.mean(list(found.values())))
         ours |= {f"found_{chosen[index]}": value for index, value in found.items() if len(kinds) > 1}
 
     rows = {OURS: ours, "unmended": recording.segmented_ef_error(images)}
     for name, between in MORPHS.items():
         table = images.copy()
-        for frame in (0, subject.cycle.es):
+        for frame in (0, recording.subject.cycle.es):
             place = slice(None), frame, *recording.near_heart
             table[place] = filled(images[place], good[:, frame], between, cyclic=False)
         rows[name] = recording.segmented_ef_error(table)
     return rows
 
 
-def _spoiled_trial(name: str, title: str, kinds: list[str]) -> Trial:
+def _spoiled_trial(name: str, title: str, spoilers: dict[str, Spoiler]) -> Trial:
     note = (
         "By complete --repair, which is told nothing. A slice is found if any of its spoiled images is suspect or "
         "repaired. The cross-fade and the morph are told which slices are bad, and fill them from their neighbours. "
         "Each EF error is against the clean cine's."
     )
-    methods = {OURS: "PhaseFlow", "unmended": "Left as it is"} | MORPH_TITLES
-    return Trial(
-        name, title, note, methods, ("found", "ef_error", "good_discarded", "refused"), partial(_spoiled, kinds)
-    )
+    methods = {"unmended": "Left as it is"} | MORPH_TITLES
+    return _trial(name, title, note, ("found", "ef_error", "good_discarded"), partial(_spoiled, spoilers), methods)
 
 
-ARRHYTHMIA = _spoiled_trial("arrhythmia", "Two slices with a simulated arrhythmia", list(ARRHYTHMIAS))
-SHIFT = _spoiled_trial("shift", f"Two slices shifted by {SHIFT_MM:g} mm", ["shifted"])
+ARRHYTHMIA = _spoiled_trial("arrhythmia", "Two slices with a simulated arrhythmia", ARRHYTHMIAS)
+SHIFT = _spoiled_trial("shift", f"Two slices shifted by {SHIFT_MM:g} mm", {"shifted": shifted})
 
 
-def _clean(engine: Engine, subject: Subject) -> Rows:
-    if (recording := recording_of(engine, subject)) is None:
-        return {}
+def _clean(recording: Recording) -> Rows:
     result, acquired = recording.clean, recording.acquired
     suspect = recording.doubted(result)[acquired]
     repaired = recording.untouched.run("complete", repair=True) if suspect.any() else result
@@ -177,12 +184,12 @@ def _clean(engine: Engine, subject: Subject) -> Rows:
     return {OURS: {name: float(value) for name, value in scores.items()}}
 
 
-CLEAN = Trial(
+CLEAN = _trial(
     "clean",
     "Untouched cines",
     "By complete, on each cine as it was recorded: whether every image comes back bit for bit, how many are suspect, "
     "and how many --repair would alter. A cine that holds only a part of the heart may call for review on that ground.",
-    {OURS: "PhaseFlow"},
-    ("unchanged", "any_suspect", "good_suspect", "good_discarded", "needs_review", "refused"),
+    ("unchanged", "any_suspect", "good_suspect", "good_discarded", "needs_review"),
     _clean,
+    {},
 )

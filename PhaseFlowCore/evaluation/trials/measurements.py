@@ -69,12 +69,11 @@ MEASURE = Trial(
     "of marked segments, for infarcted (MINF or IHD) against normal (NOR) patients.".format(
         *_WRONG_POINTS.values(), _AKINETIC_PERCENT
     ),
-    {OURS: "PhaseFlow"},
     (
         *("ef_error", "ef_bias", "rv_ef_error", "mass_error_percent", "edv_error_percent"),
         *(f"{moment}_dice_{name}" for moment in ("ed", "es") for name in ("rv", "myocardium", "lv")),
         *("review_when_wrong", "review_when_right", "thickening_correlation", "strain_in_normal"),
-        *("marked_share_in_normal", "akinetic_marked", "marked_in_infarcted", "infarct_auc", "refused"),
+        *("marked_share_in_normal", "akinetic_marked", "marked_in_infarcted", "infarct_auc"),
     ),
     _measured,
 )
@@ -140,8 +139,7 @@ SIMULATED = Trial(
     "Strain on simulated cines",
     f"A beat sampled with the patient's own EFs and fresh noise, then measured. {_STRAIN} One network both makes and "
     "tracks this motion, so real hearts may be harder.",
-    {OURS: "PhaseFlow"},
-    ("strain_error", "strain_bias", "refused"),
+    ("strain_error", "strain_bias"),
     _simulated,
 )
 WEAKENED = Trial(
@@ -149,10 +147,9 @@ WEAKENED = Trial(
     "The lateral wall weakened",
     "Each heart is given a normal beat, which --weaken lateral then changes, and is measured with fresh noise. "
     f"The motion kept is that of the middle of the wall, by the saved fields. {_STRAIN}",
-    {OURS: "PhaseFlow"},
     (
         *("normal_ef", "weakened_ef", "lateral_motion_kept", "septum_motion_kept"),
-        *("lateral_marked", "others_marked", "strain_error", "refused"),
+        *("lateral_marked", "others_marked", "strain_error"),
     ),
     _weakened,
 )

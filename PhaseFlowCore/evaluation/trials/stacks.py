@@ -101,19 +101,16 @@ ED_AND_ES = Trial(
     "By synthesize --es. The EF is against the experts'. Dice is of their ED labels, warped by each method's field, "
     "against their ES labels. PSNR and fine detail are of the frames between, around the heart, where a cine was "
     "recorded; every method is then told when ES lies.",
-    {OURS: "PhaseFlow", _UNTIMED: "PhaseFlow, not told when ES lies"} | MORPH_TITLES,
-    (
-        *("ef_error", "es_dice_rv", "es_dice_myocardium", "es_dice_lv", "carried_ef_error"),
-        *("psnr_db", "gain_db", "detail", "refused"),
-    ),
+    ("ef_error", "es_dice_rv", "es_dice_myocardium", "es_dice_lv", "carried_ef_error", "psnr_db", "gain_db", "detail"),
     _ed_and_es,
+    {_UNTIMED: "PhaseFlow, not told when ES lies"} | MORPH_TITLES,
 )
 ES_ALONE = Trial(
     "es_alone",
     "ES alone given",
     "By synthesize --phase es, against the experts' ED labels. A cross-fade or a morph has nothing to go towards, and "
     "leaves the stack still.",
-    {OURS: "PhaseFlow", "still": "Left still"},
-    ("ed_dice_rv", "ed_dice_myocardium", "ed_dice_lv", "edv_error_percent", "edv_bias_percent", "refused"),
+    ("ed_dice_rv", "ed_dice_myocardium", "ed_dice_lv", "edv_error_percent", "edv_bias_percent"),
     _es_alone,
+    {"still": "Left still"},
 )

@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from PhaseFlowCore.anatomy.anatomy import Pose
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.evaluation.backbones import NOT_ASKED, Backbones
+from PhaseFlowCore.evaluation.backbones import NOT_ASKED, Backbones, described
 from PhaseFlowCore.evaluation.perceptual import Crops, PerceptualTally
 from PhaseFlowCore.evaluation.scoring import Scores, fine_detail, heart_box, psnr
-from PhaseFlowCore.evaluation.statistics import summarise_scores
+from PhaseFlowCore.evaluation.sheets import CaseScores, MethodScores, Sheet
 from PhaseFlowCore.evaluation.subjects import Runner, Subject
 from PhaseFlowCore.geometry.grids import Grid
 from PhaseFlowCore.imaging.stack import Cine
@@ -36,30 +35,26 @@ class Trial:
     name: str
     title: str
     note: str
-    methods: dict[str, str]
-    """Their titles, by name. The first is ours."""
     metrics: tuple[str, ...]
     """Those that its table shows."""
     run: Callable[[Engine, Subject], Rows]
     """It gives nothing for a patient who lacks what it needs."""
+    methods: dict[str, str] = field(default_factory=dict)
+    """The titles of the rows after ours, by name."""
     crops: Callable[[Engine, Subject], dict[str, Crops]] | None = None
     """Each method's pictures, for LPIPS and FID. Their ratios are to the last method's."""
 
 
-@dataclass(eq=False)
 class TrialScores:
-    """One trial's scores in one cohort."""
+    """Collect one trial's scores in one cohort."""
 
-    trial: Trial
-    engine: Engine
-    backbones: Backbones | str = NOT_ASKED
-    scores: dict[str, dict[str, Scores]] = field(default_factory=dict)
-    """By method, and then by patient."""
-    _tallies: dict[str, PerceptualTally] = field(default_factory=dict)
+    def __init__(self, trial: Trial, engine: Engine, backbones: Backbones | str = NOT_ASKED) -> None:
+        self.trial, self.engine, self.backbones = trial, engine, backbones
+        self.methods = {name: MethodScores(title) for name, title in ({OURS: "PhaseFlow"} | trial.methods).items()}
+        self._tallies: dict[str, PerceptualTally] = {}
 
     def add(self, subject: Subject) -> None:
         """Run the trial on a subject. One whom the engine refuses counts as `refused`, and has no other score."""
-        first = next(iter(self.trial.methods))
         try:
             rows = self.trial.run(self.engine, subject)
             if rows and self.trial.crops and not isinstance(self.backbones, str):
@@ -67,28 +62,25 @@ class TrialScores:
                     tally = self._tallies.setdefault(method, PerceptualTally(self.backbones))
                     rows[method]["lpips"] = float(tally.add(crops.made, crops.real).mean())
         except InputError:
-            rows = {first: {"refused": 1.0}}
+            rows = {OURS: {"refused": 1.0}}
         for method, scores in rows.items():
-            accepted = {"refused": 0.0} if method == first else {}
-            self.scores.setdefault(method, {})[subject.patient.name] = accepted | subject.drawn_only(scores)
+            scores = ({"refused": 0.0} if method == OURS else {}) | subject.drawn_only(scores)
+            self.methods[method].cases.append(CaseScores(subject.patient.name, subject.patient.disease, scores))
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """Return the estimates of each method."""
-        methods = (method for method in self.trial.methods if method in self.scores)
-        summary = {method: summarise_scores(self.scores[method].values()) for method in methods}
-        pooled = {
-            name: {"lpips": summary[name]["lpips"]["value"]} | one.pooled() for name, one in self._tallies.items()
-        }
-        for method, scores in pooled.items():
-            last, count = [*pooled.values()][-1], len(self._tallies[method].real)
-            ratios = {f"{name}_ratio": scores[name] / last[name] for name in ("lpips", "fid") if last.get(name)}
-            for name, value in (scores | ratios).items():
-                summary[method].setdefault(name, {"value": value, "interval": None, "patients": count})
-        return summary
+    def sheet(self) -> Sheet:
+        """Return the scores of the methods that have any."""
+        pooled = {name: tally.pooled() for name, tally in self._tallies.items()}
+        for name, scores in pooled.items():
+            last = [*pooled.values()][-1]
+            ratios = {
+                f"{metric}_ratio": scores[metric] / last[metric] for metric in ("lpips", "fid") if last.get(metric)
+            }
+            self.methods[name].pooled = scores | ratios
+        trial, methods = self.trial, {name: method for name, method in self.methods.items() if method.cases}
+        note = f"{trial.note} {described(self.backbones)}" if trial.crops else trial.note
+        return Sheet(trial.name, trial.title, note, (*trial.metrics, "refused"), methods)
 
 
-Box = tuple[slice, ...]
 # A slice with less of the LV than this fraction of the largest one's is too easy to hide or spoil.
 _LEAST_AREA_FRACTION = 0.25
 _FEWEST_SLICES = 4
@@ -105,7 +97,7 @@ class Recording:
 
     engine: Engine
     subject: Subject
-    box: Box
+    box: tuple[slice, ...]
     """Its slices, rows and columns in the cycle."""
 
     def cut(self, table: np.ndarray) -> np.ndarray:
@@ -133,7 +125,7 @@ class Recording:
         return self.subject.cycle.layout.grid.window(*self.box[1:])
 
     @cached_property
-    def heart(self) -> Box:
+    def heart(self) -> tuple[slice, ...]:
         """Return the box in which images are scored."""
         return heart_box(self.ed_labels, self.grid)
 

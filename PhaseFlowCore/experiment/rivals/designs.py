@@ -23,7 +23,7 @@ from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.model import Model
 from PhaseFlowCore.methods.paper.config import PaperConfig
 from PhaseFlowCore.methods.paper.method import PaperMethod
-from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae, make_vae
+from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae
 from PhaseFlowCore.methods.spatial.config import SpatialConfig
 from PhaseFlowCore.methods.spatial.network import SpatialFlow
 from PhaseFlowCore.model.settings import build, plain, require_positive
@@ -117,7 +117,7 @@ def fit_network(design: Design, run: Run) -> tuple[nn.Module, int]:
     network = run.seeded(partial(make_network, design))
     if isinstance(network, SpatialFlow):
         return network, fit_spatial(run, network)
-    objective = make_objective(design, network, run.trained(make_vae(run.recipe_as(PaperRecipe).model), "vae"))
+    objective = make_objective(design, network, run.trained(Vae(run.recipe_as(PaperRecipe).model.vae), "vae"))
     return network, run.fit("motion", objective, motion_samples(run, augment=run.recipe.training.motion.augment))
 
 

@@ -1,7 +1,6 @@
 """Run a rival that paints its frames as a method of the pipeline. Its labels come from segmenting its key frames."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,12 +19,6 @@ from PhaseFlowCore.results.result import Result
 from PhaseFlowCore.study.record import Record
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV
-
-
-class _Between(NamedTuple):
-    before: int
-    after: int
-    fraction: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +71,7 @@ class PaintingPredictor(PaperPredictor):
         key_labels = _segmented(self._segmenter, stack, keys.numpy())
         es_key = 1 + int(np.count_nonzero(key_labels[:, 1:] == LV, axis=(0, 2, 3)).argmin())
         phases, places = frame_places(plan.template, count, es_key, self.config.view)
-        frames = [keys[:, one.before].lerp(keys[:, one.after], one.fraction) for one in _between(places, keys.shape[1])]
+        frames = [keys[:, a].lerp(keys[:, b], fraction) for a, b, fraction in _between(places, keys.shape[1])]
         painted = torch.stack(frames, 1).numpy(), _interpolated_labels(key_labels, places)
         zeros = ed.new_zeros(count, len(ed), 3, *self.grid.plane.shape)
         still, velocities = (Field(zeros, self.grid, Unit.VOXELS, kind, 0.0) for kind in (Kind.PULL, Kind.VELOCITY))
@@ -93,9 +86,10 @@ def _segmented(segmenter: HeartSegmenter, stack: LabelledStack, images: np.ndarr
     return segmenter.label(study, stack.anatomy.pose).labels
 
 
-def _between(places: np.ndarray, keys: int) -> list[_Between]:
+def _between(places: np.ndarray, keys: int) -> list[tuple[int, int, float]]:
+    """Return the key frames before and after each place, and the fraction of the way between them."""
     befores = places.astype(int).clip(max=keys - 1).tolist()
-    return [_Between(key, (key + 1) % keys, float(place - key)) for key, place in zip(befores, places, strict=True)]
+    return [(key, (key + 1) % keys, float(place - key)) for key, place in zip(befores, places, strict=True)]
 
 
 def _interpolated_labels(key_labels: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from PhaseFlowCore.methods.paper.conditions import (
     slice_scenes,
 )
 from PhaseFlowCore.methods.paper.config import PaperConfig, ViewConfig
-from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae, make_vae
+from PhaseFlowCore.methods.paper.networks import LatentFlowModel, Vae
 from PhaseFlowCore.methods.priors import GroupPriors, PooledPriors
 from PhaseFlowCore.metrics.phase import TURN, contraction, linear_phase, phase_at
 from PhaseFlowCore.model.device import in_batches
@@ -55,7 +55,7 @@ class PaperMethod(Method):
         """Load the networks and the priors of a model folder. Another `network` may take the place of its motion."""
         config = folder.config
         assert isinstance(config, PaperConfig)
-        vae = load_weights(make_vae(config), folder.file("vae"))
+        vae = load_weights(Vae(config.vae), folder.file("vae"))
         network = network or load_weights(LatentFlowModel(config), folder.file("motion"))
         priors = PooledPriors.load(folder) if config.pooled_priors else GroupPriors.load(folder, config.phase)
         return cls(config, vae.to(device), network.to(device), priors)

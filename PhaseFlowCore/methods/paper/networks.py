@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from PhaseFlowCore.methods.paper.config import PaperConfig
+from PhaseFlowCore.methods.paper.config import FlowConfig, PaperConfig, VaeConfig
 from PhaseFlowCore.metrics.phase import contraction
 from PhaseFlowCore.networks.blocks import (
     Attention,
@@ -56,9 +56,10 @@ class Vae(nn.Module):
 
     latent_scale: Tensor
 
-    def __init__(self, widths: Sequence[int], blocks: int, latent_channels: int, patch: int, cyclic: bool) -> None:
+    def __init__(self, config: VaeConfig) -> None:
         super().__init__()
-        self.cyclic = cyclic
+        widths, latent_channels, patch = config.widths, config.latent_channels, config.patch
+        self.cyclic = config.cyclic_time
         down: list[nn.Module] = [nn.Conv2d(1, widths[0], patch + 2, patch, 1)]
         up: list[nn.Module] = [nn.ConvTranspose2d(widths[0], 1, patch + 2, patch, 1), nn.SiLU()]
         for level, width in enumerate(widths):
@@ -66,7 +67,7 @@ class Vae(nn.Module):
                 down.append(nn.Conv2d(widths[level - 1], width, 3, 2, 1))
                 up.append(nn.ConvTranspose2d(width, widths[level - 1], 4, 2, 1))
             for layers in (down, up):
-                layers.extend(ResidualBlock(width, temporal=True, cyclic=cyclic) for _ in range(blocks))
+                layers.extend(ResidualBlock(width, temporal=True, cyclic=self.cyclic) for _ in range(config.blocks))
         deepest = widths[-1]
         down += [_SpatialAttention(deepest), group_norm(deepest), nn.SiLU(), nn.Conv2d(deepest, 2 * latent_channels, 1)]
         up += [_SpatialAttention(deepest), nn.Conv2d(latent_channels, deepest, 3, padding=1)]
@@ -95,12 +96,15 @@ class Vae(nn.Module):
 class _Level(nn.Module):
     """Cross-attention to each frame's phase, residual blocks, then self-attention across time."""
 
-    def __init__(self, width: int, blocks: int, heads: int, phase_tokens: int, embedding: int, cyclic: bool) -> None:
+    def __init__(self, width: int, embedding: int, config: FlowConfig) -> None:
         super().__init__()
-        self.phase_tokens = nn.Sequential(nn.Linear(embedding, phase_tokens * width), nn.Unflatten(1, (-1, width)))
-        self.phase_attention, self.time_attention = Attention(width, heads), Attention(width, heads)
+        self.phase_tokens = nn.Sequential(
+            nn.Linear(embedding, config.phase_tokens * width), nn.Unflatten(1, (-1, width))
+        )
+        self.phase_attention, self.time_attention = Attention(width, config.heads), Attention(width, config.heads)
         self.blocks = nn.ModuleList(
-            ResidualBlock(width, temporal=True, embedding=embedding, cyclic=cyclic) for _ in range(blocks)
+            ResidualBlock(width, temporal=True, embedding=embedding, cyclic=config.cyclic_time)
+            for _ in range(config.blocks)
         )
 
     def forward(self, clip: Tensor, frames: int, embedding: Tensor, phase: Tensor) -> Tensor:
@@ -115,26 +119,16 @@ class _Level(nn.Module):
 class VelocityUNet(nn.Module):
     """The rectified flow's velocity, from a latent on the path between the still ED clip and the cine."""
 
-    def __init__(
-        self,
-        *,
-        latent_channels: int,
-        widths: Sequence[int],
-        blocks: int,
-        heads: int,
-        phase_tokens: int,
-        conditions: int,
-        context_channels: int,
-        cyclic: bool,
-    ) -> None:
+    def __init__(self, config: PaperConfig, context_channels: int) -> None:
         super().__init__()
+        widths, latent_channels, conditions = config.flow.widths, config.vae.latent_channels, condition_count(config)
         size = 2 * widths[0]
         self.embed_tau, self.embed_conditions = mlp(2 * _TAU_FREQUENCIES, size, size), mlp(conditions, size, size)
         self.embed_phase = mlp(2, size, size)
         self.stem = nn.Conv2d(latent_channels, widths[0], 3, padding=1)
         self.context = nn.Conv2d(context_channels, widths[0], 1) if context_channels else None
-        self.descent = nn.ModuleList(_Level(width, blocks, heads, phase_tokens, size, cyclic) for width in widths)
-        self.ascent = nn.ModuleList(_Level(width, blocks, heads, phase_tokens, size, cyclic) for width in widths[:-1])
+        self.descent = nn.ModuleList(_Level(width, size, config.flow) for width in widths)
+        self.ascent = nn.ModuleList(_Level(width, size, config.flow) for width in widths[:-1])
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 3, 2, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(widths))
         self.norm, self.head = group_norm(widths[0]), zeroed(nn.Conv2d(widths[0], latent_channels, 3, padding=1))
@@ -230,12 +224,6 @@ def condition_count(config: PaperConfig) -> int:
     return (6 if config.anatomy_widths else 1) + 2 * config.ef_control
 
 
-def make_vae(config: PaperConfig) -> Vae:
-    """Build an untrained VAE."""
-    vae = config.vae
-    return Vae(vae.widths, vae.blocks, vae.latent_channels, vae.patch, vae.cyclic_time)
-
-
 class LatentFlowModel(nn.Module):
     """The velocity U-Net, the decoder and the anatomy encoder, wired as a configuration says.
 
@@ -249,16 +237,7 @@ class LatentFlowModel(nn.Module):
         widths = config.anatomy_widths
         shared = (widths or ())[: len(decoder.widths)][::-1]
         self.anatomy = AnatomyEncoder(widths, config.field_stride, conditions) if widths else None
-        self.flow: nn.Module = VelocityUNet(
-            latent_channels=config.vae.latent_channels,
-            widths=flow.widths,
-            blocks=flow.blocks,
-            heads=flow.heads,
-            phase_tokens=flow.phase_tokens,
-            conditions=conditions,
-            context_channels=shared[0] if shared else 0,
-            cyclic=flow.cyclic_time,
-        )
+        self.flow: nn.Module = VelocityUNet(config, shared[0] if shared else 0)
         inputs = config.vae.latent_channels + decoder.sees_flow_features * flow.widths[0]
         self.decoder = DeformationDecoder(inputs, decoder.widths, shared, decoder.initial_scale)
 

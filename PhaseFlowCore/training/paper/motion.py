@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from PhaseFlowCore.geometry.fields import integrate, warp
-from PhaseFlowCore.methods.paper.networks import LATENT_SPREAD, LatentFlowModel, Vae, make_vae
+from PhaseFlowCore.methods.paper.networks import LATENT_SPREAD, LatentFlowModel, Vae
 from PhaseFlowCore.model.weights import weight_bytes
 from PhaseFlowCore.training.losses import bending_energy, dice_loss, local_correlation, overstretch, weighted_mean
 from PhaseFlowCore.training.paper.samples import motion_samples
@@ -27,7 +27,7 @@ def train_vae(run: Run) -> bytes:
         return inherited
     recipe = run.recipe_as(PaperRecipe)
     samples = motion_samples(run, augment=recipe.training.vae.augment)
-    vae = run.seeded(partial(make_vae, recipe.model))
+    vae = run.seeded(partial(Vae, recipe.model.vae))
     run.fit("vae", _VaeObjective(vae, recipe.training.losses.kl), samples)
     random = np.random.default_rng(recipe.training.seed)
     with torch.no_grad():
@@ -43,7 +43,7 @@ def train_motion(run: Run) -> bytes:
     recipe = run.recipe_as(PaperRecipe)
     samples = motion_samples(run, augment=recipe.training.motion.augment)
     model = run.initial(partial(LatentFlowModel, recipe.model), "motion")
-    run.fit("motion", MotionObjective(model, run.trained(make_vae(recipe.model), "vae"), recipe.training), samples)
+    run.fit("motion", MotionObjective(model, run.trained(Vae(recipe.model.vae), "vae"), recipe.training), samples)
     return weight_bytes(model)
 
 
