@@ -18,7 +18,6 @@ _SIGNIFICANT = 0.05
 _MOST_COLUMNS = 11
 _SEGMENTED_NOTE = " (s): the labels come from segmenting the method's frames, and not from warping a mask."
 _PHASE_NOTE = "From each patient's own phase, in percent of the cycle."
-_MEAN_NOTE = "Means over patients. A field with a still border has a mean of 1."
 _PATIENT_METRICS = (
     *("true_ef", "ef", "ef_error", "rv_ef_error", "ed_dice_lv", "es_dice_rv", "es_dice_myocardium", "es_dice_lv"),
     *("es_gain_db", "es_detail", "curve_correlation", "seeds_span"),
@@ -112,9 +111,7 @@ def cohort_tables(comparison: Comparison) -> list[Table]:
         *map(sheet_table, comparison.trials),
         _group_table("Errors", "", main, "ef_error", "ef_bias", "volume_mae", "curve_correlation"),
         _group_table("Phase RMSE", _PHASE_NOTE, comparison.real, "template_phase_rmse", "linear_phase_rmse"),
-        _group_table(
-            "Jacobians", _MEAN_NOTE, main, "jacobian_mean", "jacobian_sd", "jacobian_least", "folded_fraction"
-        ),
+        _group_table("Jacobians", "", main, "jacobian_mean", "jacobian_sd", "jacobian_least", "folded_fraction"),
     ]
     return [table for table in tables if table.rows]
 
