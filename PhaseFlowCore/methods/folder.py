@@ -76,12 +76,6 @@ def checked_method(name: Any) -> str:
     return name
 
 
-def model_config(content: Any) -> ModelConfig:
-    """Check the `model` section of a recipe against the settings of the method that it names."""
-    kind = _CONFIGS[checked_method(content.get("method"))] if isinstance(content, dict) else ModelConfig
-    return build(kind, content, "model")
-
-
 def migrated_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """Bring a whole recipe of format 1 or 2, with its sections `model` and `training`, up to the present format.
 
@@ -153,7 +147,9 @@ class ModelFolder:
             raise InputError(f"{file} is damaged, as its format_version or sha256 is not valid; copy the folder again.")
         try:
             groups = build(GroupSource, content.get("groups", {}), "groups")
-            return cls(path, model_config(content.get("model")), groups, checksums)
+            model = content.get("model")
+            kind = _CONFIGS[checked_method(model.get("method"))] if isinstance(model, dict) else ModelConfig
+            return cls(path, build(kind, model, "model"), groups, checksums)
         except InputError as error:
             raise InputError(f"{file} is damaged: {error}") from error
 

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, expit, ndtr, softmax
+from scipy.special import betainc, expit, softmax
 
 from PhaseFlowCore.anatomy.anatomy import MEASURES
-from PhaseFlowCore.methods.groups import PLAUSIBLE_EF
+from PhaseFlowCore.methods.groups import EfForecast, require_shapes
 
-_EF_GRID = np.linspace(-20, 120, 281)
 # In standard deviations of the features. It widens where fewer hearts than this would have a say.
 _BANDWIDTHS, _LEAST_HEARTS = 0.3 * 1.2 ** np.arange(20), 8
 _SLOPE_PENALTY = 1.0
@@ -30,40 +29,6 @@ _VOLUME_SPREAD = 0.015
 
 
 @dataclass(frozen=True, eq=False)
-class StrengthForecast:
-    """A distribution of both EFs: a weighted mixture over the hearts that were learned."""
-
-    weights: np.ndarray
-    """(hearts,)."""
-    efs: np.ndarray
-    """(hearts, 2): each one's LV and RV EF in percent, corrected for how this heart differs from it."""
-
-    def fraction_below(self, ef: np.ndarray, ventricle: int = 0) -> np.ndarray:
-        """Return the cumulative probability at each `ef`, of the LV (0) or the RV (1)."""
-        return ndtr((ef[..., None] - self.efs[:, ventricle]) / _EF_BLUR) @ self.weights
-
-    def quantile(self, fraction: float, ventricle: int = 0) -> float:
-        """Return a quantile of the LV's (0) or the RV's (1) EF."""
-        return float(np.interp(fraction, self.fraction_below(_EF_GRID, ventricle), _EF_GRID))
-
-    @property
-    def likeliest(self) -> tuple[float, float]:
-        """Return the medians of the LV's and the RV's EF, which have the least absolute error."""
-        lv, rv = np.clip([self.quantile(0.5, ventricle) for ventricle in (0, 1)], *PLAUSIBLE_EF)
-        return float(lv), float(rv)
-
-    def interval(self, tail: float) -> tuple[float, float]:
-        """Return the interval of the LV's EF that leaves out `tail` on either side."""
-        low, high = np.clip([self.quantile(tail), self.quantile(1 - tail)], 1, 99)
-        return min(float(low), self.likeliest[0]), max(float(high), self.likeliest[0])
-
-    def sample(self, random: np.random.Generator) -> tuple[float, float]:
-        """Draw the LV's and the RV's EF together."""
-        lv, rv = random.normal(random.choice(self.efs, p=self.weights), _EF_BLUR).clip(*PLAUSIBLE_EF)
-        return float(lv), float(rv)
-
-
-@dataclass(frozen=True, eq=False)
 class Strength:
     """Kernel regression of both EFs on one frame's anatomy measures."""
 
@@ -75,11 +40,9 @@ class Strength:
     """(1,): the tail that gave 90% coverage of left-out patients."""
 
     def __post_init__(self) -> None:
-        hearts = len(self.efs)
-        if [array.shape for array in vars(self).values()] != [(hearts, 2, len(MEASURES)), (hearts, 2), (1,)]:
-            raise ValueError("the tables have the wrong shape")
+        require_shapes(self, (len(self.efs), 2, len(MEASURES)), (len(self.efs), 2), (1,))
 
-    def forecast(self, measures: np.ndarray, contraction: float = 0.0) -> StrengthForecast:
+    def forecast(self, measures: np.ndarray, contraction: float = 0.0) -> EfForecast:
         """Forecast from the `measures`, NaN where unknown, of a frame whose `contraction` is 0 at ED and 1 at ES."""
         offsets = self._offsets(measures, contraction)
         for bandwidth in _BANDWIDTHS:
@@ -89,7 +52,9 @@ class Strength:
         around = offsets - weights @ offsets
         gram = (around.T * weights) @ around + _SLOPE_PENALTY * np.eye(around.shape[1])
         slopes = np.linalg.solve(gram, (around.T * weights) @ self.efs)
-        return StrengthForecast(weights, self.efs - offsets.clip(-3, 3) @ slopes)
+        # Each known heart's EFs are corrected for how this one differs from it.
+        efs = self.efs - offsets.clip(-3, 3) @ slopes
+        return EfForecast(weights, efs, np.full(len(efs), _EF_BLUR), by_median=True)
 
     def as_adult(self, measures: np.ndarray, contraction: float = 0.0) -> np.ndarray:
         """Scale a heart that is smaller than any learned one to the usual size, so that it is judged by its shape."""
@@ -158,9 +123,7 @@ class Rhythm:
     """(1,) beats a minute: the population's, for a heart whose own is not known."""
 
     def __post_init__(self) -> None:
-        count = len(LANDMARKS)
-        if [array.shape for array in vars(self).values()] != [(3, count), (count, count), (1,)]:
-            raise ValueError("the tables have the wrong shape")
+        require_shapes(self, (3, len(LANDMARKS)), (len(LANDMARKS),) * 2, (1,))
 
     def phases(
         self, count: int, heart_rate: float | None, ef: float, random: np.random.Generator | None = None
@@ -169,7 +132,8 @@ class Rhythm:
         shape, cycle_s = self._usual(heart_rate, ef)
         if random is not None:
             shape = shape + np.linalg.cholesky(self.covariance) @ random.standard_normal(len(shape)).clip(-2, 2)
-        return _phases(contraction_curve(shape, cycle_s, np.arange(count) / count))
+        curve = contraction_curve(shape, cycle_s, np.arange(count) / count)
+        return np.pi * np.where(np.arange(count) <= curve.argmax(), curve / curve.max(), 2 - curve / curve.max())
 
     def through(
         self, seen_at: np.ndarray, emptied: np.ndarray, times: np.ndarray, heart_rate: float | None, ef: float
@@ -193,8 +157,3 @@ class Rhythm:
         """The shape, and its cycle in seconds. Past the rates seen, diastasis grows or the whole beat is hurried."""
         rate = heart_rate or float(self.usual_rate[0])
         return predictors(np.clip(rate, *_RATES_SEEN), ef) @ self.slopes, 60 / min(rate, _RATES_SEEN[1])
-
-
-def _phases(curve: np.ndarray) -> np.ndarray:
-    rising = np.arange(len(curve)) <= curve.argmax()
-    return np.pi * np.where(rising, curve / curve.max(), 2 - curve / curve.max())

@@ -7,7 +7,7 @@ import numpy as np
 
 from PhaseFlowCore.methods.config import PhaseConfig
 from PhaseFlowCore.methods.folder import ModelFolder
-from PhaseFlowCore.methods.groups import PLAUSIBLE_EF, TEMPLATE_FRAMES, GroupPrior, Templates
+from PhaseFlowCore.methods.groups import TEMPLATE_FRAMES, GroupPrior, Templates
 from PhaseFlowCore.methods.interface import BeatPlan, Priors
 from PhaseFlowCore.methods.pooled import USUAL_EF, Rhythm, Strength
 from PhaseFlowCore.metrics.phase import contraction, phase_at
@@ -16,7 +16,6 @@ from PhaseFlowCore.options import Options
 from PhaseFlowCore.vocabulary import GROUPS
 
 _TEMPLATE_POINTS = 600
-_USUAL_PHASE = PhaseConfig("closed", "mean_curve")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +36,16 @@ class GroupPriors(Priors):
 
     def plan(self, measures: np.ndarray, options: Options) -> BeatPlan:
         """Plan the beat of the group that the user gave, or of a mixture of those that the heart resembles."""
-        prior, given = self.groups, None if options.pathology == "auto" else GROUPS.index(options.pathology)
-        forecast = prior.forecast(measures, given)
+        given = None if options.pathology == "auto" else GROUPS.index(options.pathology)
+        forecast = self.groups.forecast(measures, given)
         if options.seed is None:
-            lv_ef, rv_ef, source = forecast.mean, float(forecast.probabilities @ prior.rv_ef_means), "predicted"
-            template = self.templates.expected(forecast.probabilities, self.phase)
+            (lv_ef, rv_ef), source = forecast.likeliest, "predicted"
+            template = self.templates.expected(forecast.weights, self.phase)
         else:
-            random = np.random.default_rng(options.seed)
-            group = int(random.choice(len(GROUPS), p=forecast.probabilities))
-            lv_ef, source = forecast.sample(group, random), "sampled"
-            rv_ef = float(np.clip(random.normal(prior.rv_ef_means[group], prior.ef_spreads[group]), *PLAUSIBLE_EF))
+            (group, lv_ef, rv_ef), source = forecast.sample(random := np.random.default_rng(options.seed)), "sampled"
             template = self.templates.sample(group, self.phase, random)
-        interval = forecast.interval(prior.interval_tails[int(given is not None)])
-        return BeatPlan(forecast.probabilities, lv_ef, rv_ef, source, interval, template)
+        interval = forecast.interval(self.groups.interval_tails[int(given is not None)])
+        return BeatPlan(forecast.weights, lv_ef, rv_ef, source, interval, template)
 
     def emptying(
         self, seen_at: np.ndarray, emptied: np.ndarray, times: np.ndarray, heart_rate: float | None, ef: float
@@ -71,7 +67,7 @@ class PooledPriors(Priors):
     groups: GroupPrior
     strength: Strength
     rhythm: Rhythm
-    phase = _USUAL_PHASE
+    phase = PhaseConfig("closed", "mean_curve")
     group_sets_motion = False
 
     @classmethod
@@ -104,11 +100,11 @@ class PooledPriors(Priors):
             if options.seed is None:
                 (lv_ef, rv_ef), source = forecast.likeliest, "predicted"
             else:
-                (lv_ef, rv_ef), source = forecast.sample(np.random.default_rng(options.seed)), "sampled"
+                (_, lv_ef, rv_ef), source = forecast.sample(np.random.default_rng(options.seed)), "sampled"
             interval = forecast.interval(float(self.strength.interval_tail[0]))
             plan = BeatPlan(self.groups.resemblance(adult, own), lv_ef, rv_ef, source, interval, usual)
         else:
-            by_group = GroupPriors(self.groups, self.templates, _USUAL_PHASE)
+            by_group = GroupPriors(self.groups, self.templates, self.phase)
             plan = by_group.plan(adult if own == 0 else np.full_like(adult, np.nan), options)
         # The timing has a random stream of its own, so that it does not depend on which EFs the user gave.
         timing = None if options.seed is None else np.random.default_rng([options.seed, 1])

@@ -13,8 +13,7 @@ from scipy import ndimage, optimize
 from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.imaging.stack import Stack
-from PhaseFlowCore.methods.config import STAGE_FILES
-from PhaseFlowCore.methods.folder import SHIPPED_MODEL, ModelFolder
+from PhaseFlowCore.methods.folder import ModelFolder
 from PhaseFlowCore.methods.model import Calibration, Model
 from PhaseFlowCore.metrics.segments import NormalRanges, measure_segments
 from PhaseFlowCore.model.weights import load_statistics, statistics_bytes
@@ -78,9 +77,7 @@ class WallMotion(NamedTuple):
 
 def train_calibration(run: Run) -> bytes:
     """Return calibration.json. A part that the cohort is too small for stays the source's or the shipped model's."""
-    folder = run.source if run.source and run.inherited("calibration") else SHIPPED_MODEL
-    kept = load_statistics(Calibration, folder / STAGE_FILES["calibration"])
-    patients = [patient for patient in run.development_patients if not patient.model_labelled]
+    kept, patients = load_statistics(Calibration, run.fallback("calibration")), run.reference_patients
     if len(patients) < _FEWEST_PATIENTS and sum(one.disease == NORMAL for one in patients) < _FEWEST_NORMAL:
         return statistics_bytes(kept)
     engine = Engine(Model.of(ModelFolder.read(run.folder), run.fabric.device.type))

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,7 +81,8 @@ def inputs_of(run: Run, name: str) -> StageInputs:
     files = {need: run.folder / STAGE_FILES[need] for need in stage.needs}
     data = [(patient.digest, stage.uses_groups and run.group_of(patient)) for patient in stage.patients(run)]
     data += [(digest_of(curve), False) for curve in run.data.curves(*DEVELOPMENT) if stage.uses_curves]
-    settings = stage.settings(run), run.recipe.training.seed, _hash(run.inherited(name) or b"")
+    values = [attrgetter(setting)(run.recipe) for setting in stage.settings]
+    settings = values, run.recipe.training.seed, _hash(run.inherited(name) or b"")
     return {
         "format_version": FORMAT_VERSION,
         "settings": _hash(json.dumps(settings, default=asdict).encode()),

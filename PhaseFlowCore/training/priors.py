@@ -11,8 +11,7 @@ from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.methods.config import STAGE_FILES
-from PhaseFlowCore.methods.folder import SHIPPED_MODEL
-from PhaseFlowCore.methods.groups import EfForecast, GroupPrior
+from PhaseFlowCore.methods.groups import GroupPrior
 from PhaseFlowCore.methods.pooled import Rhythm, Strength, contraction_curve, predictors
 from PhaseFlowCore.model.weights import load_statistics, statistics_bytes
 from PhaseFlowCore.study.labels import ejection_fraction, label_counts
@@ -75,10 +74,13 @@ def train_prior(run: Run) -> bytes:
 
 def fit_prior(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> GroupPrior:
     """Fit `heart_statistics` and (n,) `group_index` values, and calibrate the interval on each patient left out."""
-    tails = []
-    for forecasts in _left_out_forecasts(measures, efs, groups):
-        below = np.array([forecast.fraction_below(ef) for forecast, ef in zip(forecasts, efs[:, 0], strict=True)])
-        tails.append(_covering_tail(below))
+    below = []
+    for patient, group in enumerate(groups):
+        others = np.arange(len(groups)) != patient
+        prior = _uncalibrated(measures[others], efs[others], groups[others])
+        forecasts = (prior.forecast(measures[patient, 0], given) for given in (None, group))
+        below.append([forecast.fraction_below(efs[patient, 0]) for forecast in forecasts])
+    tails = [_covering_tail(column) for column in np.transpose(below)]
     return replace(_uncalibrated(measures, efs, groups), interval_tails=np.array(tails))
 
 
@@ -87,17 +89,6 @@ def _covering_tail(below: np.ndarray) -> float:
     # The conformal rank: a new patient then falls outside with a chance of at most 1 - _COVERAGE.
     rank = int((1 - _COVERAGE) * (len(below) + 1) + 1e-9)
     return max(1e-4, np.sort(np.minimum(below, 1 - below))[rank - 1] if rank else (1 - _COVERAGE) / 2)
-
-
-def _left_out_forecasts(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> tuple[list[EfForecast], ...]:
-    """Forecast each patient from a fit to all the others: with the group guessed, and with it given."""
-    guessed, given = [], []
-    for patient, group in enumerate(groups):
-        others = np.arange(len(groups)) != patient
-        prior = _uncalibrated(measures[others], efs[others], groups[others])
-        guessed.append(prior.forecast(measures[patient, 0], None))
-        given.append(prior.forecast(measures[patient, 0], group))
-    return guessed, given
 
 
 def _uncalibrated(measures: np.ndarray, efs: np.ndarray, groups: np.ndarray) -> GroupPrior:
@@ -132,13 +123,9 @@ def _covariance(offsets: np.ndarray, freedom: int) -> np.ndarray:
     return (1 - _COVARIANCE_SHRINKAGE) * sample + np.diag(_COVARIANCE_SHRINKAGE * sample.diagonal() + _MEASURE_VARIANCE)
 
 
-def _strength_patients(run: Run) -> list[Patient]:
-    return [patient for patient in run.development_patients if not patient.model_labelled]
-
-
 def train_strength(run: Run) -> bytes:
     """Keep every heart's measures and EFs. A site's hearts join those of the model that it fine-tunes."""
-    if not (patients := _strength_patients(run)) and (inherited := run.inherited("strength")):
+    if not (patients := run.reference_patients) and (inherited := run.inherited("strength")):
         return inherited
     measures, efs = heart_statistics(run, patients)
     if run.source:
@@ -162,7 +149,7 @@ def train_rhythm(run: Run) -> bytes:
     curves = run.data.curves(*DEVELOPMENT)
     if len(curves) < _FEWEST_CURVES:
         run.fabric.print(f"rhythm: with fewer than {_FEWEST_CURVES} timed curves, the timing is not learned anew.")
-        return run.inherited("rhythm") or (SHIPPED_MODEL / STAGE_FILES["rhythm"]).read_bytes()
+        return run.fallback("rhythm").read_bytes()
     return statistics_bytes(fit_rhythm([one.volumes for one in curves], np.array([one.heart_rate for one in curves])))
 
 
@@ -191,6 +178,6 @@ def _shape(curve: np.ndarray, heart_rate: float) -> tuple[np.ndarray, float]:
 
 PRIOR_STAGES = {
     "prior": Stage(train_prior, group_patients, needs=SEGMENTERS, uses_groups=True),
-    "strength": Stage(train_strength, _strength_patients, needs=SEGMENTERS),
+    "strength": Stage(train_strength, lambda run: run.reference_patients, needs=SEGMENTERS),
     "rhythm": Stage(train_rhythm, lambda _: [], uses_curves=True),
 }

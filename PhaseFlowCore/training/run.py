@@ -19,7 +19,7 @@ from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.cohorts.splits import DEVELOPMENT
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.methods.config import STAGE_FILES
-from PhaseFlowCore.methods.folder import GroupSource, ModelFolder
+from PhaseFlowCore.methods.folder import SHIPPED_MODEL, GroupSource, ModelFolder
 from PhaseFlowCore.model.weights import Network, load_weights
 from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.storage.folders import Checkpointed
@@ -67,12 +67,11 @@ class Run:
     @cached_property
     def fully_labelled(self) -> Data:
         """Return the data without its partly labelled patients, who teach only the stages in PARTLY_LABELLED."""
-
-        def without_others(cohort: Cohort) -> Cohort:
+        cohorts = []
+        for cohort in self.data.cohorts:
             splits = {name: [one for one in split if one.is_fully_labelled] for name, split in cohort.splits.items()}
-            return replace(cohort, splits=splits)
-
-        return replace(self.data, cohorts=tuple(map(without_others, self.data.cohorts)))
+            cohorts.append(replace(cohort, splits=splits))
+        return replace(self.data, cohorts=tuple(cohorts))
 
     @property
     def segmenter_patients(self) -> list[Patient]:
@@ -88,6 +87,11 @@ class Run:
     def development_patients(self) -> list[Patient]:
         """Return the fully labelled patients of train and val."""
         return self.fully_labelled.patients(*DEVELOPMENT)
+
+    @property
+    def reference_patients(self) -> list[Patient]:
+        """Return those of them whose labels are experts', and so can serve as truth."""
+        return [patient for patient in self.development_patients if not patient.model_labelled]
 
     @cached_property
     def group_cohort(self) -> Cohort | None:
@@ -162,6 +166,10 @@ class Run:
         source = ModelFolder.read(self.source) if self.source else None
         return source.file(stage).read_bytes() if source and source.has(stage) else None
 
+    def fallback(self, stage: str) -> Path:
+        """Return the file that serves where the data is too small for a stage: the source's, or the shipped one."""
+        return (self.source if self.source and self.inherited(stage) else SHIPPED_MODEL) / STAGE_FILES[stage]
+
     def trained(self, network: Network, stage: str) -> Network:
         """Load the weights of a finished stage into `network`."""
         return load_weights(network, self.folder / STAGE_FILES[stage])
@@ -187,7 +195,8 @@ class Stage:
     train: Callable[[Run], bytes]
     """Return the content of the stage's file."""
     patients: Callable[[Run], list[Patient]]
-    settings: Callable[[Run], tuple[object, ...]] = lambda _: ()
+    settings: tuple[str, ...] = ()
+    """The dotted names of those in the recipe. Their order is part of the stored records."""
     needs: tuple[str, ...] = ()
     """The stages whose files it reads."""
     uses_groups: bool = False

@@ -50,14 +50,10 @@ def _expert_labelled(run: Run) -> list[Patient]:
     return [patient for patient in run.segmenter_patients if not patient.model_labelled]
 
 
-def _stage(name: str) -> Stage:
-    def settings(run: Run) -> tuple[object, ...]:
-        return getattr(run.recipe.model, name), getattr(run.recipe.training, name)
-
-    return Stage(partial(train_segmentation, stage=name), _expert_labelled, settings)
-
-
-SEGMENTER_STAGES = {name: _stage(name) for name in SEGMENTERS}
+SEGMENTER_STAGES = {
+    name: Stage(partial(train_segmentation, stage=name), _expert_labelled, (f"model.{name}", f"training.{name}"))
+    for name in SEGMENTERS
+}
 
 
 class SegmentationObjective(nn.Module):

@@ -34,7 +34,7 @@ def test_the_groups_leave_out_unknown_measures():
     prior, measures = fit_prior(*population(0, 100)), population(1, 5)[0][:, 0]
     measures[:, 5:] = np.nan
     assert [prior.group_probabilities(m).argmax() for m in measures] == [0, 1, 2, 3, 4]
-    assert [prior.forecast(m, None).mean for m in measures] == pytest.approx(GROUP_EFS, abs=6)
+    assert [prior.forecast(m, None).likeliest[0] for m in measures] == pytest.approx(GROUP_EFS, abs=6)
 
 
 def hearts(count, seed):
