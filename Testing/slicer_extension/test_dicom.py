@@ -42,6 +42,12 @@ def database(monkeypatch):
     monkeypatch.setattr(slicer, "dicomDatabase", dicom.Database(), raising=False)
 
 
+def test_a_loaded_stack_is_shown_in_its_own_plane(app, tmp_path):
+    dicom.load(app, save(tmp_path / "study", series_per_slice(heart(), SeriesDescription="sax")))
+    normal = slicer.util.arrayFromVTKMatrix(app.view("Red").logic.GetSliceNode().GetSliceToRAS())[:3, 2]
+    np.testing.assert_allclose(normal @ Arrays.affineOf(scenes.shown_in(app))[:3, :2], 0, atol=1e-4)
+
+
 def test_a_study_with_a_series_for_each_slice_is_offered_and_read_as_the_command_line_does(app, tmp_path):
     folder = whole_study(tmp_path / "study", PatientSize=1.7, PatientWeight=65, StudyDate="20240131")
     dicom.load(app, folder)

@@ -13,6 +13,7 @@ from PhaseFlowSlicerLib.Display.ShortAxis import frameHeart
 from PhaseFlowCore.imaging.stack import Stack
 from PhaseFlowCore.vocabulary import LV, RV, SYNTHETIC_MARK
 from Testing.slicer_extension import scenes
+from Testing.slicer_extension.harness.pythonqt import unwrap
 from Testing.slicer_extension.scenes import (
     is_grey_below_the_mark,
     is_marked,
@@ -97,6 +98,18 @@ def test_the_chart_is_drawn_at_once_and_clear_of_its_legend(app, monkeypatch):
     rows = pixels_of(view.picture(), BAND)[:, 0]
     axis_row = len(view.picture()) - view.chart().GetAxis(vtk.vtkAxis.BOTTOM).GetPoint1()[1]
     assert rows.max() > axis_row, "the legend's sample of the band should lie under the axis"
+
+
+def test_a_chart_that_went_while_its_view_was_hidden_is_wiped_when_that_returns(app, monkeypatch):
+    view, drawn = app.view("chart"), []
+    view.update()
+    app.settle()
+    monkeypatch.setattr(view, "visible", True)
+    tag = view.renderWindow().AddObserver("StartEvent", lambda *_: drawn.append(1))
+    unwrap(slicer.app.layoutManager()).layoutChanged.emit(Views.LAYOUTS["plain"])
+    app.settle()
+    view.renderWindow().RemoveObserver(tag)
+    assert drawn
 
 
 def test_the_chart_has_the_rv_or_the_strain_with_that_of_the_picked_segment_and_is_never_black(app):

@@ -20,6 +20,7 @@ class ChartView:
         self._view.scene().AddObserver(vtk.vtkCommand.ModifiedEvent, self._onModified, _BEFORE_VTK)
         logic = Application.applicationLogic()
         logic.AddObserver(logic.ResumeRenderEvent, self._onFrameShown)
+        Application.onLayoutChanged(self._redrawSoon)  # hidden while a scene closes, it would keep its last picture
         self._view.chart().SetRenderEmpty(True)  # else it paints nothing without plots, and the view is black
 
     def _onModified(self, scene: Any, _event: str) -> None:
@@ -27,6 +28,9 @@ class ChartView:
             return
         if self._isOurs:
             scene.SetDirty(False)  # VTK would draw it 40 ms later, which is more than a frame
+        self._redrawSoon()
+
+    def _redrawSoon(self) -> None:
         if not self._isDue:
             self._isDue = True
             Application.soon(self._redraw)

@@ -23,6 +23,7 @@ from PhaseFlowSlicerLib import Arrays, Nodes, Origin, SceneFormat
 from PhaseFlowSlicerLib.Choices import Choices, Recipe
 from PhaseFlowSlicerLib.Display import Overlays, Views
 from PhaseFlowSlicerLib.Output import Building, Tables
+from PhaseFlowSlicerLib.Output.Chart import clearChart
 from PhaseFlowSlicerLib.Output.Contents import marked
 from PhaseFlowSlicerLib.Output.Details import EngineResult
 from PhaseFlowSlicerLib.Output.Result import SEQUENCE_ROLES, Result
@@ -89,6 +90,7 @@ def _migrateResult(result: Result, saved: Choices) -> None:
             SceneFormat.stamp(browser)
             return
         lacksSurfaces = isFormat1 and not any(map(result.node, SURFACES))
+        clearChart(result.node("chart"))  # its series would complain of the marker's new columns
         _refill(result, beat, lacksSurfaces)
     Building.finish(result)
     if lacksSurfaces:

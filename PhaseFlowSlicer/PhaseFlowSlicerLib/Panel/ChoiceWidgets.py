@@ -97,9 +97,7 @@ class ChoiceWidgets:
         ui.phaseSelector.enabled = ui.rvEfSpinBox.enabled = not isPair
         # Beside a cine or a measured EF, the slider would be taken for that heart's own.
         ui.efLabel.visible = ui.efRow.visible = not isPair and (result.job == "synthesize" if result else frames == 1)
-        ui.efSlider.visible = (
-            result is not None or choices.ef is not None
-        )  # else it would pass for a prediction
+        ui.efSlider.visible = result is not None or choices.ef is not None  # else it would pass for a prediction
         ui.edFrameSpinBox.enabled = ui.esFrameSpinBox.enabled = ui.coversSpinBox.enabled = frames > 1
         ui.seedSpinBox.enabled = choices.sample
 

@@ -68,9 +68,9 @@ def listStacks(logic: Logic) -> Task[str]:
     choices = logic.choices()
     if choices.input and choices.bestOfStudy and Offers.hasNoStack(choices.input):
         return str(_("No short-axis MRI stack was found in this study. If its headers are wrong, choose one above."))
-    if choices.input and choices.bestOfStudy:  # the views show whichever series Slicer loaded last
+    if choices.input and choices.bestOfStudy:  # the views show whichever series came last, perhaps edge on
         logic.settle()
-        if (offer := logic.offer()) and (shown := Nodes.volumeInRedView()) and not offer.holds(shown):
+        if logic.offer() and Nodes.volumeInRedView():
             Views.showVolume(Nodes.shownFor(logic.choices().input))
     return ""
 
