@@ -66,6 +66,11 @@ def openModule(name: str) -> Any:
     return slicer.util.getModuleWidget(name)
 
 
+def buildPanel() -> None:
+    """Have Slicer build this module's panel, if it has not yet, without opening it."""
+    slicer.util.getModuleWidget("PhaseFlowSlicer")
+
+
 def editSegmentation(segmentation: Any, volume: Any) -> None:
     """Open Segment Editor on a segmentation and its image."""
     _emptyEditor()
@@ -83,8 +88,12 @@ def putAboveSegmentEditor(widget: Any) -> None:
 
 def editedSegmentation() -> Any:
     """Return the segmentation that Segment Editor shows, while that is the open module."""
-    isOpen = slicer.util.mainWindow() is not None and slicer.util.selectedModule() == "SegmentEditor"
-    return _editor().segmentationNode() if isOpen else None
+    return _editor().segmentationNode() if isEditorOpen() else None
+
+
+def isEditorOpen() -> bool:
+    """Return whether Segment Editor is the open module."""
+    return slicer.util.mainWindow() is not None and slicer.util.selectedModule() == "SegmentEditor"
 
 
 def clearEditorHistory(segmentation: Any) -> None:
@@ -102,6 +111,7 @@ def takeOutOfEditor(segmentation: Any) -> None:
 def _emptyEditor() -> None:
     """With its next segmentation it would put its last image into the views, and that may be another patient's."""
     if (node := editorNode()) is not None:
+        node.SetActiveEffectName("")
         node.SetAndObserveSourceVolumeNode(None)
         node.SetAndObserveSegmentationNode(None)
 

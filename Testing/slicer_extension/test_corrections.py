@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import slicer
-from PhaseFlowSlicerLib import Edits, Nodes
+from PhaseFlowSlicerLib import Application, Edits, Nodes
 from PhaseFlowSlicerLib.Output.ReadingBack import beatOf, labelsAt
 from PhaseFlowSlicerLib.Output.Segments import labelsOf
 from PhaseFlowSlicerLib.Panel.ImageMap import Cell
@@ -198,3 +198,15 @@ def test_segment_editor_never_turns_to_the_patient_whom_it_had_before(app):
     app.editor.setSegmentationNode(first.proxy("segmentation"))  # opened by hand, it takes the scene's first
     app.settle()
     assert app.logic.result() == result and app.editor.segmentationNode() is result.node("draft")
+
+
+def test_segment_editor_has_the_panel_built_once_there_is_a_result(app, monkeypatch):
+    built = []
+    monkeypatch.setattr(Application, "buildPanel", lambda: built.append(True))
+    slicer.util.selectModule("SegmentEditor")
+    slicer.util.selectModule("PhaseFlowSlicer")
+    scenes.choose(app, frames=2)
+    scenes.synthesize(app)
+    assert not built
+    slicer.util.selectModule("SegmentEditor")
+    assert built

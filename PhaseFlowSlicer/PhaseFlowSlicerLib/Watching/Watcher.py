@@ -41,6 +41,7 @@ class Watcher(slicer.util.VTKObservationMixin):
         self.addObserver(scene, scene.EndBatchProcessEvent, self._following.onViewsChanged)
         self.addObserver(scene, scene.EndCloseEvent, lambda *_event: Catalog.forget())
         Application.onLayoutChanged(self._adoptViews)
+        Application.onModuleSelected(_guardEditor)
         self._adoptViews()
         self._added = list(scene.GetNodes())
         self._onImported()
@@ -87,6 +88,7 @@ class Watcher(slicer.util.VTKObservationMixin):
                 Application.resizeWindow(self._smallWindow)
         self._adoptNodes()
         self._following.onViewsChanged()
+        _guardEditor()
 
     def _adoptNodes(self) -> None:
         if Application.scene().IsImporting():  # its progress dialog runs our timers before the frames are read
@@ -119,6 +121,12 @@ class Watcher(slicer.util.VTKObservationMixin):
         isNew = thing not in self._adopted
         self._adopted.add(thing)
         return isNew
+
+
+def _guardEditor() -> None:
+    """The panel gives Segment Editor a draft, but after a scene was opened nobody may have opened the panel."""
+    if not Application.isQuitting() and Application.isEditorOpen() and Result.readable():
+        Application.buildPanel()
 
 
 def _isOurs(browser: Any) -> bool:
