@@ -112,7 +112,7 @@ def test_a_chart_that_went_while_its_view_was_hidden_is_wiped_when_that_returns(
     assert drawn
 
 
-def test_the_chart_has_the_rv_or_the_strain_with_that_of_the_picked_segment_and_is_never_black(app):
+def test_the_chart_has_the_rv_or_the_strain_with_that_of_the_picked_segment_and_is_never_black(app, monkeypatch):
     scenes.choose(app, phantom_cine(), frames=None)
     result, view = scenes.run(app, "measure"), app.view("chart")
     beat = result.outline
@@ -126,6 +126,8 @@ def test_the_chart_has_the_rv_or_the_strain_with_that_of_the_picked_segment_and_
     expected = strain.circumferential[:, 0], strain.radial[:, 0], strain.circumferential[:, 9]
     np.testing.assert_allclose(list(curves.values()), expected, atol=0.051)
 
+    monkeypatch.setattr(view, "visible", True)
+    view.picture()
     for button in ("esButton", "removeButton"):
         app.click(button)
         view.update()
