@@ -159,7 +159,7 @@ def makeDialog(widget: Any) -> None:
 
 def soon(callback: Callable[[], None]) -> None:
     """Call back when the event loop next runs, unless Slicer is quitting by then."""
-    qt.QTimer.singleShot(0, lambda: isQuitting() or callback())
+    qt.QTimer.singleShot(0, lambda: None if isQuitting() else callback())
 
 
 def hide(widget: Any) -> None:
