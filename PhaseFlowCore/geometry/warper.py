@@ -25,8 +25,9 @@ _PLACES_AT_ONCE = 200_000
 
 # The kernel is applied once, to make the slices this much finer. Each frame then needs only a bilinear look-up.
 _FINER = 3
-# The LV leaves a slice from the septum, where the outflow tract opens, while it moves between these fractions of a gap.
-_LEAVING, _DOME = (0.3, 0.7), (0.35, 0.8)
+# Each ventricle leaves a slice while it moves between these fractions of a gap. The LV leaves from the septum, where
+# its outflow tract opens.
+_LEAVING, _RV_LEAVING, _DOME = (0.3, 0.7), (0.05, 0.95), (0.35, 0.8)
 # A heart that the stack's end cuts off is near its valves if it narrows there, by the area of its last two slices.
 _WIDENING, _LEAVES_LATER = (0.88, 0.98), (-0.2, 0.25)
 BEYOND_THE_STACK = 2.5
@@ -52,14 +53,34 @@ class Places(NamedTuple):
     """Of the way from there to the next. None where all lie in their slices."""
 
 
+class Axes(NamedTuple):
+    """How the heart lies in its stack."""
+
+    apex: int
+    """1 if the slices run from base to apex, and else -1."""
+    inferior: tuple[float, float]
+    """The direction of the inferior wall, as (x, y) in pixels."""
+
+
+_USUAL_AXES = Axes(1, (0.0, 1.0))
+
+
 class Warper:
     """It works within `box`, the rows and columns that the fields' `plane` covers. Results are (t, slices, ...)."""
 
-    def __init__(self, planes: Tensor, labels: np.ndarray, grid: Grid, plane: Grid, device: torch.device) -> None:
+    def __init__(
+        self,
+        planes: Tensor,
+        labels: np.ndarray,
+        grid: Grid,
+        plane: Grid,
+        device: torch.device,
+        axes: Axes = _USUAL_AXES,
+    ) -> None:
         """`planes` (slices, 1, rows, columns) and `labels` lie on the host, on `grid`, whose axes `plane` shares."""
         self.box = rows, columns = grid.covering(plane)
         self._range = [float(end) for end in torch.aminmax(planes[:, 0, rows, columns])]
-        self.stack = FineStack(planes[:, 0, rows, columns], labels[:, rows, columns], device)
+        self.stack = FineStack(planes[:, 0, rows, columns], labels[:, rows, columns], axes.apex, device)
         image = self.stack.image
         slices, height, width = image.shape
         corner = plane.to_pixels(grid.to_mm(np.array([columns.start, rows.start]))).tolist()
@@ -76,13 +97,14 @@ class Warper:
         self._weights = (down[:, None, :, None] * across[:, None]).view(-1, 4).repeat(slices, 1)
         indices = torch.meshgrid(*(steps(count, image).float() for count in image.shape), indexing="ij")
         self._own = torch.stack([indices[2], indices[1], indices[0] + 1], -1).view(-1, 3)
+        self._rv_base = _RvBase(labels[:, rows, columns], axes, self._from_field)
 
     def labels(self, field: Field) -> Tensor:
         """Return the stack's labels, pulled through each frame of the field."""
         labels = self.stack.labels.byte().view(1, -1).repeat(len(field), 1)
         for voxels, places, _ in self._sources(field, for_labels=True):
             labels.index_copy_(1, voxels, self.stack.labels_at(places).T)
-        return labels.unflatten(1, self.stack.image.shape)
+        return self._rv_base.cut(labels.unflatten(1, self.stack.image.shape), field)
 
     def warp(self, field: Field) -> tuple[Tensor, Tensor]:
         """Return the images and their labels. A voxel that no frame moves keeps its value exactly."""
@@ -96,7 +118,7 @@ class Warper:
         soften(images, field.in_unit(Unit.VOXELS).vectors, *self._from_field)
         if own.is_cuda:
             images = torch.where(self._reach(field).amax(1) > 1, images, own)
-        return images, labels.view(images.shape)
+        return images, self._rv_base.cut(labels.view(images.shape), field)
 
     def _reach(self, field: Field) -> Tensor:
         """Return how far any frame moves each voxel within the plane and through it, (slices, 2, rows, columns).
@@ -124,7 +146,7 @@ class Warper:
             )
             x, y = x.clamp_(0, width - 1), y.clamp_(0, height - 1)
             if through:
-                z = through[0].clamp(1, slices).lerp_(through[0], 1 / BEYOND_THE_STACK).clamp_(0, slices + 1)
+                z = _with_beyond(through[0], slices)
                 yield voxels, Places(x, y, before := z.floor(), z.sub_(before)), may_change_label
             else:
                 yield voxels, Places(x, y, own[:, 2:], None), may_change_label
@@ -145,6 +167,36 @@ class Warper:
                     yield voxels, leaves_slice, may_cross
 
 
+class _RvBase:
+    """The RV leaves a slice in one piece, from the outflow tract towards the inferior wall.
+
+    Its walls descend unequally, so each voxel's own descent would leave fragments. Their mean moves one straight cut.
+    """
+
+    def __init__(self, labels: np.ndarray, axes: Axes, from_field: tuple[Tensor, Tensor]) -> None:
+        held = np.flatnonzero((labels == RV).any((1, 2)))[:: axes.apex]
+        self._apex, self._top = axes.apex, int(held[0]) if held.size else None
+        base = (labels[held[:2]] == RV).any(0)
+        along = np.tensordot(axes.inferior[::-1], np.indices(base.shape), 1)
+        before = np.searchsorted(np.sort(along[base]), along) / (base.sum() + 1)
+        leaves_at, weights = from_field[0].new_tensor(np.array([np.interp(before, (0, 1), _RV_LEAVING), base]))
+        self._leaves_at, self._weights = leaves_at, from_field[0].T @ weights @ from_field[1] / max(base.sum(), 1)
+
+    def cut(self, labels: Tensor, field: Field) -> Tensor:
+        """Clear what has left, in place, from the (t, slices, rows, columns) `labels` that the field made."""
+        if self._top is None:
+            return labels
+        through = (field.in_unit(Unit.VOXELS).vectors[:, :, 2] * self._weights).sum((2, 3))
+        sources = _with_beyond(through + 1 + steps(labels.shape[1], through).float(), labels.shape[1])
+        above = self._apex * (self._top + 1 - sources)
+        return labels.masked_fill_((labels == RV) & (above[..., None, None] > self._leaves_at), 0)
+
+
+def _with_beyond(z: Tensor, slices: int) -> Tensor:
+    """Return places along the stack, counted from 1, with the longer gaps that lie beyond its ends."""
+    return z.clamp(1, slices).lerp_(z, 1 / BEYOND_THE_STACK).clamp_(0, slices + 1)
+
+
 def _padded(voxels: Tensor) -> Tensor:
     return torch.cat([voxels, voxels[-1:].expand(-len(voxels) % PARTS)])
 
@@ -156,7 +208,7 @@ def _neighbours(weights: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class FineStack:
-    def __init__(self, image: Tensor, labels: np.ndarray, device: torch.device) -> None:
+    def __init__(self, image: Tensor, labels: np.ndarray, apex: int, device: torch.device) -> None:
         """Both are (slices, rows, columns), on the host."""
         self._shape = slices, height, width = image.shape
         self._fine_shape = _FINER * (height - 1) + 1, _FINER * (width - 1) + 1
@@ -172,7 +224,7 @@ class FineStack:
 
         # For each slice and the next, from the one beyond the first: the distances in both.
         self._corner = heart[0].start, heart[1].start
-        self._outlines = _outline_pairs(labels[:, *heart]).transpose(0, 1).contiguous().to(device)
+        self._outlines = _outline_pairs(labels[:, *heart], apex).transpose(0, 1).contiguous().to(device)
 
     @cached_property
     def clearance(self) -> np.ndarray:
@@ -210,12 +262,14 @@ class FineStack:
         return torch.maximum(rv * RV, left * MYOCARDIUM).maximum(cavity * LV).byte()
 
 
-def _outline_pairs(labels: np.ndarray) -> Tensor:
+def _outline_pairs(labels: np.ndarray, apex: int) -> Tensor:
     """Return the `signed_distances` of each slice and the next, (slices + 2, 6, rows, columns).
 
     Where one of the two lacks an outline, its distances are such that the outline leaves the slice in one piece.
     """
     distances, has_shape = signed_distances(np.pad(labels, ((1, 2), (0, 0), (0, 0))))
+    # The RV goes on above its base, where `_RvBase` cuts it.
+    has_shape[::-apex, 0] = np.logical_or.accumulate(has_shape[::-apex, 0])
     pairs = torch.stack([distances[:-1], distances[1:]], 1)
     pairs.masked_fill_(torch.from_numpy(~(has_shape[:-1] | has_shape[1:]))[:, None, :, None, None], -1)
     for pair, place in np.argwhere(has_shape[:-1] != has_shape[1:]).tolist():
@@ -223,7 +277,7 @@ def _outline_pairs(labels: np.ndarray) -> Tensor:
         own, index = pairs[pair, side, place], pair + side - 1
         if place and not has_shape[pair + 1 - side, 1]:
             leaves_at = _leaving(labels, index)
-        else:  # the RV and the apex end in a dome
+        else:  # both apices end in a dome
             leaves_at = _DOME[0] + np.ptp(_DOME) * (own / own.max()).clamp_min(0)
         if place and pair in (0, len(labels)):
             leaves_at = (leaves_at + np.interp(goes_on(labels, index), (0, 1), _LEAVES_LATER)).clamp_max(0.98)

@@ -13,7 +13,7 @@ from torch import Tensor
 from PhaseFlowCore.anatomy.anatomy import LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, StackGrid
-from PhaseFlowCore.geometry.warper import Warper
+from PhaseFlowCore.geometry.warper import Axes, Warper
 from PhaseFlowCore.methods.config import PhaseConfig
 from PhaseFlowCore.methods.control import EfControl
 from PhaseFlowCore.methods.groups import GroupPrior, Templates
@@ -137,7 +137,10 @@ class Predictor(ABC):
 
     def warper_of(self, planes: Tensor) -> Warper:
         """Return a warper of other (slices, 1, rows, columns) planes, with the stack's labels."""
-        return Warper(planes, self.stack.anatomy.labels, self.stack.anatomy.grid, self.grid.plane, self.device)
+        anatomy, (x, y, _) = self.stack.anatomy, self.wall.inferior @ self.stack.layout.affine[:3, :3]
+        return Warper(
+            planes, anatomy.labels, anatomy.grid, self.grid.plane, self.device, Axes(anatomy.apex_direction, (x, y))
+        )
 
     @cached_property
     def ef_control(self) -> EfControl:

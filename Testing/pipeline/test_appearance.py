@@ -17,7 +17,7 @@ from PhaseFlowCore.pipeline.engine import Engine
 from PhaseFlowCore.pipeline.inputs import Inputs
 from PhaseFlowCore.results.headlines import remarks
 from PhaseFlowCore.study.labels import dice
-from PhaseFlowCore.vocabulary import LV, MYOCARDIUM
+from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, RV
 
 NORMAL = {"ef": 62, "frames": 12}
 
@@ -175,6 +175,17 @@ def test_the_wall_keeps_its_volume_and_leaves_its_slice_in_one_piece(engine, hea
     assert (at_es(beat, beat.labels)[..., 2] == LV).any() == (ef == 20)
     for plane in beat.labels[:, :, :8].reshape(*beat.labels.shape[:2], -1).T:
         assert ndimage.label((plane >= MYOCARDIUM).reshape(beat.labels.shape[1::-1]), np.ones((3, 3)))[1] <= 1
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["base first", "apex first"])
+def test_the_rv_leaves_its_basal_slice_gradually_and_in_one_piece(engine, heart, direction):
+    inputs = Inputs(*(replace(heart.stack, voxels=one[..., ::direction]) for one in (heart.stack.voxels, heart.labels)))
+    beat = engine.run("synthesize", inputs, Options(ef=60, rv_ef=55, frames=24, appearance="warp"))
+    base = beat.labels[:, :, ::direction][:, :, :3] == RV
+    left = base[:, :, 0].sum((0, 1)) / base[:, :, 0, 0].sum()
+    assert left.min() < 0.2 and np.abs(np.diff(left)).max() < 0.35
+    for plane in base.reshape(*base.shape[:2], -1).transpose(2, 0, 1):
+        assert ndimage.label(plane, np.ones((3, 3)))[1] <= 1
 
 
 def test_wall_descends_into_a_stack_that_ends_below_the_base(beat_with):
