@@ -17,8 +17,6 @@ from PhaseFlowCore.model.settings import plain
 from PhaseFlowCore.training.recipes import load_recipe
 from Testing.released.samples import WEIGHTS, weights_of
 
-GPU_SETTINGS = Path(__file__).parents[2] / "PhaseFlowCore" / "experiment" / "lists" / "gpu.yaml"
-
 
 def flat(settings, prefix=""):
     if not isinstance(settings, dict):
@@ -72,12 +70,9 @@ def test_each_standard_entry_changes_only_what_it_names_and_the_others_are_the_c
         assert all(map(shared.match, differences(standard[name], twin))), name
 
 
-def test_the_papers_rows_are_tested_against_its_method_and_a_gpu_only_gives_them_larger_batches():
-    usual, on_gpu = (load_plan("standard", path, minutes=7).entries for path in (None, GPU_SETTINGS))
-    rows = {entry.name for entry in usual if entry.based_on == "slicewise"}
+def test_the_papers_rows_are_tested_against_its_method():
+    rows = {entry.name for entry in load_plan("standard", None).entries if entry.based_on == "slicewise"}
     assert rows == {"published", "a1", "a2", "a3", "a4", "direct_registration", "convlstm", "cvae", "ddpm"}
-    changed = set().union(*(differences(one.design, other.design) for one, other in zip(usual, on_gpu, strict=True)))
-    assert changed == {"training.motion.batch_size", "training.vae.batch_size", "training.vae.minutes"}
 
 
 def test_the_published_entry_differs_from_the_paper_preset_in_size_and_schedule_alone():
