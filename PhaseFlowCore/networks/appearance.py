@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from PhaseFlowCore.networks.blocks import channels_last, mlp, modulated, zeroed
+from PhaseFlowCore.networks.rectified_flow import follow, velocity_towards
 
-SCENE_CHANNELS, CONDITIONS = 10, 6
+SCENE_CHANNELS, CONDITIONS = 10, 7
 CHANGE_UNIT = 0.08
 """The flow measures an image's change in this fraction of its grey range, which is also the spread of its noise."""
 
 _EMBEDDING = 96
 _USUAL_CHANGE = 0.6
+_TAUS = (0.0, 0.45)
 
 
 class _Block(nn.Module):
@@ -65,6 +67,16 @@ class AppearanceFlow(nn.Module):
             features = block(up(features).add_(skips.pop()), embedding)
         added, gain = functional.pixel_shuffle(self.head(features).float(), 2).split(1, 1)
         return guess + uncertainty(tau) * (added + gain * scaled)
+
+    def sample(self, noise: Tensor, scene: Tensor, conditions: Tensor) -> Tensor:
+        """Follow the flow from white `noise` to a change of the draft, (n, 1, rows, columns) in CHANGE_UNIT."""
+
+        def velocity(point: Tensor, tau: float) -> Tensor:
+            return velocity_towards(
+                self(point, point.new_full((len(point), 1, 1, 1), tau), scene, conditions), point, tau
+            )
+
+        return follow(velocity, noise, _TAUS)
 
 
 def uncertainty(tau: Tensor) -> Tensor:

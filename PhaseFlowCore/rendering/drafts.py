@@ -17,10 +17,13 @@ from PhaseFlowCore.study.layout import intensity_window, to_planes
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import MYOCARDIUM
 
-DRAFT, SOURCES, MASKS, SOURCE_LV, STRETCHES, THROUGH = (slice(*ends) for ends in pairwise((0, 1, 3, 6, 7, 9, 10)))
+IMAGES, MASKS, SOURCE_LV, STRETCHES, THROUGH = (slice(*ends) for ends in pairwise((0, 3, 6, 7, 9, 10)))
 """The channels of a scene: the draft; the slice that it was warped from and the next along the motion, both warped
 within the plane; its labels; where the first of those slices had the LV; the logarithms of the most and the least
 stretch; and how many slices away the tissue comes from."""
+DRAFT = slice(0, 1)
+GRAIN, _TRUST = 3, 6
+"""The places of two conditions."""
 
 # In an adult. Finer pixels hold little more detail, and are repainted at this size.
 _FINEST_MM, _MARGIN_MM = 1.15, 14.0
@@ -35,6 +38,12 @@ class Scenes(NamedTuple):
     """(n, SCENE_CHANNELS, rows, columns)."""
     conditions: Tensor
     """(n, CONDITIONS)."""
+
+    def with_trust(self, trust: float) -> "Scenes":
+        """Say how well the drafts' outlines match the real ones: from 0, as motion leaves them, to 1, for aligned."""
+        conditions = self.conditions.clone()
+        conditions[:, _TRUST] = 2 * trust - 1
+        return self._replace(conditions=conditions)
 
 
 class DraftView:
@@ -114,6 +123,7 @@ class DraftView:
             np.clip(2 * np.log(grain / 0.012 + 1e-3), -2.5, 2.5),
             3 * course[0],
             np.clip(course[1] / 2, -2, 2),
+            0.0,
         ]
         return Scenes(planes, torch.tensor(np.stack(np.broadcast_arrays(*columns), 1), dtype=torch.float32))
 
@@ -128,6 +138,11 @@ def damaged(planes: Tensor) -> Tensor:
 def as_seen(greys: Tensor) -> Tensor:
     """Return fractions of the grey range as a scene holds them."""
     return 4 * greys - 1.5
+
+
+def as_greys(seen: Tensor) -> Tensor:
+    """Undo `as_seen`."""
+    return (seen + 1.5) / 4
 
 
 def _flow_rates(emptied: np.ndarray) -> np.ndarray:

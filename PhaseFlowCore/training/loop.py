@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, Protocol
@@ -27,8 +28,10 @@ from PhaseFlowCore.training.progress import progress
 from PhaseFlowCore.training.settings import Schedule
 
 CHECKPOINT_INTERVAL_S = 30.0
+ADAM_BETAS = (0.9, 0.999)
 _LOG_INTERVAL_STEPS = 20
 _GRADIENT_NORM_LIMIT = 5.0
+_MOST_WORKERS = 14
 
 
 Collate = Callable[[list[dict[str, Tensor]]], dict[str, Tensor]]
@@ -108,20 +111,26 @@ def fit(
     seed: int,
     checkpoint: Path,
     collate: Collate = default_collate,
+    phase: int = 0,
+    betas: tuple[float, float] = ADAM_BETAS,
 ) -> int:
     """Minimise the sum of the named losses that `objective` returns for a batch, resuming from `checkpoint`.
 
-    It returns the number of steps taken in all.
+    It returns the number of steps taken in all. A stage may call it for one `phase` after another, which share the
+    checkpoint. A phase that the checkpoint is past takes no step.
     """
-    kind = Muon if schedule.optimizer == "muon" else torch.optim.AdamW
+    kind = Muon if schedule.optimizer == "muon" else partial(torch.optim.AdamW, betas=betas)
     trainable = [parameter for parameter in objective.parameters() if parameter.requires_grad]
     optimizer = kind(trainable, lr=schedule.learning_rate, weight_decay=schedule.weight_decay)
     model, stepper = fabric.setup(_ExactBatch(objective).train(), optimizer)
     parts: dict[str, _Stateful] = {"objective": objective, "optimizer": optimizer, "scaler": fabric.strategy.precision}
-    step, seconds = _resume(checkpoint, parts)
+    if not (resumed := _resume(checkpoint, parts, phase)):
+        return 0
+    step, seconds = resumed
     stage, fraction = checkpoint.parent.name, schedule.fraction_done(step, seconds, len(samples))
 
-    log = SummaryWriter(checkpoint.parent, purge_step=step, flush_secs=30) if fabric.is_global_zero else None
+    logs = checkpoint.parent / f"phase-{phase + 1}" if phase else checkpoint.parent
+    log = SummaryWriter(logs, purge_step=step, flush_secs=30) if fabric.is_global_zero else None
     batches = _batches(fabric, samples, schedule, seed, step, collate)
     saved_at = time.monotonic()
     began = saved_at - seconds
@@ -146,7 +155,7 @@ def fit(
                 for name, loss in (losses | {"total": total}).items():
                     log.add_scalar(f"{stage}/{name}", loss.item(), step - 1)
             if log and time.monotonic() - saved_at > CHECKPOINT_INTERVAL_S:
-                _save_checkpoint(checkpoint, parts, step, seconds)
+                _save_checkpoint(checkpoint, parts, step=step, seconds=seconds, phase=phase)
                 saved_at = time.monotonic()
     if log:
         log.close()
@@ -154,18 +163,20 @@ def fit(
     return step
 
 
-def _save_checkpoint(path: Path, parts: Mapping[str, _Stateful], step: int, seconds: float) -> None:
+def _save_checkpoint(path: Path, parts: Mapping[str, _Stateful], **progress: float) -> None:
     state = {name: part.state_dict() for name, part in parts.items()}
-    torch.save(state | {"step": step, "seconds": seconds}, buffer := io.BytesIO())
+    torch.save(state | progress, buffer := io.BytesIO())
     write_whole(path, buffer.getvalue())
 
 
-def _resume(path: Path, parts: Mapping[str, _Stateful]) -> tuple[int, float]:
-    """Restore `parts`, and return the steps and the seconds already trained."""
+def _resume(path: Path, parts: Mapping[str, _Stateful], phase: int) -> tuple[int, float] | None:
+    """Restore `parts`, and return the steps and the seconds already trained in a phase, or None if it is over."""
     if not path.exists():
         return 0, 0.0
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
+        if (saved := state.get("phase", 0)) != phase:
+            return None if saved > phase else (0, 0.0)
         for name, part in parts.items():
             # Only float16 has a gradient scaler, and a run may resume in another precision.
             if name != "scaler" or state.get(name):
@@ -191,8 +202,7 @@ def _batches(
     fabric: Fabric, samples: Samples, schedule: Schedule, seed: int, first: int, collate: Collate
 ) -> Iterator[dict[str, Tensor]]:
     places = range(fabric.global_rank, max(schedule.batch_size, fabric.world_size), fabric.world_size)
-    workers = 4 if fabric.device.type == "cuda" else 0  # on a CPU they would only take cores from the network
-    steps = range(first, sys.maxsize)
-    return iter(
-        DataLoader(_Batches(samples, seed, places, collate), batch_size=None, sampler=steps, num_workers=workers)
-    )
+    # On a CPU, workers would only take cores from the network.
+    workers = min(_MOST_WORKERS, torch.get_num_threads()) if fabric.device.type == "cuda" else 0
+    batches, steps = _Batches(samples, seed, places, collate), range(first, sys.maxsize)
+    return iter(DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=workers > 0))

@@ -23,7 +23,7 @@ from PhaseFlowCore.methods.folder import SHIPPED_MODEL, GroupSource, ModelFolder
 from PhaseFlowCore.model.weights import Network, load_weights
 from PhaseFlowCore.storage.files import fingerprint_of
 from PhaseFlowCore.storage.folders import Checkpointed
-from PhaseFlowCore.training.loop import Collate, Samples, fit
+from PhaseFlowCore.training.loop import ADAM_BETAS, Collate, Samples, fit
 from PhaseFlowCore.training.progress import tracked
 from PhaseFlowCore.training.settings import Recipe, Schedule
 
@@ -181,11 +181,15 @@ class Run:
         samples: Samples,
         schedule: Schedule | None = None,
         collate: Collate = default_collate,
+        phase: int = 0,
+        betas: tuple[float, float] = ADAM_BETAS,
     ) -> int:
         """Optimise `objective` by the stage's schedule, from its checkpoint on. Return the steps taken in all."""
         training = self.recipe.training
         schedule = schedule or getattr(training, stage)
-        return fit(self.fabric, objective, samples, schedule, training.seed, self.checkpoint(stage), collate)
+        return fit(
+            self.fabric, objective, samples, schedule, training.seed, self.checkpoint(stage), collate, phase, betas
+        )
 
 
 @dataclass(frozen=True)

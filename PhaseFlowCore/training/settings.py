@@ -1,6 +1,6 @@
 """The settings that every training run has. Each method adds its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from PhaseFlowCore.errors import InputError
@@ -39,6 +39,11 @@ class Schedule:
         if self.minutes:
             return f"{self.minutes:g} minutes"
         return f"{self.steps} steps" if self.steps else f"{self.epochs} epochs"
+
+    def halved(self) -> "Schedule":
+        """Return the same schedule at half its length, rounded up."""
+        steps, epochs = (count and (count + 1) // 2 for count in (self.steps, self.epochs))
+        return replace(self, steps=steps, epochs=epochs, minutes=self.minutes and self.minutes / 2)
 
     def fraction_done(self, steps: int, seconds: float, samples: int) -> float:
         """Return the progress from 0 to 1, on a training set of so many `samples`."""

@@ -1,58 +1,49 @@
-"""Train the appearance network on pairs of a draft and the real image that it stands for.
+"""Train the appearance network: first as a rectified flow, and then to reach a sharp image in its two steps."""
 
-Each draft is first aligned to its real image. Otherwise the network learns to distrust it, and dissolves what is sharp.
-Labels are the segmenter's, so that a repainted image is measured as its labels say, and any cohort can teach it.
-"""
-
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
-import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import parametrize
+from torch.nn.utils.parametrizations import spectral_norm
 
-from PhaseFlowCore.anatomy.anatomy import LabelledStack
-from PhaseFlowCore.anatomy.orientation import orient
-from PhaseFlowCore.anatomy.segmentation import HeartSegmenter
-from PhaseFlowCore.cohorts.cache import CachedArrays
-from PhaseFlowCore.cohorts.patient import Patient
 from PhaseFlowCore.errors import InputError
-from PhaseFlowCore.geometry.fields import warp
-from PhaseFlowCore.geometry.grids import blurred, ramp, resample_vectors
-from PhaseFlowCore.geometry.morphing import mismatch, morph
-from PhaseFlowCore.methods.spatial.method import SpatialPredictor
+from PhaseFlowCore.geometry.grids import blurred
 from PhaseFlowCore.methods.spatial.network import SpatialFlow
 from PhaseFlowCore.model.weights import weight_bytes
 from PhaseFlowCore.networks.appearance import CHANGE_UNIT, AppearanceFlow, uncertainty
+from PhaseFlowCore.networks.blocks import channels_last
 from PhaseFlowCore.networks.rectified_flow import point_on_path
-from PhaseFlowCore.rendering.drafts import DRAFT, MASKS, SOURCE_LV, THROUGH, DraftView, Scenes, as_seen, damaged
+from PhaseFlowCore.rendering.drafts import DRAFT, MASKS
 from PhaseFlowCore.storage.files import fingerprint_of
-from PhaseFlowCore.study.record import Record
-from PhaseFlowCore.study.study import Study
-from PhaseFlowCore.training.cycles import Cycle, observe_cycle
+from PhaseFlowCore.training.cycles import observe_cycle
 from PhaseFlowCore.training.losses import weighted_mean
 from PhaseFlowCore.training.run import Run
+from PhaseFlowCore.training.spatial.pairs import REAL, WEIGHTS, AppearanceSamples, prepare_pairs
 from PhaseFlowCore.training.spatial.settings import SpatialRecipe
-from PhaseFlowCore.vocabulary import LV, MYOCARDIUM, quietly
 
-_PATCH = 64
-_FRAMES_BETWEEN = 6
-_ALIGNMENTS, _STIFFNESS_PIXELS = 2, 1.6
-# How often a pair of each kind is drawn, beside one of another kind.
-_AT_ES, _BETWEEN, _OPENING, _LOST_SLICE = 8, 3, 1, 1
-_WITH_LESION = 0.15
+# A change of 1 in the flow's unit, in the greys of a scene.
+_CHANGE_SEEN = 4 * CHANGE_UNIT
+# The critic's two gradients, as multiples of that of the error.
+_REALISM, _LIKENESS = 1.5, 1.0
+# With more momentum, the network and its critic chase each other in circles.
+_SHARPENING_RATE, _SHARPENING_BETAS = 0.125, (0.5, 0.99)
 
 
 def train_appearance(run: Run) -> bytes:
-    """Train the stage "appearance", and return its weights."""
+    """Train the stage "appearance", and return its weights. Each phase has half of the schedule."""
     recipe = run.recipe_as(SpatialRecipe)
     assert recipe.model.appearance
     motion = run.trained(SpatialFlow(recipe.model.spatial), "motion").to(run.fabric.device)
-    kind = run.segmented_kind("drafts", fingerprint_of((run.folder / run.stages["motion"]).read_bytes()))
-    cases = run.cached(kind, run.segmenter_patients, partial(prepare_pairs, segmenter=run.segmenter, motion=motion))
+    kind = run.segmented_kind("pairs", fingerprint_of((run.folder / run.stages["motion"]).read_bytes()))
+    cases = run.cached(
+        kind,
+        run.segmenter_patients,
+        lambda patient: prepare_pairs(observe_cycle(patient, run.segmenter, by_model=True), motion),
+    )
     if not (used := sum(len(case["counts"]) > 0 for case in cases)):
         raise InputError(
             "The segmenter finds no LV with its wall in any patient, so the appearance cannot be learned; "
@@ -62,164 +53,111 @@ def train_appearance(run: Run) -> bytes:
         run.fabric.print(
             f"The appearance leaves out {len(cases) - used} of {len(cases)} patients: no LV wall was found."
         )
-    flow = run.initial(partial(AppearanceFlow, recipe.model.appearance.widths), "appearance")
+    widths, schedule = recipe.model.appearance.widths, recipe.training.appearance
+    flow = run.initial(partial(AppearanceFlow, widths), "appearance")
+    samples = AppearanceSamples(cases, augment=schedule.augment)
+    if not run.inherited("appearance"):  # flow matching would undo the sharpening of a model that is fine-tuned
+        run.fit("appearance", FlowMatching(flow), samples, schedule := schedule.halved())
+    schedule = replace(schedule, optimizer="adamw", learning_rate=_SHARPENING_RATE * schedule.learning_rate)
     run.fit(
-        "appearance", AppearanceObjective(flow), AppearanceSamples(cases, augment=recipe.training.appearance.augment)
+        "appearance",
+        run.seeded(partial(Sharpening, flow, widths[0])),
+        samples,
+        schedule,
+        phase=1,
+        betas=_SHARPENING_BETAS,
     )
     return weight_bytes(flow)
 
 
-class AppearanceObjective(nn.Module):
-    """Flow matching, with every place on the path weighing about alike."""
+def _unpacked(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the scenes, their changes to the real images, and the pixels' weights."""
+    pair = batch["pair"].float()
+    return pair[:, :REAL], (pair[:, REAL, None] - pair[:, DRAFT]) / _CHANGE_SEEN, pair[:, WEIGHTS, None]
+
+
+class FlowMatching(nn.Module):
+    """Every place on the path weighs about alike."""
 
     def __init__(self, flow: AppearanceFlow) -> None:
         super().__init__()
         self.flow = flow
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        change, tau = batch["change"], batch["tau"].view(-1, 1, 1, 1)
+        (scene, change, weights), tau = _unpacked(batch), batch["tau"].view(-1, 1, 1, 1)
         point = point_on_path(torch.randn_like(change), change, tau)
-        errors = (self.flow(point, tau, batch["scene"], batch["conditions"]) - change) / uncertainty(tau)
-        return {"flow": weighted_mean(errors.square(), batch["weights"])}
+        errors = (self.flow(point, tau, scene, batch["conditions"]) - change) / uncertainty(tau)
+        return {"flow": weighted_mean(errors.square(), weights)}
 
 
-class AppearanceSamples:
-    """Patches around the heart."""
+class Sharpening(nn.Module):
+    """Adversarial distillation. Two steps of a flow land near a blurred mean, which a critic tells from a real image.
 
-    def __init__(self, cases: Sequence[CachedArrays], *, augment: bool) -> None:
-        self._augment = augment
-        self._pairs = [
-            (case, index) for case in cases for index, count in enumerate(case["counts"]) for _ in range(count)
-        ]
+    The error against the real image holds the broad shapes, and the critic asks for real edges and grain within them.
+    """
 
-    def __len__(self) -> int:
-        return len(self._pairs)
+    def __init__(self, flow: AppearanceFlow, width: int) -> None:
+        super().__init__()
+        self.flow, self.critic = flow, Critic(width)
 
-    def draw(self, random: Generator) -> dict[str, Tensor]:
-        """Return a `scene`, its `conditions`, the `change` to the real image, its `weights`, and a `tau`."""
-        case, index = self._pairs[random.integers(len(self))]
-        pair, conditions = case["pairs"][index], torch.tensor(case["conditions"][index])
-        places = np.argwhere(pair[-1, ::4, ::4] > 0.5 * pair[-1, ::4, ::4].max()) * 4
-        corner = places[random.integers(len(places))] if len(places) else np.zeros(2, int)
-        top, left = (corner - _PATCH // 2).clip(0, (np.array(pair.shape[1:]) - _PATCH).clip(0))
-        patch = torch.tensor(pair[:, top : top + _PATCH, left : left + _PATCH]).float()
-        patch = functional.pad(patch, (0, _PATCH - patch.shape[2], 0, _PATCH - patch.shape[1]))
-        if self._augment:
-            patch = torch.rot90(patch.flip(2) if random.random() < 0.5 else patch, int(random.integers(4)), (1, 2))
-            images, gain = [0, 1, 2, -2], random.uniform(-0.25, 0.25)
-            greys = (patch[images] - as_seen(torch.zeros(()))) / 4
-            patch[images] = as_seen(np.exp(gain) * greys.sign() * greys.abs() ** np.exp(random.uniform(-0.2, 0.2)))
-            conditions[3] += 2 * gain
-            conditions += 0.1 * torch.from_numpy(random.standard_normal(len(conditions), np.float32))
-            if random.random() < _WITH_LESION:
-                _plant_lesion(patch, random)
-        tau = 0.0 if random.random() < 0.1 else 1 / (1 + np.exp(-random.normal(-0.1, 1.3)))
-        return {
-            "scene": patch[:-2],
-            "conditions": conditions,
-            "change": (patch[-2:-1] - patch[DRAFT]) / (4 * CHANGE_UNIT),
-            "weights": patch[-1:],
-            "tau": torch.tensor(min(tau, 0.95), dtype=torch.float32),
-        }
+    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        scene, change, weights = _unpacked(batch)
+        drawn = self.flow.sample(torch.randn_like(change), scene, batch["conditions"])
+        made = drawn.detach().requires_grad_()
+        with parametrize.cached():
+            (of_real, real_features), (of_made, made_features) = (
+                self.critic(scene[:, DRAFT] + _CHANGE_SEEN * one * (weights > 0), scene) for one in (change, made)
+            )
+        with torch.autocast(scene.device.type, enabled=False):
 
+            def mean(planes: list[Tensor]) -> Tensor:
+                pooled = (functional.adaptive_avg_pool2d(weights, one.shape[2:]) for one in planes)
+                return torch.stack(list(map(weighted_mean, planes, pooled))).mean()
 
-def _plant_lesion(patch: Tensor, random: Generator) -> None:
-    """Put a bright patch in the wall or a dark mass in a cavity, in place, so that the network learns to keep them."""
-    structure = random.choice(3, p=(0.1, 0.6, 0.3))
-    mask = patch[MASKS][structure] / 2
-    if not len(places := (mask > 0.8).nonzero()):
-        return
-    centre, angle = places[random.integers(len(places))], random.uniform(0, np.pi)
-    down, across = torch.arange(_PATCH)[:, None] - centre[0], torch.arange(_PATCH) - centre[1]
-    radii = random.uniform(1.5, 7 if structure == 1 else 4.5) * np.exp(random.uniform(-0.4, 0.4, 2))
-    along, aside = down * np.cos(angle) + across * np.sin(angle), down * np.sin(angle) - across * np.cos(angle)
-    lesion = ramp(torch.hypot(along / radii[0], aside / radii[1]), 1 + (edge := random.uniform(0.15, 0.6)), 1 - edge)
-    lesion = lesion * random.uniform(0.6, 1) * (mask if random.random() < 0.6 else 1)
-    grey = as_seen(torch.tensor(random.uniform(0.45, 1.1) if structure == 1 else random.uniform(0.05, 0.35)))
-    # A lesion in one slice alone is faint in a draft that blends two, and must not fade for that.
-    through = min(float(patch[THROUGH][0, *centre]) / 2, 1)
-    in_own, in_next = [(1, 1), (1, 0), (0, 1)][random.choice(3, p=(0.5, 0.25, 0.25))]
-    in_draft = in_own * (1 - through) + in_next * through
-    for channel, amount in ((0, in_draft), (1, in_own), (2, in_next), (-2, min(1, 2.2 * in_draft))):
-        patch[channel].lerp_(grey, lesion * amount)
+            def gradient(loss: Tensor) -> Tensor:
+                # The factor keeps it within the range of float16.
+                return torch.autograd.grad(loss * made.numel(), made, retain_graph=True)[0] / made.numel()
+
+            # An absolute error leaves an edge sharp where its place is uncertain.
+            error = weighted_mean((blurred(made - change, 1.0).square() + 0.1).sqrt(), weights)
+            leads = [ours - theirs for ours, theirs in zip(of_made, of_real, strict=True)]
+            apart = [
+                (ours - theirs.detach()).abs().float().mean(1, keepdim=True)
+                for ours, theirs in zip(made_features, real_features, strict=True)
+            ]
+            # Gradients are balanced by their size, as the scale of the critic's drifts while it learns.
+            total = held = gradient(error)
+            for weight, planes in ((_REALISM, [functional.softplus(-lead) for lead in leads]), (_LIKENESS, apart)):
+                own = gradient(mean(planes))
+                total = total + own * (weight * held.norm() / own.norm().clamp_min(1e-20))
+            return {
+                "error": error.detach() + ((drawn - made.detach()) * total).sum(),
+                "critic": mean([functional.softplus(lead) for lead in leads]),
+            }
 
 
-@torch.inference_mode()
-def prepare_pairs(patient: Patient, segmenter: HeartSegmenter, motion: SpatialFlow) -> dict[str, np.ndarray]:
-    """Return a patient's `pairs`, each a scene with the real image and its weights, their `conditions` and `counts`."""
-    cycle = observe_cycle(patient, segmenter, by_model=True)
-    # Where the segmenter finds no heart the experts' labels serve, unless they lack the wall that is to be painted.
-    if not all((cycle.labels[:, frame] == label).any() for frame in (0, cycle.es) for label in (MYOCARDIUM, LV)):
-        return {"counts": np.zeros(0, int)}
-    real = _as_study(cycle)
-    view, pairs, conditions, counts = DraftView(LabelledStack.of(real, 0)), [], [], []
-    for scenes, slices, frame, count in (*_warps(cycle, real, view, motion), *_lost_slices(real, cycle.es, view)):
-        heart = torch.cat([scenes.planes[:, MASKS], scenes.planes[:, SOURCE_LV]], 1)
-        weights = 0.1 + 0.9 * damaged(scenes.planes)
-        observed = view.resized(torch.from_numpy(cycle.observed[slices, frame, *view.box]).float()[:, None])
-        image = as_seen(view.resized(view.greys(real.images[slices, frame])))
-        pairs.append(torch.cat([scenes.planes, image, weights * (blurred(observed, 1.5) > 0.98)], 1).half())
-        conditions.append(scenes.conditions)
-        counts += [count if has_heart else 1 for has_heart in heart.flatten(1).any(1).tolist()]
-    return {"pairs": torch.cat(pairs).numpy(), "conditions": torch.cat(conditions).numpy(), "counts": np.array(counts)}
+class Critic(nn.Module):
+    """Score how real each part of an image looks, at three scales, given its draft and its labels."""
 
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        widths = (width // 2, width, 2 * width, 2 * width)
+        self.stem = spectral_norm(nn.Conv2d(8, widths[0], 3, padding=1))
+        self.down, self.blocks, self.heads = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
+        for fine, coarse in pairwise(widths):
+            self.down.append(spectral_norm(nn.Conv2d(fine, coarse, 4, 2, 1)))
+            self.blocks.append(spectral_norm(nn.Conv2d(coarse, coarse, 3, padding=1)))
+            self.heads.append(nn.Conv2d(coarse, 1, 1, bias=False))
 
-def _as_study(cycle: Cycle) -> Study:
-    """Return the cycle with images where it has labels. Two stacks may have been scaled apart, which is undone."""
-    has_image = cycle.whole[:, None] & cycle.observed.any((2, 3))
-    has_image[:, [0, cycle.es]] = True
-    images, chest = cycle.images.copy(), ~cycle.labels[:, 0].any(0)
-    if cycle.frame_count == 2:
-        images[:, 1] *= np.divide(*np.abs(images[..., chest]).mean((0, 2)).clip(1e-30))
-    record = Record.empty(cycle.layout.numbers, cycle.frame_count).updated(has_image, origin="acquired", labels="model")
-    return Study(cycle.layout, images, cycle.labels, record, np.arange(cycle.frame_count) / cycle.frame_count)
-
-
-Drafted = tuple[Scenes, np.ndarray, int, int]
-"""Scenes, the slices and the frame that they stand for, and how often each is drawn."""
-
-
-def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> Iterator[Drafted]:
-    """Warp ED to ES and to frames between, and ES to ED."""
-    sizes = real.sizes[LV]
-    emptied = 1 - sizes / sizes[0]
-    between = np.linspace(0, cycle.frame_count, _FRAMES_BETWEEN + 2)[1:-1].round().astype(int)
-    others = dict.fromkeys(between.clip(1, cycle.frame_count - 1).tolist() if cycle.whole.sum() > 2 else [], _BETWEEN)
-    for source, counts in ((0, others | {cycle.es: _AT_ES}), (cycle.es, {0: _OPENING})):
-        stack, frames = LabelledStack.of(real, source), [source, *counts]
-        predictor = SpatialPredictor(motion, stack, orient(stack).wall)
-        part = replace(
-            real.rearranged(np.tile(frames, (len(real.images), 1))), times=np.arange(len(frames)) / len(frames)
-        )
-        velocities, box = predictor.track(part, emptied[frames], quietly).velocities, predictor.warper.box
-        grid, beat = cycle.layout.grid.window(*box), replace(real, images=real.images.copy())
-        for place, (frame, count) in enumerate(counts.items(), 1):
-            pull, target = velocities[[place]].integrated(), real.planes(frame, box).to(predictor.device)
-            is_seen = target.new_tensor(cycle.observed[:, frame, *box] & real.record.has_image[:, frame, None, None])
-            for _ in range(_ALIGNMENTS):
-                draft = predictor.warper.warp(pull)[0][0][:, None]
-                seen = torch.lerp(draft, target, is_seen[:, None])
-                apart = mismatch(draft / view.span, seen / view.span, 1.0, _STIFFNESS_PIXELS)
-                step = functional.pad(resample_vectors(-apart, grid, pull.grid.plane), (0, 0, 0, 0, 0, 1))
-                pull = pull.holding(step[None]).then(pull).unfolded()
-            beat.images[:, frame, *box] = predictor.warper.warp(pull)[0][0].cpu().numpy()
-            is_near = np.convolve(real.labels[:, 0].any((1, 2)), np.ones(3))[1:-1] > 0
-            if (slices := np.flatnonzero(real.record.has_image[:, frame] & is_near)).size:
-                yield (
-                    view.warped(beat, slices, frame, source, pull.holding(pull.vectors.cpu()), emptied),
-                    slices,
-                    frame,
-                    count,
-                )
-
-
-def _lost_slices(real: Study, es: int, view: DraftView) -> Iterator[Drafted]:
-    """Interpolate slices of ED and of ES, in turn, between their neighbours."""
-    beat = replace(real, images=real.images.copy())
-    for index in (np.flatnonzero(real.labels[1:-1, 0].any((1, 2))) + 1).tolist():
-        frame, sides = es * (index % 2), index + np.array([-1, 1])
-        before, own, after = real.planes(frame, view.box)[index - 1 : index + 2] / view.span
-        draft = morph(before, after, torch.tensor(0.5), np.s_[:, :])[None]
-        draft = warp(draft, -mismatch(draft, own[None], 1.0, _STIFFNESS_PIXELS), mode="bicubic")
-        beat.images[index, frame, *view.box] = view.span * draft[0, 0].numpy()
-        yield view.between_slices(beat, index, np.array([frame]), sides), np.array([index]), frame, _LOST_SLICE
+    def forward(self, image: Tensor, scene: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the (n, 1, ...) scores and the features at each scale, for an `image` in the greys of its `scene`."""
+        with torch.autocast(scene.device.type, enabled=False):
+            # Grain is faint, and would be lost on layers that cannot amplify.
+            both = torch.cat([image, scene[:, DRAFT]], 1)
+            planes = torch.cat([both, 10 * (both - blurred(both, 1.0)), 3 * (image - scene[:, DRAFT])], 1)
+        hidden = functional.leaky_relu(self.stem(channels_last(torch.cat([planes, scene[:, MASKS]], 1))), 0.2)
+        features = []
+        for down, block in zip(self.down, self.blocks, strict=True):
+            hidden = functional.leaky_relu(down(hidden), 0.2)
+            features.append(hidden := hidden + functional.leaky_relu(block(hidden), 0.2))
+        return [4 * head(one).float() for head, one in zip(self.heads, features, strict=True)], features
