@@ -5,7 +5,8 @@ That is quick, and nothing can flicker. The change is zero at an acquired image,
 """
 
 from collections import defaultdict
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,22 +15,23 @@ from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
 from PhaseFlowCore.geometry.fields import integrate, warp
-from PhaseFlowCore.geometry.grids import blurred, resample, resample_vectors, tapered
+from PhaseFlowCore.geometry.grids import blurred, few, resample, resample_vectors, tapered
 from PhaseFlowCore.methods.interface import Motion
-from PhaseFlowCore.model.device import in_batches
-from PhaseFlowCore.networks.appearance import CHANGE_UNIT, AppearanceFlow
-from PhaseFlowCore.networks.rectified_flow import follow, velocity_towards
+from PhaseFlowCore.model.device import Part, in_batches, in_parts
+from PhaseFlowCore.networks.appearance import CHANGE_UNIT, SCENE_CHANNELS, AppearanceFlow
 from PhaseFlowCore.rendering.drafts import DraftView, Scenes, damaged
-from PhaseFlowCore.rendering.noise import Noise
+from PhaseFlowCore.rendering.noise import Noise, white_noise
 from PhaseFlowCore.study.labels import box_around
 from PhaseFlowCore.study.layout import as_type, to_planes
 from PhaseFlowCore.study.study import Study
 from PhaseFlowCore.vocabulary import LV, RV, Progress
 
-_TAUS = (0.0, 0.25, 0.5, 0.72, 0.88)
-_SLICES_AT_ONCE, _EDGE_PIXELS = 4, 5
+_SCENES_AT_ONCE, _EDGE_PIXELS = 4, 5
+_VALUES_AT_ONCE = {"cpu": 2_000_000, "cuda": 32_000_000}
 # No frame lies further than this from a key frame or an acquired one, in an adult heart's mean motion.
 _REACH_MM = 2.2
+# How far the outlines of a draft are kept: of one that is predicted, and of one between acquired images.
+_TRUST_PREDICTED, _TRUST_FILLED = 0.5, 1.0
 # In real cines this much of the finest detail is the same in every frame, and the rest changes over about two frames.
 _LASTING_DETAIL, _NOISE_MEMORY = 0.75, 0.5
 # Flowing blood is mottled, by this fraction of its brightness and over this many pixels, and differently in each frame.
@@ -44,21 +46,21 @@ class Painter:
     def __init__(
         self, flow: AppearanceFlow, stack: LabelledStack, motion: Motion, seed: int | None, progress: Progress
     ) -> None:
-        self._flow, self._motion, self._view = flow, motion, DraftView(stack)
-        self._velocities = motion.velocities.holding(motion.velocities.vectors.cpu())
-        self._progress, self._done = progress, 0.0
-        self._generator = torch.Generator().manual_seed(hash((-2 if seed is None else seed, 1)))
-        self._device, plane = next(flow.parameters()).device, motion.velocities.grid.plane
-        self._batch = _SLICES_AT_ONCE if self._device.type == "cpu" else len(stack.planes)
+        self._velocities, self._device = motion.velocities, next(flow.parameters()).device
+        self._flow, self._emptied, self._view = flow, motion.emptied, DraftView(stack, self._device)
+        self._seed, self._progress, self._done = seed, progress, 0.0
+        self._trust = _TRUST_FILLED if motion.from_input is None else _TRUST_PREDICTED
         # Every key frame of a slice starts from one noise, so that they invent the same details.
-        self._starts = torch.randn(len(stack.planes), 1, *self._view.shape, generator=self._generator)
-        self._inside = tapered(self._view.shape, _EDGE_PIXELS)
+        self._starts = white_noise(torch.empty(len(stack.planes), 1, *self._view.shape), seed)
+        self._inside = tapered(self._view.shape, _EDGE_PIXELS).to(self._device)
+        self._scene_size = SCENE_CHANNELS * int(np.prod(self._view.grid.shape))
 
+        plane = self._velocities.grid.plane
         heart = torch.from_numpy(stack.anatomy.labels[:, None, *self._view.box] > 0).float()
-        slices, rows, columns = (resample(heart, self._view.grid, plane)[:, 0] > 0.5).nonzero().T
-        vectors = self._velocities.vectors[:, slices, :2, rows, columns].transpose(0, 1).flatten(1)
-        to_mm = plane.spacing[0] * USUAL_RADIUS_MM / stack.anatomy.pose.radius_mm / max(len(slices), 1) ** 0.5
-        self._apart_mm = to_mm * torch.cdist(vectors, vectors).numpy()
+        heart = (resample(heart, self._view.grid, plane) > 0.5).float()
+        vectors = (self._velocities.vectors[:, :, :2] * heart.to(self._device)).flatten(1)
+        to_mm = plane.spacing[0] * USUAL_RADIUS_MM / stack.anatomy.pose.radius_mm / max(float(heart.sum()), 1) ** 0.5
+        self._apart_mm = to_mm * torch.cdist(vectors, vectors).cpu().numpy()
 
     def repaint_gaps(self, beat: Study) -> None:
         """Repaint the images that were drawn between each slice's acquired ones."""
@@ -72,89 +74,117 @@ class Painter:
 
     def repaint_lost_slices(self, beat: Study) -> None:
         """Repaint each slice that was interpolated between two others."""
-        present, frames = np.flatnonzero(beat.record.has_slice), np.arange(beat.frame_count)
-        for index in np.setdiff1d(np.arange(present[0], present[-1]), present).tolist():
+        present, view = np.flatnonzero(beat.record.has_slice), self._view
+
+        def repaint(index: int, frames: np.ndarray) -> None:
             sides = present[np.searchsorted(present, index) + np.array([-1, 0])]
-            for part in np.array_split(frames, -(-len(frames) // 32)):
-                change = self._change(self._view.between_slices(beat, index, part, sides), np.full(len(part), index))
-                images = to_planes(beat.images[index, part, *self._view.box])
-                beat.images[index, part, *self._view.box] = _stored(images + change, images, beat)
+            scenes = view.between_slices(beat, index, frames, sides, self._trust)
+            images = to_planes(beat.images[index, frames, *view.box]).to(self._device)
+            images = (images + self._change(scenes, np.full(len(frames), index))).clamp_(*torch.aminmax(images))
+            beat.images[index, frames, *view.box] = as_type(images[:, 0], beat.images.dtype)
+
+        for index in np.setdiff1d(np.arange(present[0], present[-1]), present).tolist():
+            self._in_parts(partial(repaint, index), np.arange(beat.frame_count), self._scene_size)
 
     def _repaint_gap(self, beat: Study, slices: np.ndarray, frames: np.ndarray) -> None:
         """Repaint some slices in all but the first and the last of `frames`."""
-        apart, box = self._apart_mm[np.ix_(frames, frames)], self._view.box
-        keys, last = _key_frames(apart, 0, len(frames) - 1), len(frames) - 1
-        is_long = last > _LONG_GAP * beat.frame_count
-        if not (keys or is_long):
+        apart, last = self._apart_mm[np.ix_(frames, frames)], len(frames) - 1
+        keys, is_long = np.array(_key_frames(apart, 0, last), int), last > _LONG_GAP * beat.frame_count
+        if not (keys.size or is_long):
             return
-        changes = {}
-        for key in keys:
-            source = frames[0] if apart[key, 0] <= apart[key, last] else frames[last]
-            changes[key] = self._change(self._scenes(beat, slices, frames[key], source), slices)
-        ends = to_planes(beat.images[slices, frames[0]])
-        noise = Noise(ends) if is_long else None
-        white = torch.randn(ends.shape, generator=self._generator)
+        sources = np.where(apart[keys, 0] <= apart[keys, last], 0, last)
+        changes = self._key_changes(beat, slices, frames[np.column_stack([keys, sources])]) if keys.size else []
         travelled = np.concatenate([[0], (np.diag(apart, 1) + 1e-3).cumsum()])
-        for before, after in pairwise([0, *keys, last]):
-            for place in range(max(before, 1), after):
-                images = to_planes(beat.images[slices, frame := frames[place]])
-                fraction = (travelled[place] - travelled[before]) / (travelled[after] - travelled[before])
-                for key, weight in ((before, 1 - fraction), (after, fraction)):
-                    if key in changes and weight:
-                        images[..., *box] += weight * self._propagated(changes[key], slices, frames[key], frame)
-                if noise:
-                    renewed = (1 - _LASTING_DETAIL) * (1 - _NOISE_MEMORY ** min(place, last - place))
-                    white.mul_(_NOISE_MEMORY).add_(
-                        torch.randn(ends.shape, generator=self._generator), alpha=(1 - _NOISE_MEMORY**2) ** 0.5
-                    )
-                    blood = torch.from_numpy(np.isin(beat.labels[slices, frame, *box], (LV, RV))).float()[:, None]
-                    mottles = blurred(white[..., *box], _MOTTLE_PIXELS) * (2 * np.pi**0.5 * _MOTTLE_PIXELS)
-                    images[..., *box] += _MOTTLING * mottles * blurred(blood, 1.0) * (images[..., *box] - ends.min())
-                    images.add_(noise.coloured(white), alpha=(renewed * (2 - renewed)) ** 0.5)
-                    images.sub_(noise.own, alpha=renewed)
-                beat.images[slices, frame] = _stored(images, ends, beat)
+        weights = [np.interp(travelled, travelled[[0, *keys, last]], unit) for unit in np.eye(len(keys) + 2)[1:-1]]
+        acquired = to_planes(beat.images[slices, frames[0]]).to(self._device)
+        renewal, limits = _Renewal(acquired, self._seed) if is_long else None, torch.aminmax(acquired)
 
-    def _scenes(self, beat: Study, slices: np.ndarray, frame: int, source: int) -> Scenes:
-        velocities = self._velocities
-        vectors = velocities.vectors[[frame]] - velocities.vectors[[source]]
-        if self._motion.from_input is None:  # a gap is filled within its plane
-            vectors[:, :, 2] = 0
-        pull = velocities.holding(vectors).integrated(4)
-        return self._view.warped(beat, slices, frame, source, pull, self._motion.emptied)
+        def repaint(places: np.ndarray) -> None:
+            cells = np.ix_(slices, frames[places])
+            images = to_planes(beat.images[cells])[:, 0].to(self._device)
+            for key, change, weight in zip(keys, changes, weights, strict=True):
+                if (near := np.flatnonzero(weight[places])).size:
+                    moved = self._propagated(change, slices, frames[key], frames[places[near]])
+                    shares = few(weight[places[near], None, None], moved)
+                    images[:, near[0] : near[-1] + 1, *self._view.box].addcmul_(moved, shares)
+            if renewal:
+                labels = torch.from_numpy(beat.labels[*cells, *self._view.box]).to(self._device)
+                renewal.apply(images, labels, self._view.box, frames[places], np.minimum(places, last - places))
+            beat.images[cells] = as_type(images.clamp_(*limits), beat.images.dtype)
+
+        self._in_parts(repaint, np.arange(1, last), acquired.numel())
+
+    def _in_parts(self, work: Callable[[np.ndarray], Part], indices: np.ndarray, values: int) -> list[Part]:
+        """Do `work` on as many `indices` at a time as suit the device, if each stands for so many `values`."""
+        size = max(1, _VALUES_AT_ONCE[self._device.type] // values)
+        return in_parts(lambda part: work(indices[part]), len(indices), size)
+
+    def _key_changes(self, beat: Study, slices: np.ndarray, keys: np.ndarray) -> Sequence[Tensor]:
+        """Return a (slices, 1, ...) change for each of the (k, 2) `keys`, which are a frame and its draft's source."""
+        vectors = self._velocities.vectors
+        pulls = self._velocities.holding(torch.stack([vectors[frame] - vectors[source] for frame, source in keys]))
+        pulls = pulls.integrated(4)
+
+        def change(part: np.ndarray) -> Tensor:
+            scenes = self._view.warped(beat, part, keys, pulls, self._emptied, self._trust)
+            return self._change(scenes, part.repeat(len(keys)))
+
+        changes = self._in_parts(change, slices, len(keys) * self._scene_size)
+        return torch.cat(changes).unflatten(0, (len(slices), -1)).unbind(1)
 
     def _change(self, scenes: Scenes, slices: np.ndarray) -> Tensor:
         """Return what the flow adds to the drafts, (n, 1, rows, columns) on the crop and in the input's units."""
-        view, change = self._view, damaged(scenes.planes) * self._inside
-        for part in torch.nonzero(change.flatten(1).any(1))[:, 0].split(self._batch):
+        change, stride = damaged(scenes.planes) * self._inside, self._flow.stride
+        is_damaged = (change[:, 0] > 0).cpu().numpy()
+        planes = torch.cat([self._starts[slices].to(self._device), scenes.planes], 1)
+        size = len(slices) if planes.is_cuda else _SCENES_AT_ONCE
+        for part in (slice(start, start + size) for start in range(0, len(slices), size)):
             self._progress("Generating the images", 0.85 + 0.1 * self._done)
-            box = box_around(change[part, 0].amax(0).numpy() > 0, 1)
-            planes = torch.cat([self._starts[slices[part.numpy()]][..., *box], scenes.planes[part][..., *box]], 1)
-            rows, columns = planes.shape[2:]
-            planes = functional.pad(
-                planes, (0, -columns % self._flow.stride, 0, -rows % self._flow.stride), "replicate"
-            )
-            inputs = planes.to(self._device), scenes.conditions[part].to(self._device)
-            change[part, :, *box] *= in_batches(self._sample, len(part), *inputs, bfloat16=True)[
-                ..., :rows, :columns
-            ].cpu()
-        return CHANGE_UNIT * view.span * functional.interpolate(change, view.grid.shape, mode="bicubic")
+            if is_damaged[part].any():
+                box = box_around(is_damaged[part].any(0), 1)
+                rows, columns = (crop := planes[part, :, *box]).shape[2:]
+                crop = functional.pad(crop, (0, -columns % stride, 0, -rows % stride), "replicate")
+                inputs = crop[:, :1], crop[:, 1:], scenes.conditions[part]
+                change[part, :, *box] *= in_batches(self._flow.sample, size, *inputs, bfloat16=True)[
+                    ..., :rows, :columns
+                ]
+        return CHANGE_UNIT * self._view.span * functional.interpolate(change, self._view.grid.shape, mode="bicubic")
 
-    def _sample(self, planes: Tensor, conditions: Tensor) -> Tensor:
-        """Follow the flow from the noise in the first of the planes. The rest are the scene."""
+    def _propagated(self, change: Tensor, slices: np.ndarray, key: int, frames: np.ndarray) -> Tensor:
+        """Return a key frame's change, warped within the plane to n frames: (slices, n, rows, columns)."""
+        vectors, plane = self._velocities.vectors[:, :, :2], self._velocities.grid.plane
+        onward = torch.stack([vectors[frame] for frame in frames.tolist()], 1) - vectors[key][:, None]
+        onward = torch.cat([onward[index] for index in slices.tolist()])
+        pulls = resample_vectors(integrate(onward, 1), plane, self._view.grid)
+        moved = warp(change.expand(-1, len(frames), -1, -1).flatten(0, 1)[:, None], pulls, mode="bicubic")
+        return moved.view(len(slices), len(frames), *moved.shape[2:])
 
-        def velocity(point: Tensor, tau: float) -> Tensor:
-            expected = self._flow(point, point.new_full((len(point), 1, 1, 1), tau), planes[:, 1:], conditions)
-            return velocity_towards(expected, point, tau)
 
-        return follow(velocity, planes[:, :1], _TAUS)
+class _Renewal:
+    """Exchange a part of the noise of some slices for new noise, frame after frame, and mottle their blood."""
 
-    def _propagated(self, change: Tensor, slices: np.ndarray, key: int, frame: int) -> Tensor:
-        """Return a key frame's change, warped within the plane to another frame."""
-        if frame == key:
-            return change
-        velocities = self._velocities
-        pull = integrate(velocities.vectors[frame, slices, :2] - velocities.vectors[key, slices, :2], 1)
-        return warp(change, resample_vectors(pull, velocities.grid.plane, self._view.grid), mode="bicubic")
+    def __init__(self, acquired: Tensor, seed: int | None) -> None:
+        self._noise = Noise(acquired, seed)
+        self._grain = self._noise.grain(-1)
+
+    def apply(
+        self, images: Tensor, labels: Tensor, box: tuple[slice, slice], frames: np.ndarray, distances: np.ndarray
+    ) -> None:
+        """Change (slices, n, rows, columns) `images` in place. Their `labels` are cut to the `box`.
+
+        They are the n `frames`, in order, which lie so many frames away from an acquired image.
+        """
+        noise, grains = self._noise, []
+        for image, frame, distance in zip(images.split(1, 1), frames.tolist(), distances.tolist(), strict=True):
+            self._grain = noise.grain(frame).mul_((1 - _NOISE_MEMORY**2) ** 0.5).add_(self._grain, alpha=_NOISE_MEMORY)
+            renewed = (1 - _LASTING_DETAIL) * (1 - _NOISE_MEMORY**distance)
+            image.addcmul_(self._grain, noise.level, value=(renewed * (2 - renewed)) ** 0.5)
+            image.sub_(noise.own, alpha=renewed)
+            grains.append(self._grain[..., *box])
+        mottles = blurred(torch.cat(grains, 1), _MOTTLE_PIXELS)
+        mottles *= _MOTTLING / (mottles.square().mean((0, 2, 3), keepdim=True).sqrt() + 1e-30)
+        blood = blurred(((labels == LV) | (labels == RV)).float(), 1.0)
+        images[..., *box].addcmul_(mottles.mul_(blood), images[..., *box] - noise.floor)
 
 
 def _key_frames(apart_mm: np.ndarray, first: int, last: int) -> list[int]:
@@ -163,8 +193,3 @@ def _key_frames(apart_mm: np.ndarray, first: int, last: int) -> list[int]:
     if nearest.max() <= _REACH_MM or not (key := first + int(nearest.argmax())) > first:
         return []
     return [*_key_frames(apart_mm, first, key), key, *_key_frames(apart_mm, key, last)]
-
-
-def _stored(images: Tensor, acquired: Tensor, beat: Study) -> np.ndarray:
-    """Return (n, 1, rows, columns) images in the beat's type, and within the range of some `acquired` ones."""
-    return as_type(images[:, 0].clamp_(*torch.aminmax(acquired)), beat.images.dtype)

@@ -1,16 +1,18 @@
 """What the appearance network is shown of a draft, which is a warped or blended image. Training uses this code too."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
 from PhaseFlowCore.anatomy.anatomy import USUAL_RADIUS_MM, LabelledStack
 from PhaseFlowCore.geometry.fields import Field, principal_stretches, warp
-from PhaseFlowCore.geometry.grids import blurred, ramp, resample, resample_vectors
+from PhaseFlowCore.geometry.grids import blurred, few, ramp, resample, resample_vectors
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.study.labels import box_around
 from PhaseFlowCore.study.layout import intensity_window, to_planes
@@ -22,8 +24,8 @@ IMAGES, MASKS, SOURCE_LV, STRETCHES, THROUGH = (slice(*ends) for ends in pairwis
 within the plane; its labels; where the first of those slices had the LV; the logarithms of the most and the least
 stretch; and how many slices away the tissue comes from."""
 DRAFT = slice(0, 1)
-GRAIN, _TRUST = 3, 6
-"""The places of two conditions."""
+GRAIN = 3
+"""The place among the conditions of the source's level of noise."""
 
 # In an adult. Finer pixels hold little more detail, and are repainted at this size.
 _FINEST_MM, _MARGIN_MM = 1.15, 14.0
@@ -39,18 +41,13 @@ class Scenes(NamedTuple):
     conditions: Tensor
     """(n, CONDITIONS)."""
 
-    def with_trust(self, trust: float) -> "Scenes":
-        """Say how well the drafts' outlines match the real ones: from 0, as motion leaves them, to 1, for aligned."""
-        conditions = self.conditions.clone()
-        conditions[:, _TRUST] = 2 * trust - 1
-        return self._replace(conditions=conditions)
-
 
 class DraftView:
     """The crop around the heart in which the drafts of one beat are repainted. It keeps the input's own pixels."""
 
-    def __init__(self, stack: LabelledStack) -> None:
+    def __init__(self, stack: LabelledStack, device: torch.device) -> None:
         self._anatomy = anatomy = stack.anatomy
+        self._device = device
         scale, spacing = anatomy.pose.radius_mm / USUAL_RADIUS_MM, anatomy.grid.spacing.mean()
         self.box = box_around(anatomy.labels.max(0) > 0, round(_MARGIN_MM * scale / spacing))
         self.grid = anatomy.grid.window(*self.box)
@@ -63,8 +60,8 @@ class DraftView:
         """The grey range, in the input's units."""
 
     def greys(self, images: np.ndarray) -> Tensor:
-        """Return the crop of (n, rows, columns) images as (n, 1, ...) fractions of the grey range."""
-        return ((to_planes(images[:, *self.box]) - self._low) / self.span).clamp_(*_GREY_RANGE)
+        """Return (n, channels, rows, columns) `images` of the crop as fractions of the grey range."""
+        return ((to_planes(images)[:, 0].to(self._device) - self._low) / self.span).clamp_(*_GREY_RANGE)
 
     def resized(self, planes: Tensor) -> Tensor:
         """Return (n, channels, ...) planes of the crop at the network's size."""
@@ -73,59 +70,60 @@ class DraftView:
         return functional.interpolate(planes, self.shape, mode="bicubic", antialias=True)
 
     def warped(
-        self, beat: Study, slices: np.ndarray, frame: int, source: int, pull: Field, emptied: np.ndarray
+        self, beat: Study, slices: np.ndarray, keys: np.ndarray, pulls: Field, emptied: np.ndarray, trust: float
     ) -> Scenes:
-        """Return the scenes of some slices of a `frame`, which `pull` leads to from the frame `source`.
+        """Return the scenes of some slices in k frames, slice by slice.
 
-        `emptied`, (t,), is the fraction of the LV's ED volume that has left.
+        `keys`, (k, 2), holds each frame and the one that `pulls` lead to it from. `emptied`, (t,), is the fraction of
+        the LV's ED volume that has left. `trust` says how well the drafts' outlines match the real ones: from 0, as
+        motion leaves them, to 1, as if they had been aligned.
         """
-        vectors = pull.vectors[0, slices]
-        through = resample(vectors[:, 2:], pull.grid.plane, self.grid)
-        within = resample_vectors(vectors[:, :2], pull.grid.plane, self.grid)
-        beside = (slices + int(through.sum().sign())).clip(0, len(beat.images) - 1)
-        images = torch.cat([self.greys(beat.images[indices, source]) for indices in (slices, beside)], 1)
-        left = torch.from_numpy(beat.labels[slices, source, *self.box] >= MYOCARDIUM).float()[:, None]
+        vectors = torch.stack([pulls.vectors[:, index] for index in slices.tolist()]).flatten(0, 1)
+        slices, (frames, sources) = slices.repeat(len(keys)), np.tile(keys, (len(slices), 1)).T
+        through = resample(vectors[:, 2:], pulls.grid.plane, self.grid)
+        within = resample_vectors(vectors[:, :2], pulls.grid.plane, self.grid)
+        beside = (slices + through.sum((1, 2, 3)).sign().long().cpu().numpy()).clip(0, len(beat.images) - 1)
+        images, labels = self._cells(beat, (slices, slices, beside), (frames, sources, sources))
         stretches = -torch.stack(principal_stretches(within), 1).clamp(0.1, 10).log()
         # In training, the finer stretch would give away the real image, to which the draft was aligned.
-        stretches = blurred(stretches, 2.5)
-        moved = warp(torch.cat([images, left], 1), within, mode="bicubic")
-        course = emptied[frame] - emptied[source], _flow_rates(emptied)[frame]
-        return self._scenes(beat, slices, frame, moved, torch.cat([stretches, through.abs()], 1), images, course)
+        motion = torch.cat([blurred(stretches, 2.5), through.abs()], 1)
+        moved = warp(torch.cat([images[:, 1:], (labels[:, 1:2] >= MYOCARDIUM).float()], 1), within, mode="bicubic")
+        flow_rates = (np.roll(emptied, -1) - np.roll(emptied, 1)) * len(emptied) / 2  # fast blood changes its grey
+        course = 3 * (emptied[frames] - emptied[sources]), np.clip(flow_rates[frames] / 2, -2, 2), 2 * trust - 1
+        return self._scenes(slices, images, labels[:, 0], moved, motion, course)
 
-    def between_slices(self, beat: Study, index: int, frames: np.ndarray, sides: np.ndarray) -> Scenes:
+    def between_slices(self, beat: Study, index: int, frames: np.ndarray, sides: np.ndarray, trust: float) -> Scenes:
         """Return the scenes of some `frames` of a slice that was interpolated between the two slices `sides`."""
-        images = torch.cat([self.greys(beat.images[side, frames]) for side in sides], 1)
-        left = torch.from_numpy(beat.labels[index, frames, *self.box] >= MYOCARDIUM).float()[:, None]
-        motion = images.new_tensor([0, 0, 0.5]).view(3, 1, 1).expand(len(frames), -1, *self.grid.shape)
-        slices = np.full(len(frames), index)
-        return self._scenes(beat, slices, frames, torch.cat([images, left], 1), motion, images, (0.0, 0.0))
+        images, labels = self._cells(beat, (index, *sides), (frames,) * 3)
+        sources = torch.cat([images[:, 1:], (labels[:, :1] >= MYOCARDIUM).float()], 1)
+        motion = few([0, 0, 0.5], images).view(3, 1, 1).expand_as(images)
+        return self._scenes(np.full(len(frames), index), images, labels[:, 0], sources, motion, (0, 0, 2 * trust - 1))
+
+    def _cells(self, beat: Study, slices: Sequence[ArrayLike], frames: Sequence[ArrayLike]) -> tuple[Tensor, Tensor]:
+        """Return the (n, 3, ...) greys and labels of the drafts and of their two sources."""
+        cells = np.transpose(slices), np.transpose(frames), *self.box
+        return self.greys(beat.images[cells]), torch.from_numpy(beat.labels[cells]).to(self._device)
 
     def _scenes(
         self,
-        beat: Study,
         slices: np.ndarray,
-        frames: np.ndarray | int,
+        images: Tensor,
+        labels: Tensor,
         sources: Tensor,
         motion: Tensor,
-        acquired: Tensor,
-        course: tuple[float, float],
+        course: tuple[ArrayLike, ...],
     ) -> Scenes:
-        images = self.resized(torch.cat([self.greys(beat.images[slices, frames]), sources[:, :2]], 1))
-        masks = self.resized(torch.cat([to_masks(beat.labels[slices, frames, *self.box]), sources[:, 2:]], 1))
-        planes = torch.cat([as_seen(images), 2 * blurred(masks, 1.0), 2 * self.resized(motion)], 1)
-        acquired = self.resized(acquired[:, :1])
-        grain = (acquired - blurred(acquired, 0.8)).abs().flatten(1).median(1).values.numpy()
-        depth, anatomy = self._anatomy.depth_mm[slices], self._anatomy
-        columns = [
-            (2 * depth / anatomy.length_mm - 1).clip(-2, 2),
-            np.tanh(depth / 15),
-            np.clip(3 * np.log(self.pixel_mm / 1.5), -1.5, 1.5),
-            np.clip(2 * np.log(grain / 0.012 + 1e-3), -2.5, 2.5),
-            3 * course[0],
-            np.clip(course[1] / 2, -2, 2),
-            0.0,
-        ]
-        return Scenes(planes, torch.tensor(np.stack(np.broadcast_arrays(*columns), 1), dtype=torch.float32))
+        seen = as_seen(self.resized(torch.cat([images[:, :1], sources[:, :2]], 1)))
+        masks = self.resized(torch.cat([to_masks(labels), sources[:, 2:]], 1))
+        planes = torch.cat([seen, 2 * blurred(masks, 1.0), 2 * self.resized(motion)], 1)
+        depth = self._anatomy.depth_mm[slices]
+        place = (2 * depth / self._anatomy.length_mm - 1).clip(-2, 2), np.tanh(depth / 15)
+        pixel = np.clip(3 * np.log(self.pixel_mm / 1.5), -1.5, 1.5)
+        conditions = planes.new_tensor(np.stack(np.broadcast_arrays(*place, pixel, 0, *course), 1))
+        acquired = self.resized(images[:, 1:2])
+        grain = (acquired - blurred(acquired, 0.8)).abs().flatten(1).median(1).values
+        conditions[:, GRAIN] = (2 * (grain / 0.012 + 1e-3).log()).clamp(-2.5, 2.5)
+        return Scenes(planes, conditions)
 
 
 def damaged(planes: Tensor) -> Tensor:
@@ -143,8 +141,3 @@ def as_seen(greys: Tensor) -> Tensor:
 def as_greys(seen: Tensor) -> Tensor:
     """Undo `as_seen`."""
     return (seen + 1.5) / 4
-
-
-def _flow_rates(emptied: np.ndarray) -> np.ndarray:
-    """Return the (t,) ED volumes a cycle that leave the LV. Fast blood changes its brightness."""
-    return (np.roll(emptied, -1) - np.roll(emptied, 1)) * len(emptied) / 2

@@ -114,12 +114,12 @@ def prepare_pairs(cycle: Cycle, motion: SpatialFlow) -> dict[str, np.ndarray]:
     if not all((cycle.labels[:, frame] == label).any() for frame in (0, cycle.es) for label in (MYOCARDIUM, LV)):
         return {"counts": np.zeros(0, int)}
     real = _as_study(cycle)
-    view, pairs, conditions, counts = DraftView(LabelledStack.of(real, 0)), [], [], []
+    view, pairs, conditions, counts = DraftView(LabelledStack.of(real, 0), torch.device("cpu")), [], [], []
     for scenes, slices, frame, count in (*_warps(cycle, real, view, motion), *_lost_slices(real, cycle.es, view)):
         has_rv, has_wall, _, had_lv = scenes.planes[:, MASKS.start : SOURCE_LV.stop].amax((2, 3)).bool().T.numpy()
         weights = 0.2 + 0.8 * damaged(scenes.planes)
         observed = view.resized(torch.from_numpy(cycle.observed[slices, frame, *view.box]).float()[:, None])
-        image = as_seen(view.resized(view.greys(real.images[slices, frame])))
+        image = as_seen(view.resized(view.greys(real.images[slices, frame, None, *view.box])))
         pairs.append(torch.cat([scenes.planes, image, weights * (blurred(observed, 1.5) > 0.98)], 1).half())
         conditions.append(scenes.conditions)
         counts += np.select([had_lv & ~has_wall, has_wall | has_rv], [count * _LEFT_BY_THE_LV, count], 1).tolist()
@@ -165,8 +165,8 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
                 draft = predictor.warper.warp(pull)[0][0][:, None]
                 if done in (0, _ALIGNMENTS):
                     beat.images[:, frame, *box] = draft[:, 0].cpu().numpy()
-                    scenes = view.warped(beat, slices, frame, source, pull.holding(pull.vectors.cpu()), emptied)
-                    yield scenes.with_trust(done / _ALIGNMENTS), slices, frame, count
+                    keys, on_host = np.array([[frame, source]]), pull.holding(pull.vectors.cpu())
+                    yield view.warped(beat, slices, keys, on_host, emptied, done / _ALIGNMENTS), slices, frame, count
                 if done < _ALIGNMENTS:
                     seen = torch.lerp(draft, target, is_seen[:, None])
                     apart = mismatch(draft / view.span, seen / view.span, 1.0, _STIFFNESS_PIXELS)
@@ -184,5 +184,9 @@ def _lost_slices(real: Study, es: int, view: DraftView) -> Iterator[Drafted]:
         aligned = warp(draft, -mismatch(draft, own[None], 1.0, _STIFFNESS_PIXELS), mode="bicubic")
         for trust, image in enumerate((draft, aligned)):
             beat.images[index, frame, *view.box] = view.span * image[0, 0].numpy()
-            scenes = view.between_slices(beat, index, np.array([frame]), sides)
-            yield scenes.with_trust(trust), np.array([index]), frame, _LOST_SLICE
+            yield (
+                view.between_slices(beat, index, np.array([frame]), sides, trust),
+                np.array([index]),
+                frame,
+                _LOST_SLICE,
+            )
