@@ -154,10 +154,10 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
         part = replace(
             real.rearranged(np.tile(frames, (len(real.images), 1))), times=np.arange(len(frames)) / len(frames)
         )
-        velocities, box = predictor.track(part, emptied[frames], quietly).velocities, predictor.warper.box
+        pulls, box = predictor.track(part, emptied[frames], quietly).from_ed, predictor.warper.box
         grid, beat = cycle.layout.grid.window(*box), replace(real, images=real.images.copy())
         for place, (frame, count) in enumerate(counts.items(), 1):
-            pull, target = velocities[[place]].integrated(), real.planes(frame, box).to(predictor.device)
+            pull, target = pulls[[place]], real.planes(frame, box).to(predictor.device)
             is_seen = target.new_tensor(cycle.observed[:, frame, *box] & real.record.has_image[:, frame, None, None])
             if not (slices := np.flatnonzero(real.record.has_image[:, frame] & is_near)).size:
                 continue
