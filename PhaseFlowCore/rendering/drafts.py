@@ -79,10 +79,11 @@ class DraftView:
         motion leaves them, to 1, as if they had been aligned.
         """
         vectors = torch.stack([pulls.vectors[:, index] for index in slices.tolist()]).flatten(0, 1)
+        onward = pulls.vectors[:, :, 2].sum((1, 2, 3)).sign().long().cpu().numpy()
+        beside = (slices[:, None] + onward).clip(0, len(beat.images) - 1).ravel()
         slices, (frames, sources) = slices.repeat(len(keys)), np.tile(keys, (len(slices), 1)).T
         through = resample(vectors[:, 2:], pulls.grid.plane, self.grid)
         within = resample_vectors(vectors[:, :2], pulls.grid.plane, self.grid)
-        beside = (slices + through.sum((1, 2, 3)).sign().long().cpu().numpy()).clip(0, len(beat.images) - 1)
         images, labels = self._cells(beat, (slices, slices, beside), (frames, sources, sources))
         stretches = -torch.stack(principal_stretches(within), 1).clamp(0.1, 10).log()
         # In training, the finer stretch would give away the real image, to which the draft was aligned.
