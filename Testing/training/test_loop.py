@@ -33,6 +33,16 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, monkeyp
     torch.testing.assert_close(resumed, fitted(tmp_path / "unbroken"), atol=0, rtol=0)
 
 
+def test_a_stage_resumes_in_the_phase_that_it_had_reached(tmp_path, monkeypatch):
+    def steps_drawn(phase):
+        samples = Mock(wraps=Samples(), __len__=lambda _: 8)
+        loop.fit(Fabric(accelerator="cpu"), Regression(), samples, SCHEDULE, 0, tmp_path / "checkpoint.pt", phase=phase)
+        return samples.draw.call_count // SCHEDULE.batch_size
+
+    monkeypatch.setattr(loop, "CHECKPOINT_INTERVAL_S", -1)
+    assert [steps_drawn(phase) for phase in (0, 1, 0, 1)] == [SCHEDULE.steps, SCHEDULE.steps, 0, 0]
+
+
 def test_two_processes_learn_what_one_does(tmp_path):
     subprocess.run([sys.executable, "-m", "Testing.training.toy", tmp_path / "two"], check=True, timeout=300)
     alone = fitted(tmp_path / "one")
