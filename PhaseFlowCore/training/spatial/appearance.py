@@ -29,6 +29,7 @@ from PhaseFlowCore.training.spatial.settings import SpatialRecipe
 _CHANGE_SEEN = 4 * CHANGE_UNIT
 # The critic's two gradients, as multiples of that of the error.
 _REALISM, _LIKENESS = 1.5, 1.0
+_CRITIC_STRIDE = 8
 # With more momentum, the network and its critic chase each other in circles.
 _SHARPENING_RATE, _SHARPENING_BETAS = 0.125, (0.5, 0.99)
 
@@ -104,14 +105,15 @@ class Sharpening(nn.Module):
         scene, change, weights = _unpacked(batch)
         drawn = self.flow.sample(torch.randn_like(change), scene, batch["conditions"])
         made = drawn.detach().requires_grad_()
+        # Were the critic's strides always in step with the network's, it would teach a checkerboard.
+        seen = ..., *(slice(start, start - _CRITIC_STRIDE) for start in torch.randint(_CRITIC_STRIDE, (2,)).tolist())
+        images = (scene[:, DRAFT] + _CHANGE_SEEN * one * (weights > 0) for one in (change, made))
         with parametrize.cached():
-            (of_real, real_features), (of_made, made_features) = (
-                self.critic(scene[:, DRAFT] + _CHANGE_SEEN * one * (weights > 0), scene) for one in (change, made)
-            )
+            (of_real, real_features), (of_made, made_features) = (self.critic(one[seen], scene[seen]) for one in images)
         with torch.autocast(scene.device.type, enabled=False):
 
             def mean(planes: list[Tensor]) -> Tensor:
-                pooled = (functional.adaptive_avg_pool2d(weights, one.shape[2:]) for one in planes)
+                pooled = (functional.adaptive_avg_pool2d(weights[seen], one.shape[2:]) for one in planes)
                 return torch.stack(list(map(weighted_mean, planes, pooled))).mean()
 
             def gradient(loss: Tensor) -> Tensor:
