@@ -31,7 +31,7 @@ _VALUES_AT_ONCE = {"cpu": 2_000_000, "cuda": 32_000_000}
 # No frame lies further than this from a key frame or an acquired one, in an adult heart's mean motion.
 _REACH_MM = 2.2
 # How far the outlines of a draft are kept: of one that is predicted, and of one between acquired images.
-_TRUST_PREDICTED, _TRUST_FILLED = 0.5, 1.0
+_TRUST_PREDICTED, _TRUST_FILLED = 1.0, 1.0
 # In real cines this much of the finest detail is the same in every frame, and the rest changes over about two frames.
 _LASTING_DETAIL, _NOISE_MEMORY = 0.75, 0.5
 # Flowing blood is mottled, by this fraction of its brightness and over this many pixels, and differently in each frame.

@@ -48,12 +48,13 @@ def test_the_pretence_counts_crossings_and_refuses_what_a_gpu_does(gpu):
             wrong()
 
 
-def test_a_synthesis_makes_few_transfers_or_waits(heart, beating, gpu):
+@pytest.mark.parametrize(("appearance", "most"), [("warp", 30), ("generated", 45)])
+def test_a_synthesis_makes_few_transfers_or_waits(heart, beat_with, gpu, appearance, most):
     engine = Engine(device="cuda")
     gpu.crossings.clear()
-    result = synthesized(engine, heart.stack, Options())
-    assert result.summary["device"] == "cuda" and 5 < len(gpu.crossings) <= 45, gpu.crossings
-    assert_same_beat(result, beating)
+    result = synthesized(engine, heart.stack, Options(appearance=appearance))
+    assert result.summary["device"] == "cuda" and 5 < len(gpu.crossings) <= most, gpu.crossings
+    assert_same_beat(result, beat_with(appearance=appearance))
 
 
 @pytest.mark.parametrize(
