@@ -13,7 +13,7 @@ from torch.nn import functional
 from PhaseFlowCore.networks.blocks import channels_last, mlp, modulated, zeroed
 from PhaseFlowCore.networks.rectified_flow import follow, velocity_towards
 
-SCENE_CHANNELS, CONDITIONS = 10, 7
+SCENE_CHANNELS, CONDITIONS = 10, 6
 CHANGE_UNIT = 0.08
 """The flow measures an image's change in this fraction of its grey range, which is also the spread of its noise."""
 

@@ -30,8 +30,6 @@ _SCENES_AT_ONCE, _EDGE_PIXELS = 4, 5
 _VALUES_AT_ONCE = {"cpu": 2_000_000, "cuda": 32_000_000}
 # No frame lies further than this from a key frame or an acquired one, in an adult heart's mean motion.
 _REACH_MM = 2.2
-# How far the outlines of a draft are kept: of one that is predicted, and of one between acquired images.
-_TRUST_PREDICTED, _TRUST_FILLED = 1.0, 1.0
 # In real cines this much of the finest detail is the same in every frame, and the rest changes over about two frames.
 _LASTING_DETAIL, _NOISE_MEMORY = 0.75, 0.5
 # Flowing blood is mottled, by this fraction of its brightness and over this many pixels, and differently in each frame.
@@ -49,7 +47,6 @@ class Painter:
         self._velocities, self._device = motion.velocities, next(flow.parameters()).device
         self._flow, self._emptied, self._view = flow, motion.emptied, DraftView(stack, self._device)
         self._seed, self._progress, self._done = seed, progress, 0.0
-        self._trust = _TRUST_FILLED if motion.from_input is None else _TRUST_PREDICTED
         # Every key frame of a slice starts from one noise, so that they invent the same details.
         self._starts = white_noise(torch.empty(len(stack.planes), 1, *self._view.shape), seed)
         self._inside = tapered(self._view.shape, _EDGE_PIXELS).to(self._device)
@@ -78,7 +75,7 @@ class Painter:
 
         def repaint(index: int, frames: np.ndarray) -> None:
             sides = present[np.searchsorted(present, index) + np.array([-1, 0])]
-            scenes = view.between_slices(beat, index, frames, sides, self._trust)
+            scenes = view.between_slices(beat, index, frames, sides)
             images = to_planes(beat.images[index, frames, *view.box]).to(self._device)
             images = (images + self._change(scenes, np.full(len(frames), index))).clamp_(*torch.aminmax(images))
             beat.images[index, frames, *view.box] = as_type(images[:, 0], beat.images.dtype)
@@ -126,7 +123,7 @@ class Painter:
         pulls = pulls.integrated(4)
 
         def change(part: np.ndarray) -> Tensor:
-            scenes = self._view.warped(beat, part, keys, pulls, self._emptied, self._trust)
+            scenes = self._view.warped(beat, part, keys, pulls, self._emptied)
             return self._change(scenes, part.repeat(len(keys)))
 
         changes = self._in_parts(change, slices, len(keys) * self._scene_size)

@@ -69,14 +69,11 @@ class DraftView:
             return planes
         return functional.interpolate(planes, self.shape, mode="bicubic", antialias=True)
 
-    def warped(
-        self, beat: Study, slices: np.ndarray, keys: np.ndarray, pulls: Field, emptied: np.ndarray, trust: float
-    ) -> Scenes:
+    def warped(self, beat: Study, slices: np.ndarray, keys: np.ndarray, pulls: Field, emptied: np.ndarray) -> Scenes:
         """Return the scenes of some slices in k frames, slice by slice.
 
         `keys`, (k, 2), holds each frame and the one that `pulls` lead to it from. `emptied`, (t,), is the fraction of
-        the LV's ED volume that has left. `trust` says how well the drafts' outlines match the real ones: from 0, as
-        motion leaves them, to 1, as if they had been aligned.
+        the LV's ED volume that has left.
         """
         vectors = torch.stack([pulls.vectors[:, index] for index in slices.tolist()]).flatten(0, 1)
         onward = pulls.vectors[:, :, 2].sum((1, 2, 3)).sign().long().cpu().numpy()
@@ -90,15 +87,15 @@ class DraftView:
         motion = torch.cat([blurred(stretches, 2.5), through.abs()], 1)
         moved = warp(torch.cat([images[:, 1:], (labels[:, 1:2] >= MYOCARDIUM).float()], 1), within, mode="bicubic")
         flow_rates = (np.roll(emptied, -1) - np.roll(emptied, 1)) * len(emptied) / 2  # fast blood changes its grey
-        course = 3 * (emptied[frames] - emptied[sources]), np.clip(flow_rates[frames] / 2, -2, 2), 2 * trust - 1
+        course = 3 * (emptied[frames] - emptied[sources]), np.clip(flow_rates[frames] / 2, -2, 2)
         return self._scenes(slices, images, labels[:, 0], moved, motion, course)
 
-    def between_slices(self, beat: Study, index: int, frames: np.ndarray, sides: np.ndarray, trust: float) -> Scenes:
+    def between_slices(self, beat: Study, index: int, frames: np.ndarray, sides: np.ndarray) -> Scenes:
         """Return the scenes of some `frames` of a slice that was interpolated between the two slices `sides`."""
         images, labels = self._cells(beat, (index, *sides), (frames,) * 3)
         sources = torch.cat([images[:, 1:], (labels[:, :1] >= MYOCARDIUM).float()], 1)
         motion = few([0, 0, 0.5], images).view(3, 1, 1).expand_as(images)
-        return self._scenes(np.full(len(frames), index), images, labels[:, 0], sources, motion, (0, 0, 2 * trust - 1))
+        return self._scenes(np.full(len(frames), index), images, labels[:, 0], sources, motion, (0, 0))
 
     def _cells(self, beat: Study, slices: Sequence[ArrayLike], frames: Sequence[ArrayLike]) -> tuple[Tensor, Tensor]:
         """Return the (n, 3, ...) greys and labels of the drafts and of their two sources."""

@@ -86,13 +86,6 @@ def test_a_partly_labelled_cine_gives_what_a_fully_labelled_one_does(folder, mod
     assert np.array_equal(partial["pairs"], whole["pairs"])
 
 
-def test_each_draft_comes_as_it_is_and_aligned_and_says_which(folder, model):
-    case = assert_teaches(read_patient(folder), model)
-    pairs, is_aligned = case["pairs"].astype(float), case["conditions"][:, -1] > 0
-    errors = (np.abs(pairs[:, REAL] - pairs[:, 0]) * pairs[:, WEIGHTS]).mean((1, 2))
-    assert is_aligned.mean() == 0.5 and errors[is_aligned].mean() < 0.9 * errors[~is_aligned].mean()
-
-
 def test_the_critic_teaches_the_flow_and_is_taught_by_its_own_loss_alone(folder, model, monkeypatch):
     samples = AppearanceSamples([assert_teaches(read_patient(folder), model)], augment=False)
     batch = default_collate([samples.draw(np.random.default_rng(seed)) for seed in range(2)])

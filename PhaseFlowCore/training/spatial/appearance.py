@@ -29,6 +29,8 @@ from PhaseFlowCore.training.spatial.settings import SpatialRecipe
 _CHANGE_SEEN = 4 * CHANGE_UNIT
 # The critic's two gradients, as multiples of that of the error.
 _REALISM, _LIKENESS = 1.5, 1.0
+# Detail that is finer than this blur is left to the critic.
+_ERROR_PIXELS = 1.0
 _CRITIC_STRIDE = 8
 # With more momentum, the network and its critic chase each other in circles.
 _SHARPENING_RATE, _SHARPENING_BETAS = 0.125, (0.5, 0.99)
@@ -121,7 +123,7 @@ class Sharpening(nn.Module):
                 return torch.autograd.grad(loss * made.numel(), made, retain_graph=True)[0] / made.numel()
 
             # An absolute error leaves an edge sharp where its place is uncertain.
-            error = weighted_mean((blurred(made - change, 1.0).square() + 0.1).sqrt(), weights)
+            error = weighted_mean((blurred(made - change, _ERROR_PIXELS).square() + 0.1).sqrt(), weights)
             leads = [ours - theirs for ours, theirs in zip(of_made, of_real, strict=True)]
             apart = [
                 (ours - theirs.detach()).abs().float().mean(1, keepdim=True)

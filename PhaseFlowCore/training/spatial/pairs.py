@@ -1,7 +1,6 @@
 """Pairs of a draft and the real image that it stands for, from which the appearance network learns.
 
-Each draft comes twice: as the motion leaves it, and aligned to its real image. From the first alone the network would
-learn to distrust a draft and dissolve what is sharp, and from the second alone it would never reshape an outline.
+Each draft is first aligned to its real image. Otherwise the network learns to distrust it, and dissolves what is sharp.
 Labels are the segmenter's, so that a repainted image is measured as its labels say, and any cohort can teach it.
 """
 
@@ -161,17 +160,15 @@ def _warps(cycle: Cycle, real: Study, view: DraftView, motion: SpatialFlow) -> I
             is_seen = target.new_tensor(cycle.observed[:, frame, *box] & real.record.has_image[:, frame, None, None])
             if not (slices := np.flatnonzero(real.record.has_image[:, frame] & is_near)).size:
                 continue
-            for done in range(_ALIGNMENTS + 1):
+            for _ in range(_ALIGNMENTS):
                 draft = predictor.warper.warp(pull)[0][0][:, None]
-                if done in (0, _ALIGNMENTS):
-                    beat.images[:, frame, *box] = draft[:, 0].cpu().numpy()
-                    keys, on_host = np.array([[frame, source]]), pull.holding(pull.vectors.cpu())
-                    yield view.warped(beat, slices, keys, on_host, emptied, done / _ALIGNMENTS), slices, frame, count
-                if done < _ALIGNMENTS:
-                    seen = torch.lerp(draft, target, is_seen[:, None])
-                    apart = mismatch(draft / view.span, seen / view.span, 1.0, _STIFFNESS_PIXELS)
-                    step = functional.pad(resample_vectors(-apart, grid, pull.grid.plane), (0, 0, 0, 0, 0, 1))
-                    pull = pull.holding(step[None]).then(pull).unfolded()
+                seen = torch.lerp(draft, target, is_seen[:, None])
+                apart = mismatch(draft / view.span, seen / view.span, 1.0, _STIFFNESS_PIXELS)
+                step = functional.pad(resample_vectors(-apart, grid, pull.grid.plane), (0, 0, 0, 0, 0, 1))
+                pull = pull.holding(step[None]).then(pull).unfolded()
+            beat.images[:, frame, *box] = predictor.warper.warp(pull)[0][0].cpu().numpy()
+            keys, on_host = np.array([[frame, source]]), pull.holding(pull.vectors.cpu())
+            yield view.warped(beat, slices, keys, on_host, emptied), slices, frame, count
 
 
 def _lost_slices(real: Study, es: int, view: DraftView) -> Iterator[Drafted]:
@@ -181,12 +178,6 @@ def _lost_slices(real: Study, es: int, view: DraftView) -> Iterator[Drafted]:
         frame, sides = es * (index % 2), index + np.array([-1, 1])
         before, own, after = real.planes(frame, view.box)[index - 1 : index + 2] / view.span
         draft = morph(before, after, torch.tensor(0.5), np.s_[:, :])[None]
-        aligned = warp(draft, -mismatch(draft, own[None], 1.0, _STIFFNESS_PIXELS), mode="bicubic")
-        for trust, image in enumerate((draft, aligned)):
-            beat.images[index, frame, *view.box] = view.span * image[0, 0].numpy()
-            yield (
-                view.between_slices(beat, index, np.array([frame]), sides, trust),
-                np.array([index]),
-                frame,
-                _LOST_SLICE,
-            )
+        draft = warp(draft, -mismatch(draft, own[None], 1.0, _STIFFNESS_PIXELS), mode="bicubic")
+        beat.images[index, frame, *view.box] = view.span * draft[0, 0].numpy()
+        yield view.between_slices(beat, index, np.array([frame]), sides), np.array([index]), frame, _LOST_SLICE
