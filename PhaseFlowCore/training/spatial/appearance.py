@@ -27,13 +27,13 @@ from PhaseFlowCore.training.spatial.settings import SpatialRecipe
 
 # A change of 1 in the flow's unit, in the greys of a scene.
 _CHANGE_SEEN = 4 * CHANGE_UNIT
-# The critic's two gradients, as multiples of that of the error.
+# The critic's two gradients, as multiples of that of the error. Larger ones teach speckle.
 _REALISM, _LIKENESS = 1.5, 1.0
 # Detail that is finer than this blur is left to the critic.
 _ERROR_PIXELS = 1.0
 _CRITIC_STRIDE = 8
 # With more momentum, the network and its critic chase each other in circles.
-_SHARPENING_RATE, _SHARPENING_BETAS = 0.125, (0.5, 0.99)
+_SHARPENING_RATE, _SHARPENING_BETAS = 0.1, (0.5, 0.99)
 
 
 def train_appearance(run: Run) -> bytes:
@@ -61,7 +61,8 @@ def train_appearance(run: Run) -> bytes:
     samples = AppearanceSamples(cases, augment=schedule.augment)
     if not run.inherited("appearance"):  # flow matching would undo the sharpening of a model that is fine-tuned
         run.fit("appearance", FlowMatching(flow), samples, schedule := schedule.halved())
-    schedule = replace(schedule, optimizer="adamw", learning_rate=_SHARPENING_RATE * schedule.learning_rate)
+    rate, batch_size = _SHARPENING_RATE * schedule.learning_rate, (schedule.batch_size + 1) // 2
+    schedule = replace(schedule, optimizer="adamw", learning_rate=rate, batch_size=batch_size)
     run.fit(
         "appearance",
         run.seeded(partial(Sharpening, flow, widths[0])),
