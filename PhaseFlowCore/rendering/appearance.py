@@ -97,7 +97,7 @@ class Painter:
         renewal, limits = _Renewal(acquired, self._seed) if is_long else None, torch.aminmax(acquired)
 
         def repaint(places: np.ndarray) -> None:
-            cells = np.ix_(slices, frames[places])
+            cells = slices[:, None], frames[places]
             images = to_planes(beat.images[cells])[:, 0].to(self._device)
             for key, change, weight in zip(keys, changes, weights, strict=True):
                 if (near := np.flatnonzero(weight[places])).size:
@@ -134,17 +134,18 @@ class Painter:
         change, stride = damaged(scenes.planes) * self._inside, self._flow.stride
         is_damaged = (change[:, 0] > 0).cpu().numpy()
         planes = torch.cat([self._starts[slices].to(self._device), scenes.planes], 1)
+        planes = functional.pad(planes, (0, -planes.shape[3] % stride, 0, -planes.shape[2] % stride), "replicate")
         size = len(slices) if planes.is_cuda else _SCENES_AT_ONCE
         for part in (slice(start, start + size) for start in range(0, len(slices), size)):
             self._progress("Generating the images", 0.85 + 0.1 * self._done)
             if is_damaged[part].any():
-                box = box_around(is_damaged[part].any(0), 1)
-                rows, columns = (crop := planes[part, :, *box]).shape[2:]
-                crop = functional.pad(crop, (0, -columns % stride, 0, -rows % stride), "replicate")
+                # In whole strides, so that a scene's details do not depend on the others in its batch.
+                tight = box_around(is_damaged[part].max(0), 1)
+                box = [slice(one.start // stride * stride, -(-one.stop // stride) * stride) for one in tight]
+                crop, weights = planes[part, :, *box], change[part, :, *box]
                 inputs = crop[:, :1], crop[:, 1:], scenes.conditions[part]
-                change[part, :, *box] *= in_batches(self._flow.sample, size, *inputs, bfloat16=True)[
-                    ..., :rows, :columns
-                ]
+                drawn = in_batches(self._flow.sample, size, *inputs, bfloat16=True)
+                weights *= drawn[..., : weights.shape[2], : weights.shape[3]]
         return CHANGE_UNIT * self._view.span * functional.interpolate(change, self._view.grid.shape, mode="bicubic")
 
     def _propagated(self, change: Tensor, slices: np.ndarray, key: int, frames: np.ndarray) -> Tensor:

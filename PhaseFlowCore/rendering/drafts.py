@@ -99,7 +99,7 @@ class DraftView:
 
     def _cells(self, beat: Study, slices: Sequence[ArrayLike], frames: Sequence[ArrayLike]) -> tuple[Tensor, Tensor]:
         """Return the (n, 3, ...) greys and labels of the drafts and of their two sources."""
-        cells = np.transpose(slices), np.transpose(frames), *self.box
+        cells = np.array(slices).T, np.array(frames).T, *self.box
         return self.greys(beat.images[cells]), torch.from_numpy(beat.labels[cells]).to(self._device)
 
     def _scenes(

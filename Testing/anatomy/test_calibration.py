@@ -1,7 +1,9 @@
 """The fits of the calibration stage, on made-up patients whose truth is known, and the shipped ranges."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from PhaseFlowCore.training.calibration import (
     observe,
     train_calibration,
 )
+from PhaseFlowCore.training.run import Run
 
 LARGE = np.array([10, 15])
 
@@ -78,7 +81,7 @@ def test_too_few_patients_keep_the_shipped_calibration(engine):
     shipped = engine.model.calibration.normal
     assert fit_normal_ranges(walls(20, 0), shipped) is shipped
     patients = [SimpleNamespace(disease="NOR", model_labelled=False)] * 5
-    content = train_calibration(SimpleNamespace(source=None, development_patients=patients))
+    content = train_calibration(Mock(reference_patients=patients, fallback=partial(Run.fallback, Mock(source=None))))
     assert json.loads(content) == json.loads((SHIPPED_MODEL / "calibration.json").read_bytes())
 
 

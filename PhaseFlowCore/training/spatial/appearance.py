@@ -109,14 +109,15 @@ class Sharpening(nn.Module):
         drawn = self.flow.sample(torch.randn_like(change), scene, batch["conditions"])
         made = drawn.detach().requires_grad_()
         # Were the critic's strides always in step with the network's, it would teach a checkerboard.
-        seen = ..., *(slice(start, start - _CRITIC_STRIDE) for start in torch.randint(_CRITIC_STRIDE, (2,)).tolist())
+        rows, columns = (slice(start, start - _CRITIC_STRIDE) for start in torch.randint(_CRITIC_STRIDE, (2,)).tolist())
+        seen = ..., rows, columns
         images = (scene[:, DRAFT] + _CHANGE_SEEN * one * (weights > 0) for one in (change, made))
         with parametrize.cached():
             (of_real, real_features), (of_made, made_features) = (self.critic(one[seen], scene[seen]) for one in images)
         with torch.autocast(scene.device.type, enabled=False):
 
             def mean(planes: list[Tensor]) -> Tensor:
-                pooled = (functional.adaptive_avg_pool2d(weights[seen], one.shape[2:]) for one in planes)
+                pooled = (functional.adaptive_avg_pool2d(weights[seen], one.shape[-1]) for one in planes)
                 return torch.stack(list(map(weighted_mean, planes, pooled))).mean()
 
             def gradient(loss: Tensor) -> Tensor:
