@@ -40,10 +40,10 @@ class Schedule:
             return f"{self.minutes:g} minutes"
         return f"{self.steps} steps" if self.steps else f"{self.epochs} epochs"
 
-    def halved(self) -> "Schedule":
-        """Return the same schedule at half its length, rounded up."""
-        steps, epochs = (count and (count + 1) // 2 for count in (self.steps, self.epochs))
-        return replace(self, steps=steps, epochs=epochs, minutes=self.minutes and self.minutes / 2)
+    def part(self, percent: int) -> "Schedule":
+        """Return the same schedule at a part of its length, rounded up."""
+        steps, epochs = (count and -(-count * percent // 100) for count in (self.steps, self.epochs))
+        return replace(self, steps=steps, epochs=epochs, minutes=self.minutes and self.minutes * percent / 100)
 
     def fraction_done(self, steps: int, seconds: float, samples: int) -> float:
         """Return the progress from 0 to 1, on a training set of so many `samples`."""

@@ -40,7 +40,7 @@ training:
   score_size: null
 groups: {cohort: acdc, all_five: true}
 sha256:
-  appearance.safetensors: 1807eeef55d6d7e934c261049de4041f5e8752e732b5186867f7247c8fca89c4
+  appearance.safetensors: bbc6ac6f9a0d62a914345b94ecf78ddac4ced690a7e8a02c4f635100a0b320ca
   calibration.json: a245710d3d9dbf3c2462af1e0c95209cac0de6219378420547a1685b383cc1eb
   locator.safetensors: 65eb7a1c396e121ebfd776912e652a595768c72bf992e4f4e0f40ecfb3d6a1a8
   motion.safetensors: 2b9399f21f87b16cbffbb6ad6d41a6a8be80c1fc62c6cefbc1b191acdd1daff6

@@ -31,13 +31,13 @@ _CHANGE_SEEN = 4 * CHANGE_UNIT
 _REALISM, _LIKENESS = 1.5, 1.0
 # Detail that is finer than this blur is left to the critic.
 _ERROR_PIXELS = 1.0
-_CRITIC_STRIDE = 8
+_CRITIC_STRIDE, _SHARPENING_PERCENT = 8, 30
 # With more momentum, the network and its critic chase each other in circles.
 _SHARPENING_RATE, _SHARPENING_BETAS = 0.1, (0.5, 0.99)
 
 
 def train_appearance(run: Run) -> bytes:
-    """Train the stage "appearance", and return its weights. Each phase has half of the schedule."""
+    """Train the stage "appearance", and return its weights."""
     recipe = run.recipe_as(SpatialRecipe)
     assert recipe.model.appearance
     motion = run.trained(SpatialFlow(recipe.model.spatial), "motion").to(run.fabric.device)
@@ -60,7 +60,8 @@ def train_appearance(run: Run) -> bytes:
     flow = run.initial(partial(AppearanceFlow, widths), "appearance")
     samples = AppearanceSamples(cases, augment=schedule.augment)
     if not run.inherited("appearance"):  # flow matching would undo the sharpening of a model that is fine-tuned
-        run.fit("appearance", FlowMatching(flow), samples, schedule := schedule.halved())
+        run.fit("appearance", FlowMatching(flow), samples, schedule.part(100 - _SHARPENING_PERCENT))
+        schedule = schedule.part(_SHARPENING_PERCENT)
     rate, batch_size = _SHARPENING_RATE * schedule.learning_rate, (schedule.batch_size + 1) // 2
     schedule = replace(schedule, optimizer="adamw", learning_rate=rate, batch_size=batch_size)
     run.fit(
