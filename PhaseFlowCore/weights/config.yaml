@@ -36,7 +36,7 @@ training:
   motion: {optimizer: muon, learning_rate: 0.003, weight_decay: 0.05, batch_size: 20,
     steps: 4700, epochs: null, warmup: 0.03, augment: true, minutes: null}
   appearance: {optimizer: muon, learning_rate: 0.002, weight_decay: 0.05, batch_size: 24,
-    steps: 22000, epochs: null, warmup: 0.03, augment: true, minutes: null}
+    steps: 20000, epochs: null, warmup: 0.03, augment: true, minutes: null}
   score_size: null
 groups: {cohort: acdc, all_five: true}
 sha256:

@@ -17,7 +17,7 @@ training:
     {optimizer: muon, learning_rate: 0.006, weight_decay: 0.02, batch_size: 16, steps: 2200, epochs: null, warmup: 0.03, augment: true}
   segmenter: {<<: *schedule, learning_rate: 0.005, weight_decay: 0.04, steps: 18800}
   motion: {<<: *schedule, learning_rate: 0.003, weight_decay: 0.05, batch_size: 20, steps: 4700}
-  appearance: {<<: *schedule, learning_rate: 0.002, weight_decay: 0.05, batch_size: 24, steps: 22000}
+  appearance: {<<: *schedule, learning_rate: 0.002, weight_decay: 0.05, batch_size: 24, steps: 20000}
   losses:
     {flow: 0.35, path: 1.0, image: 1.0, intensity: 15.0, labels: 6.0, volume: 1.0, bending: 1.0, between_slices: 0.03,
      stretch: 20.0, pinching: 3.0, folds: 20.0, wall_volume: 0.4}

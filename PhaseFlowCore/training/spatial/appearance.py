@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrize
 from torch.nn.utils.parametrizations import spectral_norm
+from torch.optim.swa_utils import AveragedModel
 
 from PhaseFlowCore.errors import InputError
 from PhaseFlowCore.geometry.grids import blurred
@@ -64,15 +65,9 @@ def train_appearance(run: Run) -> bytes:
         schedule = schedule.part(_SHARPENING_PERCENT)
     rate, batch_size = _SHARPENING_RATE * schedule.learning_rate, (schedule.batch_size + 1) // 2
     schedule = replace(schedule, optimizer="adamw", learning_rate=rate, batch_size=batch_size)
-    run.fit(
-        "appearance",
-        run.seeded(partial(Sharpening, flow, widths[0])),
-        samples,
-        schedule,
-        phase=1,
-        betas=_SHARPENING_BETAS,
-    )
-    return weight_bytes(flow)
+    sharpening = run.seeded(partial(Sharpening, flow, widths[0]))
+    run.fit("appearance", sharpening, samples, schedule, phase=1, betas=_SHARPENING_BETAS)
+    return weight_bytes(sharpening.average.module)
 
 
 def _unpacked(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
@@ -104,8 +99,11 @@ class Sharpening(nn.Module):
     def __init__(self, flow: AppearanceFlow, width: int) -> None:
         super().__init__()
         self.flow, self.critic = flow, Critic(width)
+        self.average = AveragedModel(flow).requires_grad_(False)
+        """The flow's weights, averaged over all steps. Those of any one step draw a speckle that fools its critic."""
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        self.average.update_parameters(self.flow)
         scene, change, weights = _unpacked(batch)
         drawn = self.flow.sample(torch.randn_like(change), scene, batch["conditions"])
         made = drawn.detach().requires_grad_()
