@@ -54,9 +54,9 @@ class Painter:
 
         plane = self._velocities.grid.plane
         heart = torch.from_numpy(stack.anatomy.labels[:, None, *self._view.box] > 0).float()
-        heart = (resample(heart, self._view.grid, plane) > 0.5).float()
-        vectors = (self._velocities.vectors[:, :, :2] * heart.to(self._device)).flatten(1)
-        to_mm = plane.spacing[0] * USUAL_RADIUS_MM / stack.anatomy.pose.radius_mm / max(float(heart.sum()), 1) ** 0.5
+        slices, rows, columns = (resample(heart, self._view.grid, plane)[:, 0] > 0.5).nonzero().to(self._device).T
+        vectors = self._velocities.vectors[:, slices, :2, rows, columns].transpose(0, 1).flatten(1)
+        to_mm = plane.spacing[0] * USUAL_RADIUS_MM / stack.anatomy.pose.radius_mm / max(len(slices), 1) ** 0.5
         self._apart_mm = to_mm * torch.cdist(vectors, vectors).cpu().numpy()
 
     def repaint_gaps(self, beat: Study) -> None:

@@ -27,14 +27,7 @@ class Noise:
     def __init__(self, planes: Tensor, seed: int | None) -> None:
         cosines = dct(np.eye(_PATCH), norm="ortho", axis=0)
         basis = planes.new_tensor(np.einsum("ai,bj->abij", cosines, cosines)).flatten(0, 1)[:, None]
-        patches = functional.conv2d(planes, basis, stride=3).movedim(1, -1).flatten(0, 2)
-        roughness = patches[:, 1:].square().sum(1)
-        # Air and padding are flatter than tissue's noise, being cut off at zero.
-        roughness = torch.where((roughness > 0) & (patches[:, 0] >= patches[:, 0].median()), roughness, torch.nan)
-        is_flat = (roughness <= roughness.nanquantile(_FLAT_FRACTION)).float()
-        levels = _FLAT_GAIN * (is_flat @ patches.square() / is_flat.sum().clamp_min(1)).sqrt()
-        # The lowest frequencies hold tissue even there. Noise is no stronger in them than in the middle ones.
-        levels = levels.clamp_max(levels.view(_PATCH, _PATCH)[1:3, 1:3].mean()).view(-1, 1, 1)
+        levels = _levels(planes, basis)
 
         def noise_of(plane: Tensor) -> Tensor:
             padded = functional.pad(plane[None], (_PATCH - 2, _PATCH - 1) * 2, "reflect")
@@ -45,11 +38,16 @@ class Noise:
             return noise[:, : plane.shape[1], : plane.shape[2]]
 
         self.own = own = torch.stack([noise_of(plane) for plane in planes])
-        self.clean, self.floor = planes - own, planes.min()
+        self._planes, self.floor = planes, planes.min()
         self.level = blurred(own.square(), 4.0).sqrt()
-        spectrum = torch.fft.fft2(own / (self.level + 1e-30)).abs().square().mean(0)
+        spectrum = torch.stack([torch.fft.fft2(one).abs().square_() for one in own / (self.level + 1e-30)]).mean(0)
         colour = blurred(spectrum, 2.0).div(own[0].numel()).sqrt()[..., : own.shape[-1] // 2 + 1]
-        self._grain = torch.fft.irfft2(torch.fft.rfft2(white_noise(planes, seed)) * colour, planes.shape[2:])
+        self._grain = torch.fft.irfft2(torch.fft.rfft2(white_noise(planes, seed)).mul_(colour), planes.shape[2:])
+
+    @property
+    def clean(self) -> Tensor:
+        """Return the planes without their noise."""
+        return self._planes - self.own
 
     def grain(self, frame: int) -> Tensor:
         """Return a frame's own noise, shaped like the planes: with their noise's spectrum, and of unit level."""
@@ -59,6 +57,18 @@ class Noise:
         """Return clean `planes` with new noise, of the same spectrum and the same level in every place."""
         # A magnitude is folded back at zero.
         return self.floor + (planes.addcmul(self.grain(frame), self.level) - self.floor).abs()
+
+
+def _levels(planes: Tensor, basis: Tensor) -> Tensor:
+    """Return the noise's level at each frequency of the `basis`, (frequencies, 1, 1)."""
+    patches = functional.conv2d(planes, basis, stride=3).movedim(1, -1).flatten(0, 2)
+    roughness = torch.linalg.vector_norm(patches[:, 1:], dim=1)
+    # Air and padding are flatter than tissue's noise, being cut off at zero.
+    roughness = torch.where((roughness > 0) & (patches[:, 0] >= patches[:, 0].median()), roughness, torch.nan)
+    is_flat = (roughness <= roughness.nanquantile(_FLAT_FRACTION)).float()
+    levels = _FLAT_GAIN * (is_flat @ patches.square_() / is_flat.sum().clamp_min(1)).sqrt()
+    # The lowest frequencies hold tissue even there. Noise is no stronger in them than in the middle ones.
+    return levels.clamp_max(levels.view(_PATCH, _PATCH)[1:3, 1:3].mean()).view(-1, 1, 1)
 
 
 def white_noise(like: Tensor, seed: int | None) -> Tensor:

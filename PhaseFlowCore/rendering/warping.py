@@ -57,7 +57,7 @@ def renew_noise(beat: Study, predictor: Predictor, motion: Motion, seed: int | N
     """Draw each predicted image of a `warped_beat` again, in place, from the denoised stack and with new noise."""
     assert motion.from_input is not None
     noise, is_new = Noise(predictor.stack.planes, seed), beat.record["origin"] == "predicted"
-    warper, planes = predictor.warper_of(noise.clean), noise.clean.clone()
+    warper, planes = predictor.warper_of(noise.clean), noise.clean
     for frame in np.flatnonzero(is_new.any(0)).tolist():
         planes[:, 0, *warper.box] = warper.warp(motion.from_input[frame : frame + 1])[0][0].cpu()
         images = as_type(noise.added(planes, frame)[:, 0], beat.images.dtype)
