@@ -269,7 +269,7 @@ def _outline_pairs(labels: np.ndarray, apex: int) -> Tensor:
     """
     distances, has_shape = signed_distances(np.pad(labels, ((1, 2), (0, 0), (0, 0))))
     # The RV goes on above its base, where `_RvBase` cuts it.
-    has_shape[::-apex, 0] = np.logical_or.accumulate(has_shape[::-apex, 0])
+    has_shape[::apex, 0] |= ~np.logical_or.accumulate(has_shape[::apex, 0])
     pairs = torch.stack([distances[:-1], distances[1:]], 1)
     pairs.masked_fill_(torch.from_numpy(~(has_shape[:-1] | has_shape[1:]))[:, None, :, None, None], -1)
     for pair, place in np.argwhere(has_shape[:-1] != has_shape[1:]).tolist():

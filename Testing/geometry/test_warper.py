@@ -113,3 +113,13 @@ def test_an_rv_whose_middle_descends_the_most_leaves_its_slice_from_the_rim_and_
     )
     top = warper.labels(descent)[0, 0].numpy()
     assert top[20, 24] == 1 and 0.3 < top.sum() / (RADIUS[0] < 13).sum() < 0.95
+
+
+def test_a_slice_that_lacks_the_rv_between_two_that_have_it_gains_none_by_a_motion_within_the_plane():
+    labels = np.zeros((4, *GRID.shape), np.uint8)
+    labels[[1, 3], 20:30, 20:30] = 1
+    warper = Warper(torch.zeros(4, 1, *GRID.shape), labels, GRID, FIELD_GRID.plane, torch.device("cpu"))
+    vectors = torch.zeros(1, 4, 3, *FIELD_GRID.plane.shape)
+    vectors[:, :, 0] = 0.5
+    moved = warper.labels(Field(vectors, FIELD_GRID, Unit.VOXELS, Kind.PULL))
+    assert moved[0].flatten(1).any(1).tolist() == [False, True, False, True]
