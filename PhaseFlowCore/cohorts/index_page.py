@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from PhaseFlowCore.results.headlines import QUANTITIES
 from PhaseFlowCore.results.saving import REPORT, THUMBNAIL
 from PhaseFlowCore.results.style import number
 from PhaseFlowCore.results.templates import html_templates
@@ -17,16 +18,16 @@ from PhaseFlowCore.storage.files import write_whole
 
 _SIGNATURE = '<meta name="generator" content="PhaseFlow cohort">'
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-\d+)?")
-# By column: the name, the unit and the digits. A single slice has areas, and its EFs are their changes.
-_VALUES = {
-    "ef_percent": ("LV EF", "%", 1),
-    "rv_ef_percent": ("RV EF", "%", 1),
-    "edv_ml": ("LV EDV", "mL", 0),
-    "esv_ml": ("LV ESV", "mL", 0),
-    "ed_area_cm2": ("LV ED area", "cm²", 1),
-    "es_area_cm2": ("LV ES area", "cm²", 1),
-    "lv_mass_g": ("LV mass", "g", 0),
-    "global_circumferential_strain_percent": ("GCS", "%", 1),
+# The names of the columns that are shown. A single slice has areas, and its EFs are their changes.
+_NAMES = {
+    "ef_percent": "LV EF",
+    "rv_ef_percent": "RV EF",
+    "edv_ml": "LV EDV",
+    "esv_ml": "LV ESV",
+    "ed_area_cm2": "LV ED area",
+    "es_area_cm2": "LV ES area",
+    "lv_mass_g": "LV mass",
+    "global_circumferential_strain_percent": "GCS",
 }
 
 
@@ -60,7 +61,8 @@ def _case(row: Mapping[str, Any], folder: Path | None) -> dict[str, Any]:
     change = "area change" if row.get("ed_area_cm2") else "EF"
     values = [
         (name.replace("EF", change), number(float(row[key]), digits), unit, not row.get(f"predicted_{key}"))
-        for key, (name, unit, digits) in _VALUES.items()
+        for key, name in _NAMES.items()
+        for _, unit, digits in [QUANTITIES[key.removeprefix("rv_")]]
         if _NUMBER.fullmatch(str(row.get(key)))  # a spreadsheet may have saved the table meanwhile
     ]
     cells = ("label", "job", "synthetic", "review_reasons", "fingerprint", "error")

@@ -79,12 +79,21 @@ class Segments:
     """In normal hearts, the thickening is at least this."""
 
     @property
+    def below_normal(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (16,) segments that shorten too little at ES, and those that thicken too little."""
+        strain, high = self.es_circumferential_strain_percent, self.expected_high_percent
+        least, neither = self.expected_thickening_percent, np.zeros(len(SEGMENT_NAMES), bool)
+        return (
+            neither if strain is None or high is None else strain > high,
+            neither if least is None else self.thickening_percent < least,
+        )
+
+    @property
     def outside_expected(self) -> np.ndarray | None:
         """Return which segments shorten or thicken less than normal ones do, if they have been compared."""
         if self.expected_high_percent is None or self.es_circumferential_strain_percent is None:
             return None
-        least = -np.inf if self.expected_thickening_percent is None else self.expected_thickening_percent
-        return (self.es_circumferential_strain_percent > self.expected_high_percent) | (self.thickening_percent < least)
+        return np.logical_or(*self.below_normal)
 
     def compared_with(self, normal: NormalRanges) -> "Segments":
         """Return the segments with the normal ranges beside them."""

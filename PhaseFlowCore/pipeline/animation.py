@@ -82,9 +82,8 @@ class Animation:
             beat = study.spread(places, count, table)
             beat = replace(beat, times=study.times) if count == study.frame_count else beat
         emptied = emptied_fractions(beat, emptying_of(analysis.model, analysis.stack, analysis.heart_rate))
-        if (
-            not beat.keys.shows_es and (es := int(emptied.argmax())) > places[-1]
-        ):  # ES lies in the frames that are added
+        # ES may lie in the frames that are added.
+        if not beat.keys.shows_es and (es := int(emptied.argmax())) > places[-1]:
             beat = replace(beat, keys=beat.keys._replace(es=es, rv_es=es, shows_es=True))
         return beat, emptied
 

@@ -74,8 +74,7 @@ class Painter:
         present, view = np.flatnonzero(beat.record.has_slice), self._view
 
         def repaint(index: int, frames: np.ndarray) -> None:
-            sides = present[np.searchsorted(present, index) + np.array([-1, 0])]
-            scenes = view.between_slices(beat, index, frames, sides)
+            scenes = view.between_slices(beat, index, frames, beat.record.slices_beside(index))
             images = to_planes(beat.images[index, frames, *view.box]).to(self._device)
             images = (images + self._change(scenes, np.full(len(frames), index))).clamp_(*torch.aminmax(images))
             beat.images[index, frames, *view.box] = as_type(images[:, 0], beat.images.dtype)

@@ -185,13 +185,12 @@ def with_lost_slices(study: Study, device: torch.device, *, draws_images: bool) 
     is_lost = ~study.record.has_slice
     if not is_lost.any():
         return study
-    present, box = np.flatnonzero(~is_lost), box_around(study.labels.max((0, 1)) > 0, _LOST_SLICE_MARGIN_PIXELS)
+    box = box_around(study.labels.max((0, 1)) > 0, _LOST_SLICE_MARGIN_PIXELS)
     is_unlabelled = is_lost[:, None] & ~study.record.is_edited
     for frame in range(study.frame_count):
         study.labels[:, frame, *box] = bridged(study.labels[:, frame, *box], is_unlabelled[:, frame])
-    for index in np.flatnonzero(is_lost & draws_images):
-        place = np.searchsorted(present, index)
-        sides = present[np.clip([place - 1, place], 0, len(present) - 1)]
+    for index in np.flatnonzero(is_lost & draws_images).tolist():
+        sides = study.record.slices_beside(index)
         if sides[0] == sides[1]:
             study.images[index] = study.images[sides[0]]
             continue

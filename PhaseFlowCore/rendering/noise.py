@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -37,12 +38,20 @@ class Noise:
             noise = functional.conv_transpose2d(parts, basis, stride=2, padding=_PATCH - 2)[0] * 4 / _PATCH**2
             return noise[:, : plane.shape[1], : plane.shape[2]]
 
-        self.own = own = torch.stack([noise_of(plane) for plane in planes])
-        self._planes, self.floor = planes, planes.min()
-        self.level = blurred(own.square(), 4.0).sqrt()
+        self.own = torch.stack([noise_of(plane) for plane in planes])
+        self._planes, self._seed, self.floor = planes, seed, planes.min()
+
+    @cached_property
+    def level(self) -> Tensor:
+        """Return the noise's standard deviation in every place, shaped like the planes."""
+        return blurred(self.own.square(), 4.0).sqrt()
+
+    @cached_property
+    def _grain(self) -> Tensor:
+        own = self.own
         spectrum = torch.stack([torch.fft.fft2(one).abs().square_() for one in own / (self.level + 1e-30)]).mean(0)
         colour = blurred(spectrum, 2.0).div(own[0].numel()).sqrt()[..., : own.shape[-1] // 2 + 1]
-        self._grain = torch.fft.irfft2(torch.fft.rfft2(white_noise(planes, seed)).mul_(colour), planes.shape[2:])
+        return torch.fft.irfft2(torch.fft.rfft2(white_noise(own, self._seed)).mul_(colour), own.shape[2:])
 
     @property
     def clean(self) -> Tensor:

@@ -18,6 +18,23 @@ RESEARCH_AID = "This is a research aid, never a diagnosis."
 SET_BY_USER = "set by you"
 
 _EF_ORIGINS = {"user": SET_BY_USER, "sampled": "one random draw", "measured": "set to the cine's own"}
+QUANTITIES = {
+    "ef_percent": ("Ejection fraction", "%", 1),
+    "edv_ml": ("ED volume", "mL", 0),
+    "esv_ml": ("ES volume", "mL", 0),
+    "stroke_volume_ml": ("Stroke volume", "mL", 0),
+    "ed_area_cm2": ("ED area", "cm²", 1),
+    "es_area_cm2": ("ES area", "cm²", 1),
+    "lv_mass_g": ("Mass", "g", 0),
+    "cardiac_output_l_min": ("Cardiac output", "L/min", 1),
+    "peak_ejection_rate_ml_s": ("Peak ejection", "mL/s", 0),
+    "peak_filling_rate_ml_s": ("Peak filling", "mL/s", 0),
+    "early_peak_filling_rate_ml_s": ("Early filling", "mL/s", 0),
+    "atrial_peak_filling_rate_ml_s": ("Atrial filling", "mL/s", 0),
+    "global_circumferential_strain_percent": ("GCS", "%", 1),
+    "global_radial_strain_percent": ("GRS", "%", 1),
+}
+"""By the key of the LV's measurement: its name, its unit and the digits with which a page shows it."""
 HEART_RATE_ORIGINS = {"user": SET_BY_USER, "input": "from the input", "assumed": "assumed"}
 APPEARANCES = {
     "generated": "The synthesized images are generated: a network repainted the warp, so fine detail is not real.",

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from PhaseFlowCore.metrics.segments import Segments
 from PhaseFlowCore.notices import counted, numbered
 from PhaseFlowCore.options import delayed, weakened
 from PhaseFlowCore.results import style
@@ -141,7 +140,7 @@ def bullseyes(result: Result) -> list[tuple[SegmentPlot, Drawing]]:
     """Draw the 16 AHA segments as seen from the apex, with the anterior wall at the top and the septum on the left."""
     if (segments := result.segments) is None:
         return []
-    motion, (shortens_little, thickens_little) = result.motion_source, _below_normal(segments)
+    motion, (shortens_little, thickens_little) = result.motion_source, segments.below_normal
     thickness, thickening = segments.ed_thickness_mm, segments.thickening_percent
     strain, peak_ms = segments.circumferential_strain_percent, segments.time_to_peak_ms
     plots = [
@@ -158,16 +157,6 @@ def bullseyes(result: Result) -> list[tuple[SegmentPlot, Drawing]]:
         plots.append(SegmentPlot("Time to peak", "% of cycle", percent, scale, result.record.source()))
     simulated = set[int]().union(*simulated_walls(result).values())
     return [(plot, _bullseye(plot, set() if plot is plots[0] else simulated)) for plot in plots]
-
-
-def _below_normal(segments: Segments) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (16,) segments that shorten too little at ES, and those that thicken too little."""
-    strain, high = segments.es_circumferential_strain_percent, segments.expected_high_percent
-    least, neither = segments.expected_thickening_percent, np.zeros(len(SEGMENT_NAMES), bool)
-    return (
-        neither if strain is None or high is None else strain > high,
-        neither if least is None else segments.thickening_percent < least,
-    )
 
 
 def _bullseye(plot: SegmentPlot, simulated: set[int]) -> Drawing:
@@ -215,7 +204,7 @@ def ranges_drawing(result: Result) -> Drawing | None:
     if (segments := result.segments) is None or (outside := segments.outside_expected) is None:
         return None
     drawing, step = Drawing((_WIDTH, 192), "Each segment against normal hearts"), (_WIDTH - _LEFT) / len(outside)
-    places, (shortens_little, thickens_little) = (np.arange(len(outside)) + 0.5) / len(outside), _below_normal(segments)
+    places, (shortens_little, thickens_little) = (np.arange(len(outside)) + 0.5) / len(outside), segments.below_normal
 
     def panel(title: str, top: float, marked: np.ndarray, values: Any, low: Any, high: Any = None) -> None:
         """Without `high`, the normal range is open at the top."""

@@ -130,6 +130,11 @@ class Record:
         """Return the (slices,) that have an image in any frame."""
         return np.asarray(self.has_image.any(1))
 
+    def slices_beside(self, index: int) -> np.ndarray:
+        """Return the (2,) nearest slices with images on either side of a lost one. Past the last, both are that one."""
+        present = np.flatnonzero(self.has_slice)
+        return present[(np.searchsorted(present, index) + np.array([-1, 0])).clip(0, len(present) - 1)]
+
     def gaps(self, index: int) -> list[tuple[int, int]]:
         """Return the frames with images on either side of each gap in a slice. The second may lie in the next cycle."""
         known = np.flatnonzero(self.has_image[index]).tolist()

@@ -11,7 +11,7 @@ from torch import Tensor
 from PhaseFlowCore.anatomy.anatomy import Anatomy, LabelledStack
 from PhaseFlowCore.anatomy.wall import Wall
 from PhaseFlowCore.geometry.fields import Field, StackGrid, joined
-from PhaseFlowCore.geometry.grids import blurred, few, ramp, resample
+from PhaseFlowCore.geometry.grids import Grid, blurred, few, ramp, resample
 from PhaseFlowCore.geometry.masks import to_masks
 from PhaseFlowCore.geometry.points import transformed
 from PhaseFlowCore.geometry.warper import Warper
@@ -122,8 +122,7 @@ class Twist:
 
     def __init__(self, stack: LabelledStack, wall: Wall, grid: StackGrid, device: torch.device) -> None:
         anatomy, affine = stack.anatomy, stack.layout.affine_of(grid.plane)
-        box = anatomy.grid.covering(grid.plane)
-        masks = resample(to_masks(anatomy.labels[:, *box]), anatomy.grid.window(*box), grid.plane)
+        masks = _masks_on(grid.plane, anatomy.labels, anatomy.grid)
         centres = transformed(np.linalg.inv(affine), wall.centres)
         centres = centres[np.abs(np.arange(grid.slices)[:, None] - centres[:, 2]).argmin(1), :2, None, None]
         x, y = (np.indices(grid.plane.shape)[::-1] - centres).swapaxes(0, 1)
@@ -152,8 +151,8 @@ class Base:
 
     def __init__(self, at_ed: Anatomy, later: np.ndarray, grid: StackGrid, device: torch.device) -> None:
         """`later`, (slices, rows, columns), are the labels of the frame in which the heart is smallest."""
-        box, self._direction = at_ed.grid.covering(grid.plane), at_ed.apex_direction
-        rv, wall, cavity = resample(to_masks(later[:, *box]), at_ed.grid.window(*box), grid.plane).unbind(1)
+        self._direction = at_ed.apex_direction
+        rv, wall, cavity = _masks_on(grid.plane, later, at_ed.grid).unbind(1)
         depths = self._direction * np.arange(grid.slices)
         bases = [depths[at_ed.areas[label] > 0].min(initial=depths.max()) for label in (RV, LV)]
         below = wall.new_tensor(depths - np.array(bases)[:, None])[..., None, None]
@@ -169,3 +168,9 @@ class Base:
             # Squeezed and not cut off, so that the field does not fold.
             vectors[:, :, 2] += self._direction * beyond * (1 - _BEYOND_THE_BASE / furthest)
         return pulls.holding(vectors)
+
+
+def _masks_on(plane: Grid, labels: np.ndarray, grid: Grid) -> Tensor:
+    """Return (slices, rows, columns) `labels` of `grid` as (slices, 3, ...) masks on `plane`."""
+    box = grid.covering(plane)
+    return resample(to_masks(labels[:, *box]), grid.window(*box), plane)

@@ -34,26 +34,9 @@ class _Column(NamedTuple):
     is_measured: bool
     heading: str
     cells: dict[str, tuple[str, str, str]]
-    """By the keys of _ROWS: a glyph, the value and the indexed value. The first and the last may be empty."""
+    """By the keys of QUANTITIES: a glyph, the value and the indexed value. The first and the last may be empty."""
 
 
-# By the key of the LV's measurement: the name, the unit and the digits.
-_ROWS = {
-    "ef_percent": ("Ejection fraction", "%", 1),
-    "edv_ml": ("ED volume", "mL", 0),
-    "esv_ml": ("ES volume", "mL", 0),
-    "stroke_volume_ml": ("Stroke volume", "mL", 0),
-    "ed_area_cm2": ("ED area", "cm²", 1),
-    "es_area_cm2": ("ES area", "cm²", 1),
-    "lv_mass_g": ("Mass", "g", 0),
-    "cardiac_output_l_min": ("Cardiac output", "L/min", 1),
-    "peak_ejection_rate_ml_s": ("Peak ejection", "mL/s", 0),
-    "peak_filling_rate_ml_s": ("Peak filling", "mL/s", 0),
-    "early_peak_filling_rate_ml_s": ("Early filling", "mL/s", 0),
-    "atrial_peak_filling_rate_ml_s": ("Atrial filling", "mL/s", 0),
-    "global_circumferential_strain_percent": ("GCS", "%", 1),
-    "global_radial_strain_percent": ("GRS", "%", 1),
-}
 _SIDES = {"": "Left ventricle", "rv_": "Right ventricle"}
 _ORIENTATIONS = {
     "patient": "Anterior was told from inferior by the patient's orientation in the file.",
@@ -108,7 +91,7 @@ def _function_table(summary: Mapping[str, Any]) -> dict[str, Any]:
     halves = dict(zip((True, False), measurements_by_source(summary), strict=True))
     columns = [_column(summary, side, *half) for side in _SIDES for half in halves.items()]
     columns = [column for column in columns if column.cells]
-    rows = {key: row for key, row in _ROWS.items() if any(key in column.cells for column in columns)}
+    rows = {key: row for key, row in words.QUANTITIES.items() if any(key in column.cells for column in columns)}
     if summary["edv_ml"] is None:
         rows["ef_percent"] = ("Change of area", "%", 1)
     ventricles = Counter(column.ventricle for column in columns)
@@ -117,7 +100,7 @@ def _function_table(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 def _column(summary: Mapping[str, Any], side: str, is_measured: bool, values: Mapping[str, float]) -> _Column:
     """`side` is how the keys of its ventricle's measurements begin."""
-    keys, ef = [key for key in _ROWS if side + key in values], f"{side}ef_percent"
+    keys, ef = [key for key in words.QUANTITIES if side + key in values], f"{side}ef_percent"
     sources = {key: "measured" if is_measured else summary["sources"][side + key] for key in keys}
     weakest = max(sources.values(), key=list(GLYPHS).index, default="measured")
     is_set = not is_measured and ef in values and words.basis_of(summary, ef) == words.SET_BY_USER
@@ -125,7 +108,7 @@ def _column(summary: Mapping[str, Any], side: str, is_measured: bool, values: Ma
     indexed, cells = {plain: values[key] for key, plain in INDEXED.items() if key in values}, {}
     for key, own in sources.items():
         glyph = GLYPHS[own] if own == "partly predicted" and own not in heading else ""
-        value, per_m2, digits = values[side + key], indexed.get(side + key), _ROWS[key][2]
+        value, per_m2, digits = values[side + key], indexed.get(side + key), words.QUANTITIES[key][2]
         cells[key] = glyph, number(value, digits), "" if per_m2 is None else number(per_m2, digits)
     return _Column(_SIDES[side], is_measured, heading, cells)
 
