@@ -18,13 +18,13 @@ def heart():
     return make_phantom(size=(150, 136, 10), spacing=(1.7, 1.9, 10))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cache():
-    """It is for the heart alone."""
+    """It is for the heart alone. It fills under whatever a test has patched, so no other file may inherit it."""
     return Cache()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def beat_with(engine, heart, cache):
     """The heart's beat with some options. Each is made once, so a test must leave it as it is."""
     return functools.cache(
@@ -32,7 +32,7 @@ def beat_with(engine, heart, cache):
     )
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def beating(beat_with):
     return beat_with()
 
