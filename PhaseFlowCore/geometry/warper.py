@@ -43,7 +43,7 @@ _BLUR_REACH = 4
 
 
 class Places(NamedTuple):
-    """Float tensors of one shape."""
+    """Float tensors of (PARTS, n, t), or that broadcast to it."""
 
     x: Tensor
     y: Tensor
@@ -103,7 +103,7 @@ class Warper:
         """Return the stack's labels, pulled through each frame of the field."""
         labels = self.stack.labels.byte().view(1, -1).repeat(len(field), 1)
         for voxels, places, _ in self._sources(field, for_labels=True):
-            labels.index_copy_(1, voxels, self.stack.labels_at(places).T)
+            labels.index_copy_(1, voxels, self.stack.labels_at(places).flatten(0, 1).T)
         return self._rv_base.cut(labels.unflatten(1, self.stack.image.shape), field)
 
     def warp(self, field: Field) -> tuple[Tensor, Tensor]:
@@ -111,9 +111,9 @@ class Warper:
         own = self.stack.image
         images, labels = (values.view(1, -1).repeat(len(field), 1) for values in (own, self.stack.labels.byte()))
         for voxels, places, may_change_label in self._sources(field):
-            images.index_copy_(1, voxels, self.stack.image_at(places).clamp_(*self._range).T)
+            images.index_copy_(1, voxels, self.stack.image_at(places).clamp_(*self._range).flatten(0, 1).T)
             if may_change_label:
-                labels.index_copy_(1, voxels, self.stack.labels_at(places).T)
+                labels.index_copy_(1, voxels, self.stack.labels_at(places).flatten(0, 1).T)
         images = images.unflatten(1, own.shape)
         soften(images, field.in_unit(Unit.VOXELS).vectors, *self._from_field)
         if own.is_cuda:
@@ -130,7 +130,7 @@ class Warper:
         return self._from_field[0] @ (reach @ self._from_field[1].T)
 
     def _sources(self, field: Field, *, for_labels: bool = False) -> Iterator[tuple[Tensor, Places, bool]]:
-        """Yield some (n,) voxels at a time, the (n, t) places that they come from, and whether labels may change."""
+        """Yield some voxels at a time, the places that they come from, and whether their labels may change."""
         if field.kind is not Kind.PULL:
             raise ValueError("A stack is warped by a pull-back field.")
         vectors = field.in_unit(Unit.VOXELS).vectors * self._to_pixels
@@ -138,18 +138,20 @@ class Warper:
         slices, height, width = self.stack.image.shape
         for voxels, leaves_slice, may_change_label in self._groups(field, for_labels):
             corners, weights, own = (part.index_select(0, voxels) for part in (self._corners, self._weights, self._own))
+            own = own.view(PARTS, -1, 3)
+            moves = (
+                functional.embedding_bag(corners, along, mode="sum", per_sample_weights=weights)
+                for along in table[: 2 + leaves_slice]
+            )
             x, y, *through = (
-                functional.embedding_bag(corners, table[axis], mode="sum", per_sample_weights=weights).add_(
-                    own[:, axis, None]
-                )
-                for axis in range(2 + leaves_slice)
+                move.view(PARTS, -1, len(field)).add_(own[..., axis, None]) for axis, move in enumerate(moves)
             )
             x, y = x.clamp_(0, width - 1), y.clamp_(0, height - 1)
             if through:
                 z = _with_beyond(through[0], slices)
                 yield voxels, Places(x, y, before := z.floor(), z.sub_(before)), may_change_label
             else:
-                yield voxels, Places(x, y, own[:, 2:], None), may_change_label
+                yield voxels, Places(x, y, own[..., 2:], None), may_change_label
 
     def _groups(self, field: Field, for_labels: bool) -> Iterator[tuple[Tensor, bool, bool]]:
         """Yield voxels, whether they may leave their slice, and whether they may cross an outline."""
@@ -189,7 +191,11 @@ class _RvBase:
         through = (field.in_unit(Unit.VOXELS).vectors[:, :, 2] * self._weights).sum((2, 3))
         sources = _with_beyond(through + 1 + steps(labels.shape[1], through).float(), labels.shape[1])
         above = self._apex * (self._top + 1 - sources)
-        return labels.masked_fill_((labels == RV) & (above[..., None, None] > self._leaves_at), 0)
+        # A CPU looks first for the few slices that the RV leaves.
+        for index in range(labels.shape[1]) if labels.is_cuda else np.flatnonzero(above.amax(0) > _RV_LEAVING[0]):
+            planes = labels[:, index]
+            planes.masked_fill_((planes == RV) & (above[:, index, None, None] > self._leaves_at), 0)
+        return labels
 
 
 def _with_beyond(z: Tensor, slices: int) -> Tensor:
@@ -302,10 +308,10 @@ def _leaving(labels: np.ndarray, index: int) -> Tensor:
 
 
 def _looked_up(planes: Tensor, points: Tensor) -> Tensor:
-    """Sample (..., slices, rows, columns) planes, which lie one below another, at (2, n, t) points: (..., n, t)."""
+    """Sample (..., slices, rows, columns) planes, which lie one below another, at (2, PARTS, n, t) points."""
     table = planes.view(1, -1, planes.shape[-3] * planes.shape[-2], planes.shape[-1]).expand(PARTS, -1, -1, -1)
-    found = functional.grid_sample(table, points.view(2, PARTS, 1, -1).movedim(0, -1), "bilinear", "border", True)
-    return found.transpose(0, 1).reshape(*planes.shape[:-3], *points.shape[1:])
+    found = functional.grid_sample(table, points.movedim(0, -1), "bilinear", "border", True)
+    return found.transpose(0, 1) if planes.ndim == 4 else found[:, 0]
 
 
 def _finer(values: Tensor) -> Tensor:
