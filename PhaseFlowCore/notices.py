@@ -13,6 +13,7 @@ CODES: dict[str, dict[str, tuple[Severity, str]]] = {
         "spacing_unit": ("note", "The spacing was wrong by a factor of 1000, and was corrected."),
         "two_spacings": ("review", "A NIfTI header gives two different spacings."),
         "spacing_lost": ("review", "The pixel size or the slice spacing is exactly 1 mm, and was probably lost."),
+        "sidecar_unused": ("note", "The JSON file beside a NIfTI file cannot be read."),
         "files_joined": ("note", "The image was assembled from several NIfTI files."),
         "series_chosen": ("note", "The study has several series, and one stack was chosen."),
         "other_contrast": ("review", "The headers or the tag lines suggest that it is no bright-blood cine."),

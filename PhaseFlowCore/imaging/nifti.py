@@ -58,7 +58,9 @@ def read_nifti(path: Path) -> Stack | Cine:
             voxels *= slope
             voxels += intercept
         affine, notices = _geometry(header, shape)
-    sidecar = read_sidecar(path)
+    if not (sidecar := read_sidecar(path)) and _sidecar_of(path).is_file():
+        sentence = "The JSON file beside the image is empty, damaged or over 1 MB, and was not used."
+        notices = [*notices, Notice("sidecar_unused", sentence)]
     synthetic, interval = has_mark(f"{text} {sidecar} {path.name}"), _frame_interval_s(header, sidecar)
     return assemble(voxels, affine, notices=notices, synthetic=synthetic, interval_s=interval)
 
@@ -175,10 +177,14 @@ def stem_of(path: Path) -> str:
     return re.sub(r"\.nii(\.gz)?$", "", path.name, flags=re.IGNORECASE)
 
 
+def _sidecar_of(path: Path) -> Path:
+    return path.with_name(f"{stem_of(path)}.json")
+
+
 def read_sidecar(path: Path) -> dict[str, Any]:
     """Return the content of the JSON file beside a NIfTI file, or an empty dict if none can be read."""
     try:
-        with path.with_name(f"{stem_of(path)}.json").open("rb") as file:
+        with _sidecar_of(path).open("rb") as file:
             content = json.loads(file.read(_LARGEST_SIDECAR_BYTES))
     except (OSError, ValueError, RecursionError):
         return {}

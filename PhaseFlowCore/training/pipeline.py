@@ -124,7 +124,9 @@ def _run_stage(run: Run, stage: str) -> None:
     if run.fabric.is_global_zero:
         work.begin(inputs)
     run.fabric.barrier()
-    content = stages_of(run.recipe)[stage].train(run)
+    own = stages_of(run.recipe)[stage]
+    # With nothing to learn from, a stage stays as it is in the model that is being fine-tuned.
+    content = (not (own.patients(run) or own.uses_curves) and run.inherited(stage)) or own.train(run)
     if run.fabric.is_global_zero:
         _write_config(run, replacing=stage)  # so that no kill leaves the new file under the old hash
         write_whole(run.folder / run.stages[stage], content)

@@ -64,9 +64,7 @@ def group_index(group: str | None) -> int:
 
 def train_prior(run: Run) -> bytes:
     """Fit the five groups' shapes and EFs."""
-    if not (patients := group_patients(run)) and (inherited := run.inherited("prior")):
-        return inherited
-    if len(patients) < 2:
+    if len(patients := group_patients(run)) < 2:
         raise InputError(f"The EF prior needs patients of the groups {', '.join(GROUPS)}; add some, or use --from.")
     groups = np.array([group_index(run.group_of(patient)) for patient in patients])
     return statistics_bytes(fit_prior(*heart_statistics(run, patients), groups))
@@ -125,10 +123,8 @@ def _covariance(offsets: np.ndarray, freedom: int) -> np.ndarray:
 
 def train_strength(run: Run) -> bytes:
     """Keep every heart's measures and EFs. A site's hearts join those of the model that it fine-tunes."""
-    if not (patients := run.reference_patients) and (inherited := run.inherited("strength")):
-        return inherited
-    measures, efs = heart_statistics(run, patients)
-    if run.source:
+    measures, efs = heart_statistics(run, run.reference_patients)
+    if run.source and run.inherited("strength"):
         earlier = load_statistics(Strength, run.source / STAGE_FILES["strength"])
         measures, efs = np.concatenate([earlier.measures, measures]), np.concatenate([earlier.efs, efs])
     return statistics_bytes(fit_strength(measures, efs))

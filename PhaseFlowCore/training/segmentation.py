@@ -33,11 +33,8 @@ _ARTEFACT_WEIGHT = 0.15
 def train_segmentation(run: Run, stage: str) -> bytes:
     """Train the stage "locator" or "segmenter", and return its weights."""
     config, segmenter = getattr(run.recipe.model, stage), run.recipe.model.segmenter
-    patients = _expert_labelled(run)
-    if not patients and (inherited := run.inherited(stage)):
-        return inherited
     prepare = partial(prepare_labelled_slices, segmenter=segmenter)
-    cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", patients, prepare)
+    cases = run.cached(f"labels-{segmenter.spacing_mm * segmenter.size:g}", _expert_labelled(run), prepare)
     augment = getattr(run.recipe.training, stage).augment
     network = run.initial(partial(make_segmenter, config), stage)
     samples = SegmentationSamples(cases, config, whole_field=stage == "locator", augment=augment)

@@ -113,6 +113,20 @@ def test_unrelated_nifti_files_are_refused(tmp_path, voxels, count, sidecar):
     assert_refused(tmp_path, "name them one by one|several stacks")
 
 
+@pytest.mark.parametrize(
+    ("content", "codes"),
+    [
+        *(('{"SeriesNumber": 5}'.encode(encoding), []) for encoding in ("utf-8", "utf-8-sig", "utf-16")),
+        *((content, ["sidecar_unused"]) for content in (b"", b'{"SeriesNumber": 5,', b"[5]")),
+    ],
+)
+def test_a_sidecar_that_cannot_be_read_is_named_and_the_image_is_still_read(tmp_path, content, codes):
+    save_converted(tmp_path, "sax", VOXELS)
+    (tmp_path / "sax.json").write_bytes(content)
+    assert_image(image := read_stack(tmp_path / "sax.nii.gz"), VOXELS, AFFINE)
+    assert codes_of(image) == codes
+
+
 def test_slices_that_dcm2niix_could_not_space_evenly_are_refused(tmp_path):
     for name in ("a_5", "a_5_t400", "a_5_t400_Eq_1"):
         save_converted(tmp_path, name, VOXELS[..., 0])

@@ -68,6 +68,14 @@ def test_a_site_with_partial_labels_alone_adapts_only_the_segmenters(tiny, tmp_p
     assert changed_stages(tmp_path / "model", tiny) == {"locator", "segmenter"}
 
 
+def test_priors_of_a_kind_that_the_source_lacks_are_fitted_to_the_site_alone(tiny, tmp_path):
+    site, source = write_phantom_cohort(tmp_path / "site", 2, test=0), tiny
+    for is_pooled, stage, table in ((True, "strength", "efs"), (False, "phase", "examples")):
+        config = write_config(tmp_path / "c.yaml", model={"pooled_priors": is_pooled}, steps=1)
+        assert train(site, tmp_path / stage, "--from", source, "--config", config) == 0
+        assert len(json.loads(contents(source := tmp_path / stage)[stage])[table]) == 2
+
+
 def test_other_sizes_than_the_sources_are_refused(data, tiny, tmp_path, capsys):
     config = write_config(tmp_path / "wider.yaml", model={"locator": {"widths": [8, 8]}}, steps=1)
     assert train(data, tmp_path / "model", "--from", tiny, "--config", config) == 2

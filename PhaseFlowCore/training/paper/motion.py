@@ -38,8 +38,6 @@ def train_vae(run: Run) -> bytes:
 
 def train_motion(run: Run) -> bytes:
     """Train the stage "motion" of the published method, and return its weights."""
-    if not run.network_patients and (inherited := run.inherited("motion")):
-        return inherited
     recipe = run.recipe_as(PaperRecipe)
     samples = motion_samples(run, augment=recipe.training.motion.augment)
     model = run.initial(partial(LatentFlowModel, recipe.model), "motion")

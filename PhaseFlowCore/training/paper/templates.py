@@ -27,22 +27,20 @@ def template_patients(run: Run) -> list[Patient]:
 
 def check_cines(run: Run) -> None:
     """Refuse data from which no template can come."""
-    if not (run.source or any(patient.cine for patient in template_patients(run))):
+    if not (run.inherited("phase") or any(patient.cine for patient in template_patients(run))):
         raise InputError(_NO_CINE)
 
 
 def train_phase(run: Run) -> bytes:
     """Fit the templates. A site's cines join those of the model that it fine-tunes."""
     recipe, patients = run.recipe_as(PaperRecipe), template_patients(run)
-    if not patients and (inherited := run.inherited("phase")):
-        return inherited
     config, cases = recipe.model.phase, cached_cycles(run, patients)
     recorded = [
         (patient_phases(case["areas"], config, recipe.training.template_curves), group)
         for group, case in zip(_groups(run, patients), cases, strict=True)
         if case["areas"].any()
     ]
-    if run.source:
+    if run.source and run.inherited("phase"):
         earlier = load_statistics(Templates, run.source / STAGE_FILES["phase"])
         same_names = not run.group_cohort or (
             run.group_cohort.has_groups and ModelFolder.read(run.source).groups.all_five

@@ -41,8 +41,6 @@ _SPREAD_RANGE = (0.5, 5.0)
 
 def train_spatial(run: Run) -> bytes:
     """Train the stage "motion" of a spatial model, and return its weights."""
-    if not run.network_patients and (inherited := run.inherited("motion")):
-        return inherited
     flow = run.initial(partial(SpatialFlow, run.recipe_as(SpatialRecipe).model.spatial), "motion")
     fit_spatial(run, flow)
     return weight_bytes(flow)
