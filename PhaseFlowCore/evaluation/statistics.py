@@ -11,7 +11,10 @@ from PhaseFlowCore.vocabulary import SEGMENT_NAMES
 
 Estimate = dict[str, Any]
 """Its `value`, its 95% `interval` or None, and the number of `patients`."""
-TESTED = ("ef_error", "volume_mae", "curve_correlation", "curve_r2", "es_dice_lv", "psnr_db", "ssim", "lpips")
+TESTED = (
+    *("ef_error", "volume_mae", "curve_correlation", "curve_r2", "curve_ef_error"),
+    *("es_dice_lv", "psnr_db", "ssim", "lpips"),
+)
 
 _RESAMPLES, _POOLED_RESAMPLES = 5000, 1000
 # A few outliers dominate the mean of these.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from PhaseFlowCore.evaluation.protocols import SEEDS
-from PhaseFlowCore.evaluation.scoring import score_ensemble
+from PhaseFlowCore.evaluation.scoring import curve_metrics, score_ensemble
 from PhaseFlowCore.evaluation.statistics import bootstrap, of_segments, paired_tests, summarise_scores
 from PhaseFlowCore.evaluation.timing import score_shape
 
@@ -35,6 +35,11 @@ def test_the_signed_rank_test_has_its_exact_p_value(differences, p):
     base = 100.0 * np.arange(len(differences))
     test = paired_tests(by_patient(base + differences), by_patient(base))["ef_error"]
     assert (test["p"], test["value"]) == pytest.approx((p, np.mean(differences)))
+
+
+def test_each_of_the_papers_curve_scores_is_tested():
+    scores = {"one": curve_metrics(np.array([9.0, 5, 7]), np.array([9.0, 4, 8]))}
+    assert set(paired_tests(scores, scores)) == set(scores["one"])
 
 
 def test_patients_are_paired_by_name_and_only_where_both_have_a_score():
